@@ -1,0 +1,39 @@
+"""What the scheduler asks of every backend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+from training.supervisor.launch import Launch
+from training.supervisor.spool import ExitRecord, Spool
+
+
+class Phase(Enum):
+    ABSENT = "absent"  # no supervisor has claimed the replica yet
+    ALIVE = "alive"  # the supervisor, or some process of the job, still runs
+    ENDED = "ended"  # every process is gone
+    UNKNOWN = "unknown"  # the backend gave no answer, which is not a failure
+
+
+@dataclass(frozen=True)
+class Status:
+    phase: Phase
+    exit: ExitRecord | None = None  # set exactly when the phase is ENDED
+
+
+class Executor(Protocol):
+    def render(self, spool: Spool, launch: Launch) -> list[str]:
+        """The command that starts the supervisor. Pure."""
+
+    def start(self, spool: Spool, launch: Launch) -> None:
+        """Start the replica unless it was ever started or stopped. A failure ends it with cause "setup"."""
+
+    def poll(self, spools: Sequence[Spool]) -> list[Status]:
+        """One status for each spool, in order."""
+
+    def stop(self, spool: Spool) -> None:
+        """Ask the replica to end, and return at once. One that has not started never will."""
+
+    def cleanup(self, spool: Spool) -> None:
+        """Remove an ended replica's scratch files. The log and the events stay."""

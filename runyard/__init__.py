@@ -1,0 +1,23 @@
+"""What users import. Names load on first use, so `track` works where nothing else is installed."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from runyard import track
+    from runyard.client import Client
+    from runyard.errors import RunyardError, SpecError
+    from runyard.spec import JobSpec
+
+__version__ = "0.1.0"
+__all__ = ["Client", "JobSpec", "RunyardError", "SpecError", "track"]
+
+_MODULES = {"Client": "client", "JobSpec": "spec", "RunyardError": "errors", "SpecError": "errors"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "track":
+        return import_module("runyard.track")
+    if name in _MODULES:
+        return getattr(import_module(f"runyard.{_MODULES[name]}"), name)
+    raise AttributeError(f"module 'runyard' has no attribute {name!r}")

@@ -1,0 +1,67 @@
+"""The launch file: everything a supervisor needs to run one replica."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+LAUNCH_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: str
+    target: str
+    writable: bool
+    # Names the folder as the job sees it, which is `source` where there are no real mounts.
+    variable: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    job: int
+    name: str
+    attempt: int
+    replica: int
+    results: Mount
+    workdir: str
+    # The team's model cache.
+    cache: str
+    master_port: int
+    # Exactly one of command, script and module is set.
+    command: str | None = None
+    script: str | None = None
+    module: str | None = None
+    args: list[str] = field(default_factory=list)
+    # Given to a module as `--params JSON`.
+    params: dict[str, Any] = field(default_factory=dict)
+    processes: int = 1
+    replicas: int = 1
+    master_addr: str = "127.0.0.1"
+    cpus: int = 1
+    # UUIDs.
+    gpus: list[str] = field(default_factory=list)
+    mounts: list[Mount] = field(default_factory=list)
+    # Host folders that stay out of sight even where they lie under a folder that the job needs.
+    hidden: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    # "bubblewrap", "namespaces" or "none".
+    isolation: str = "none"
+    max_runtime: float | None = None
+    grace_seconds: float = 10
+
+    def to_json(self) -> str:
+        return json.dumps({"format": LAUNCH_FORMAT, **asdict(self)}, indent=1)
+
+    @classmethod
+    def from_json(cls, text: str) -> Launch:
+        fields = json.loads(text)
+        found = fields.pop("format", None)
+        if found != LAUNCH_FORMAT:
+            raise ValueError(
+                f"The launch file has format {found}; this supervisor reads format {LAUNCH_FORMAT}."
+            )
+        fields["results"] = Mount(**fields["results"])
+        fields["mounts"] = [Mount(**mount) for mount in fields["mounts"]]
+        return cls(**fields)

@@ -1,0 +1,59 @@
+"""The spool: one folder per replica, written by its supervisor and read by the server.
+
+`log.jsonl` and `events.jsonl` only grow, one JSON object to a line, so a byte offset is a cursor.
+The other files appear whole, by rename. The launch file's format number covers the whole folder.
+
+log.jsonl     {"time", "rank", "text"}: settled lines, each ending in a newline. `rank` is null for
+              output that no torchrun rank wrote. Colour (SGR) sequences are the only escapes left.
+screen.json   {"offset", "lines": [{"time", "rank", "text"}]}: single lines that may still be redrawn,
+              as they stood when the log was `offset` bytes long.
+events.jsonl  {"type": "started", "time"}
+              {"type": "points", "time", "source", "step", "values": {name: number}}
+              {"type": "sample", "time", "devices": {device: {name: number or null}}}
+              {"type": "checkpoint", "time", "step", "path"}
+              {"type": "notice", "time", "text"}
+exit.json     An ExitRecord, published once the job's processes are gone and its output is written.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ExitRecord:
+    # "exit", "stopped", "setup", "time_limit" or "lost".
+    cause: str
+    # 128 + N after signal N; None if the command never ran or its fate is unknown.
+    exit_code: int | None
+    time: float
+    message: str = ""
+
+
+class Spool:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.launch = self.folder / "launch.json"
+        self.log = self.folder / "log.jsonl"
+        self.screen = self.folder / "screen.json"
+        self.events = self.folder / "events.jsonl"
+        self.exit = self.folder / "exit.json"
+
+    def read_exit(self) -> ExitRecord | None:
+        try:
+            return ExitRecord(**json.loads(self.exit.read_bytes()))
+        except FileNotFoundError:
+            return None
+
+    def publish_exit(self, record: ExitRecord) -> None:
+        publish(self.exit, json.dumps(asdict(record)))
+
+
+def publish(path: Path, text: str) -> None:
+    """Write a file so that readers see all of it or none."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
