@@ -32,7 +32,7 @@ class RecipeParams(BaseModel):
     eval_data: str | None = param(
         None,
         "Evaluation data",
-        "A file, folder or hub dataset. Empty: the training data's own evaluation split, else a held-out part.",
+        "A file, folder or hub dataset. Empty: the training data's evaluation split, else a held-out part.",
         advanced=False,
         path=True,
     )
