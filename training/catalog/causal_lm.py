@@ -1,6 +1,6 @@
 """Parameters of the `causal-lm` recipe."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationInfo, field_validator
 
@@ -51,7 +51,10 @@ class CausalLMParams(RecipeParams):
         None, "Dropout", "Replaces every dropout rate of the model. Empty: the model's own.", ge=0, lt=1
     )
     text_column: str | None = param(
-        None, "Text column", "The column or key that holds the text. Empty: text, or the only one there is."
+        None, "Text column", "The column or key that holds the text. Empty: input_ids, else text."
+    )
+    separator: Literal["auto", "newline", "eos"] = param(
+        "auto", "Row separator", "What ends a row of text. auto: eos if rows have line breaks, else newline."
     )
     dataset_config: str | None = param(
         None, "Dataset configuration", "Which configuration of a hub dataset, such as wikitext-2-raw-v1."

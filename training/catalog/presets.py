@@ -7,7 +7,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Preset:
     model_type: str
-    shape: Mapping[str, int]
+    shape: Mapping[str, int | str]
     """Arguments for the transformers config of `model_type`."""
     vocabulary: int
     """The size of the tokenizer trained for it when none is given."""
@@ -16,8 +16,9 @@ class Preset:
     positions: int = 1024
 
 
-def _gpt2(layers: int, width: int, heads: int) -> dict[str, int]:
-    return {"n_layer": layers, "n_embd": width, "n_head": heads}
+def _gpt2(layers: int, width: int, heads: int) -> dict[str, int | str]:
+    # The same function as GPT-2's gelu_new, in one kernel.
+    return {"n_layer": layers, "n_embd": width, "n_head": heads, "activation_function": "gelu_pytorch_tanh"}
 
 
 PRESETS = {

@@ -1,0 +1,108 @@
+"""Reads the text column of a CSV or TSV file. Every cell is text, even `NA` or `007`."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from training.engine.console import UserError
+from training.engine.data.files import DataFile
+from training.engine.data.lines import read_lines
+from training.engine.data.records import no_such_column, same_name
+
+DELIMITERS = ",;\t|"
+# With one column nothing needs separating, and spreadsheets differ in which commas they quote.
+NO_DELIMITER = "\x1f"
+LINES_SEARCHED_FOR_HEADER = 30
+LONGEST_CELL = 2**26
+
+
+@dataclass(frozen=True)
+class _Layout:
+    header: list[str]
+    header_line: int
+    column: int
+    delimiter: str
+    spaced: bool
+    quoted: bool = True
+
+
+def read_delimited(file: DataFile, text_column: str | None, quietly: bool) -> Iterator[str]:
+    csv.field_size_limit(LONGEST_CELL)
+    layout = _find_header(file, text_column)
+    if layout is None:
+        return
+    if layout.delimiter == "\t" or (file.format == "tsv" and layout.delimiter == NO_DELIMITER):
+        layout = _settle_quoting(file, layout)
+    yield from _texts(file, layout, quietly)
+
+
+def _find_header(file: DataFile, text_column: str | None) -> _Layout | None:
+    """The header is the first line that names the text column; a title may stand above it."""
+    opening = islice(read_lines(file, quietly=True), LINES_SEARCHED_FOR_HEADER)
+    lines = [(number, line) for number, line in enumerate(opening, 1) if line.strip()]
+    for number, line in lines:
+        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
+            cells = _cells(line, delimiter)
+            columns = [index for index, cell in enumerate(cells) if same_name(cell, text_column or "text")]
+            if len(columns) > 1:
+                raise UserError(f"{file}, line {number}: two columns are named {cells[columns[0]]!r}.")
+            if columns:
+                spaced = line.count(delimiter + " ") >= len(cells) - 1 > 0
+                return _Layout(cells, number, columns[0], delimiter if cells[1:] else NO_DELIMITER, spaced)
+    if not lines:
+        return None
+    number, line = lines[0]
+    raise no_such_column(_cells(line, max(DELIMITERS, key=line.count)), text_column, f"{file}, line {number}")
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line.rstrip("\n")], delimiter=delimiter, skipinitialspace=True))
+
+
+def _settle_quoting(file: DataFile, layout: _Layout) -> _Layout:
+    """Spreadsheets quote TSV cells. Most corpora do not, and there a lone quote would swallow rows."""
+    bare = replace(layout, quoted=False)
+    rows_if_quoted = _count(file, layout)
+    if rows_if_quoted is not None and len(layout.header) == 1:
+        return layout
+    rows_if_bare = _count(file, bare)
+    if rows_if_bare is not None and (rows_if_quoted is None or rows_if_quoted < rows_if_bare):
+        return bare
+    return layout
+
+
+def _count(file: DataFile, layout: _Layout) -> int | None:
+    try:
+        return sum(1 for _ in _texts(file, layout, quietly=True))
+    except UserError:
+        return None
+
+
+def _texts(file: DataFile, layout: _Layout, quietly: bool) -> Iterator[str]:
+    reader = csv.reader(
+        islice(read_lines(file, quietly=quietly), layout.header_line, None),
+        delimiter=layout.delimiter,
+        skipinitialspace=layout.spaced,
+        quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
+        strict=True,
+    )
+    width = len(layout.header)
+    named_width = max(index for index, name in enumerate(layout.header, 1) if name.strip())
+    line = layout.header_line + 1
+    try:
+        for cells in reader:
+            # Joined exports repeat their header; in a single column that may as well be the word itself.
+            if "".join(cells).strip() and (cells != layout.header or width == 1):
+                if len(cells) < named_width or "".join(cells[width:]).strip():
+                    raise UserError(
+                        f"{file}, line {line}: has {len(cells)} cells where the header has {width}. "
+                        f"Text with {layout.delimiter!r} or a line break in it needs double quotes."
+                    )
+                yield cells[layout.column]
+            line = layout.header_line + reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(
+            f"{file}, line {line}: a quoted cell is not closed properly ({error}). "
+            'Inside quotes, write a quote as "".'
+        ) from None

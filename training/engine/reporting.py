@@ -1,0 +1,71 @@
+"""Sends each point to Runyard and to TensorBoard, and now and then a line to the log."""
+
+import math
+import time
+from pathlib import Path
+
+from torch.utils.tensorboard import SummaryWriter
+
+from runyard import track
+from training.catalog.params import RecipeParams
+from training.engine.console import say
+from training.engine.optimization import StepResult
+from training.engine.world import World
+
+# Lines come quickly at first and thin out, so that a week of training stays readable.
+FIRST_LINE_GAP, LONGEST_LINE_GAP = 2.0, 60.0
+
+
+class Reporter:
+    def __init__(self, results: Path, params: RecipeParams, start: int, world: World) -> None:
+        self._params = params
+        self._writer = None
+        if world.is_leader:
+            # TensorBoard then hides what an interrupted attempt logged after its last checkpoint.
+            purge_step = start + 1 if params.max_steps else None
+            self._writer = SummaryWriter(str(results / "tensorboard"), purge_step=purge_step, flush_secs=5)
+        self._tokens, self._seconds = 0, 0.0
+        self._began = time.monotonic()
+        self._next_line = self._began
+
+    def training(self, step: int, result: StepResult, seconds: float, epochs: float) -> None:
+        self._tokens += result.tokens
+        self._seconds += seconds
+        last = step == self._params.max_steps
+        if step % self._params.log_every and step != 1 and not last:
+            return
+        speed = self._tokens / self._seconds
+        self._tokens, self._seconds = 0, 0.0
+        series = {
+            "train/loss": result.loss,
+            "train/learning_rate": result.learning_rate,
+            "train/grad_norm": result.grad_norm,
+            "train/tokens_per_second": speed,
+        }
+        self._log(step, series)
+        now = time.monotonic()
+        if now >= self._next_line or last:
+            self._next_line = now + min(max(FIRST_LINE_GAP, (now - self._began) / 10), LONGEST_LINE_GAP)
+            say(
+                f"Step {step}/{self._params.max_steps}  loss {result.loss:.4f}  "
+                f"learning rate {result.learning_rate:.2e}  {speed:,.0f} tokens/s  epoch {epochs:.2f}"
+            )
+
+    def evaluation(self, step: int, series: dict[str, float]) -> None:
+        self._log(step, series)
+        figures = (f"{name.removeprefix('eval/')} {_figure(value)}" for name, value in series.items())
+        say(f"Evaluation at step {step}  " + "  ".join(figures))
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+    def _log(self, step: int, series: dict[str, float]) -> None:
+        if self._writer:
+            track.log(series, step=step)
+            for name, value in series.items():
+                self._writer.add_scalar(name, value, step)
+
+
+def _figure(value: float) -> str:
+    return f"{value:.4f}" if math.fabs(value) < 10 else f"{value:.6g}"

@@ -1,0 +1,118 @@
+"""Decides which checkpoint a run continues from, and whether it may."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from training.catalog.params import RecipeParams
+from training.engine.checkpoints import (
+    Checkpoint,
+    NotWhole,
+    checkpoint_folders,
+    read_checkpoint,
+    unfinished_drafts,
+)
+from training.engine.console import UserError, say
+from training.engine.world import World
+
+OTHERWISE = "For a new run from these weights, give the checkpoint as model and use an empty results folder."
+
+
+def open_results(
+    params: RecipeParams, results: Path, world: World, identity: Sequence[str]
+) -> Checkpoint | None:
+    """Make the results folder ready, and return the checkpoint to continue from, if there is one.
+
+    `identity` names the parameters that must be the same as when the checkpoint was written.
+    """
+
+    def choose() -> str | None:
+        _make_writable(results)
+        checkpoint = _find(params, results)
+        if checkpoint and params.max_steps:
+            _check_params(checkpoint, params, identity)
+        return str(checkpoint.folder) if checkpoint else None
+
+    folder = world.on_leader(choose)
+    with world.together():
+        try:
+            return read_checkpoint(Path(folder)) if folder else None
+        except NotWhole as why:
+            raise UserError(f"Every machine must see {folder}, but for rank {world.rank} {why}.") from None
+
+
+def check_same_data(checkpoint: Checkpoint, fingerprint: str) -> None:
+    if checkpoint.progress.data_fingerprint != fingerprint:
+        raise UserError(
+            f"{checkpoint.folder} was trained on other data, or on the same data cut differently, "
+            f"so it cannot be resumed. {OTHERWISE}"
+        )
+
+
+def _make_writable(results: Path) -> None:
+    try:
+        results.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=results).close()
+    except OSError as error:
+        raise UserError(f"Cannot write the results to {results}: {error.strerror}.") from None
+
+
+def _find(params: RecipeParams, results: Path) -> Checkpoint | None:
+    given = Path(params.resume_from).expanduser().absolute() if params.resume_from else None
+    if not params.max_steps:
+        return _given(given) if given else None
+    for draft in unfinished_drafts(results):
+        say(f"Removing {draft.name}: an earlier attempt stopped before it was done with it.")
+        shutil.rmtree(draft, ignore_errors=True)
+    own = list(checkpoint_folders(results).values())
+    if announced := os.environ.get("RUNYARD_RESUME_FROM"):
+        own.insert(0, Path(announced).absolute())
+    elif given and given.parent.resolve() == results.resolve():
+        # Naming one of the run's own checkpoints means going back to it.
+        return _given(given)
+    # A retry has the same parameters, so its own progress has to win over `resume_from`.
+    if checkpoint := _first_whole(dict.fromkeys(own)):
+        return checkpoint
+    if own and not given:
+        say("No checkpoint is whole, so training starts from the beginning.")
+    return _given(given) if given else None
+
+
+def _given(folder: Path) -> Checkpoint:
+    if not folder.is_dir():
+        raise UserError(f"resume_from: there is no folder {folder}.")
+    if checkpoint := _first_whole(checkpoint_folders(folder).values()):
+        return checkpoint
+    try:
+        return read_checkpoint(folder)
+    except NotWhole as why:
+        raise UserError(
+            f"resume_from: {folder} is not a whole checkpoint: {why}. To start from weights alone, use model."
+        ) from None
+
+
+def _first_whole(folders: Iterable[Path]) -> Checkpoint | None:
+    for folder in folders:
+        try:
+            return read_checkpoint(folder)
+        except NotWhole as why:
+            say(f"Skipping {folder}, which is not whole: {why}.")
+    return None
+
+
+def _check_params(checkpoint: Checkpoint, params: RecipeParams, identity: Sequence[str]) -> None:
+    before, now = checkpoint.progress.params, params.model_dump()
+    changed = [name for name in now if name in before and before[name] != now[name] and name != "resume_from"]
+    for name in changed:
+        if name in identity:
+            raise UserError(
+                f"{checkpoint.folder} is from a run with {name} {before[name]}, not {now[name]}. "
+                f"Use the same {name} to resume it, or an empty results folder to start anew."
+            )
+    if checkpoint.progress.step > params.max_steps:
+        raise UserError(f"{checkpoint.folder} is already past max_steps ({params.max_steps}). {OTHERWISE}")
+    say(f"Resuming from {checkpoint.folder} at step {checkpoint.progress.step}.")
+    if changed:
+        say("Changed since then: " + ", ".join(f"{name} {before[name]} to {now[name]}" for name in changed))

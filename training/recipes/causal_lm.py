@@ -1,0 +1,139 @@
+"""Train, fine-tune or evaluate a GPT-style language model.
+
+torchrun --nproc-per-node 2 -m training.recipes.causal_lm --train-data corpus/ --max-steps 1000
+"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
+
+from training.catalog.causal_lm import CausalLMParams
+from training.catalog.presets import PRESETS
+from training.engine import loop, next_token
+from training.engine.console import UserError, say
+from training.engine.data.corpus import Corpus, ModelNeeds, prepare_corpus
+from training.engine.pretrained import load_config, load_weights, set_dropout
+from training.engine.program import run_program
+from training.engine.resume import open_results
+from training.engine.task import Task
+from training.engine.tokenization import load_tokenizer, own_tokenizer
+from training.engine.world import World
+
+FINE_TUNING_RATE, FROM_SCRATCH_RATE = 5e-5, 3e-4
+LONGEST_DEFAULT_LENGTH = 1024
+GPT2_VOCABULARY = 50257
+
+
+def causal_lm(params: CausalLMParams, results: Path, world: World) -> None:
+    checkpoint = open_results(params, results, world, identity=["model", "from_scratch", "tokenizer", "seed"])
+    # Where the config and the tokenizer come from; a new preset has no such place.
+    origin = str(checkpoint.folder) if checkpoint else None if params.model in PRESETS else params.model
+    fresh = checkpoint is None and (origin is None or params.from_scratch)
+
+    with world.together():
+        config = load_config(origin) if origin else preset_config(params.model)
+        needs = model_needs(params, config, origin, fresh, resuming=checkpoint is not None)
+
+    corpus = prepare_corpus(params, needs, world)
+
+    with world.together():
+        if params.dropout is not None:
+            set_dropout(config, params.dropout)
+        if origin and not fresh:
+            model = load_weights(AutoModelForCausalLM, origin, config)
+        else:
+            if origin is None or params.tokenizer:
+                fit_vocabulary(config, corpus)
+            model = fresh_model(config, params.seed)
+        next_token.check_is_causal(model, params.model)
+        torch.nn.Module.to(model, world.device)
+
+    longest = max(corpus.train.longest, corpus.eval.longest)
+    micro_batch_size = params.micro_batch_size or next_token.fitting_micro_batch(model, longest)
+    task = Task(
+        model=model,
+        tokenizer=corpus.tokenizer,
+        samples=corpus.train,
+        summed_loss=next_token.summed_loss,
+        evaluate=next_token.Evaluation(model, corpus.eval, micro_batch_size, world),
+        learning_rate=params.learning_rate or default_learning_rate(params),
+        micro_batch_size=micro_batch_size,
+    )
+    loop.run(task, params, results, world, checkpoint)
+
+
+def preset_config(name: str) -> PreTrainedConfig:
+    preset = PRESETS[name]
+    return AutoConfig.for_model(preset.model_type, max_position_embeddings=preset.positions, **preset.shape)
+
+
+def model_needs(
+    params: CausalLMParams, config: PreTrainedConfig, origin: str | None, fresh: bool, resuming: bool
+) -> ModelNeeds:
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder:
+        raise UserError(f"model: {params.model} is a {config.model_type}, not a causal language model.")
+    text_config = config.get_text_config()
+    positions = getattr(text_config, "max_position_embeddings", None)
+    if params.max_length and positions and params.max_length > positions:
+        raise UserError(
+            f"max_length: {params.max_length} is beyond the {positions} positions of {params.model}."
+        )
+    tokenizer = own_tokenizer(origin) if origin and (resuming or not params.tokenizer) else None
+    if tokenizer is None and params.tokenizer:
+        tokenizer = load_tokenizer(params.tokenizer, "tokenizer")
+    vocabulary = text_config.vocab_size
+    if fresh and (origin is None or params.tokenizer):
+        vocabulary = None if tokenizer is None else len(tokenizer)
+    preset = PRESETS.get(params.model)
+    length = preset.max_length if preset else LONGEST_DEFAULT_LENGTH
+    return ModelNeeds(
+        tokenizer=tokenizer,
+        vocabulary=vocabulary,
+        positions=positions,
+        default_length=min(length, positions or length),
+        new_tokenizer_size=preset.vocabulary if preset and fresh else None,
+    )
+
+
+def fit_vocabulary(config: PreTrainedConfig, corpus: Corpus) -> None:
+    config, tokenizer = config.get_text_config(), corpus.tokenizer
+    for name in ["bos_token_id", "eos_token_id", "pad_token_id"]:
+        setattr(config, name, getattr(tokenizer, name, None))
+    if tokenizer is not None:
+        config.vocab_size = len(tokenizer)
+        return
+    needed = max(corpus.train.largest_id, corpus.eval.largest_id) + 1
+    # Ids in this range are most likely GPT-2's, and then its tokenizer should fit the trained model.
+    config.vocab_size = GPT2_VOCABULARY if 2**15 < needed <= GPT2_VOCABULARY else needed
+    say(
+        f"The data is already tokenised, so the model gets a vocabulary of {config.vocab_size:,}. "
+        "It is saved without a tokenizer unless you set one."
+    )
+
+
+def fresh_model(config: PreTrainedConfig, seed: int) -> PreTrainedModel:
+    torch.manual_seed(seed)
+    return AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
+
+
+def default_learning_rate(params: CausalLMParams) -> float:
+    if params.model in PRESETS:
+        return PRESETS[params.model].learning_rate
+    return FROM_SCRATCH_RATE if params.from_scratch else FINE_TUNING_RATE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_program(causal_lm, CausalLMParams, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
