@@ -9,6 +9,10 @@ from typing import Any
 LAUNCH_FORMAT = 1
 
 
+class SetupError(Exception):
+    """The job cannot be started. The message is shown to its owner."""
+
+
 @dataclass(frozen=True)
 class Mount:
     source: str

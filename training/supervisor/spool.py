@@ -13,6 +13,15 @@ events.jsonl  {"type": "started", "time"}
               {"type": "checkpoint", "time", "step", "path"}
               {"type": "notice", "time", "text"}
 exit.json     An ExitRecord, published once the job's processes are gone and its output is written.
+
+The rest is between the executor and the supervisor:
+
+claim           Made once, by whoever first starts or stops the replica, and locked while it lives.
+                It holds the random mark that every process of the job carries in its environment.
+stop            Asks the replica to end.
+supervisor.pid  For people, never for liveness. Its presence says that the supervisor came up.
+supervisor.log  The supervisor's own errors.
+scratch/        The job's home, temp folder and metrics file.
 """
 
 from __future__ import annotations
@@ -41,6 +50,12 @@ class Spool:
         self.screen = self.folder / "screen.json"
         self.events = self.folder / "events.jsonl"
         self.exit = self.folder / "exit.json"
+        self.claim = self.folder / "claim"
+        self.stop = self.folder / "stop"
+        self.supervisor_pid = self.folder / "supervisor.pid"
+        self.supervisor_log = self.folder / "supervisor.log"
+        self.scratch = self.folder / "scratch"
+        self._exit_draft = self.folder / ".exit.json"
 
     def read_exit(self) -> ExitRecord | None:
         try:
@@ -48,12 +63,26 @@ class Spool:
         except FileNotFoundError:
             return None
 
+    def reserve_exit(self) -> None:
+        """Take the exit record's disk space now, so that a job that fills the disk still gets one."""
+        self._exit_draft.write_bytes(b" " * 16384)
+
     def publish_exit(self, record: ExitRecord) -> None:
-        publish(self.exit, json.dumps(asdict(record)))
+        """Only the holder of the claim's lock may call this."""
+        with open(os.open(self._exit_draft, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as draft:
+            draft.write(json.dumps(asdict(record)).encode())
+            draft.truncate()
+            os.fsync(draft.fileno())
+        self._exit_draft.replace(self.exit)
 
 
-def publish(path: Path, text: str) -> None:
+def publish(path: Path, text: str, mode: int = 0o644) -> None:
     """Write a file so that readers see all of it or none."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(text.encode())
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise

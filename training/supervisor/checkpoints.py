@@ -1,0 +1,121 @@
+"""Report each complete checkpoint once: those announced, and `checkpoint-N` folders in the results.
+
+A folder is complete when it holds a file that its writer saves last. A folder from an unknown
+writer is complete when that writer has evidently moved on: it began a later checkpoint beside it,
+or the job succeeded. Mere quiet proves nothing, since a stalled or killed writer is quiet too.
+"""
+
+import json
+import os
+import re
+import stat
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+
+from training.supervisor.launch import Launch
+from training.supervisor.paths import is_within
+from training.supervisor.records import Events
+
+_NAME = re.compile(r"checkpoint-([0-9]{1,18})")
+_DEPTH = 3
+# Bounds on a scan, for results that hold a million samples.
+_MAX_FOLDERS, _MAX_ENTRIES = 500, 5000
+_TRAINER_STATE = "trainer_state.json"
+_UNFINISHED = (".tmp", ".part", ".partial", ".incomplete")
+
+
+class Checkpoints:
+    def __init__(self, launch: Launch, events: Events) -> None:
+        self._launch = launch
+        self._events = events
+        self._began = os.stat(events.path).st_mtime
+        self._lock = threading.Lock()
+        self._reported: set[tuple[str, int | None]] = set()
+        self._last_seen: dict[str, list[tuple[str, int, float]]] = {}
+
+    def announce(self, path: str, step: int) -> None:
+        """`path` is as the job sees it."""
+        path = os.path.normpath(os.path.join(self._launch.workdir, path))
+        results = self._launch.results
+        # With no real mounts, the job may know the results by a name with the symlinks resolved.
+        resolved = os.path.realpath(results.source) if self._launch.isolation == "none" else results.target
+        for folder in (results.target, resolved):
+            if is_within(path, folder):
+                path = os.path.relpath(path, folder)
+                break
+        self._report(path, step)
+
+    def scan(self, *, ended: bool = False, succeeded: bool = False) -> None:
+        # Replicas share the results, and each would report the same folders.
+        if self._launch.replica != 0:
+            return
+        for siblings in self._candidates():
+            by_trainer = any(os.path.lexists(f"{folder}/{_TRAINER_STATE}") for _, folder in siblings)
+            for index, (step, folder) in enumerate(siblings):
+                path = os.path.relpath(folder, self._launch.results.source)
+                if (path, None) in self._reported:
+                    continue
+                with suppress(OSError):
+                    later = (other for _, other in siblings[index + 1 :])
+                    moved_on = succeeded or any(os.lstat(other).st_mtime >= self._began for other in later)
+                    if self._is_complete(folder, by_trainer, moved_on, ended):
+                        self._report(path, step)
+
+    def _report(self, path: str, step: int) -> None:
+        # Any other path, such as last.pt, may be saved again at a later step.
+        key = (path, None if _NAME.fullmatch(os.path.basename(path)) else step)
+        with self._lock:
+            if key not in self._reported:
+                self._reported.add(key)
+                self._events.add("checkpoint", step=step, path=path)
+
+    def _candidates(self) -> Iterator[list[tuple[int, str]]]:
+        queue = deque([(self._launch.results.source, 1)])
+        for _ in range(_MAX_FOLDERS):
+            if not queue:
+                return
+            parent, depth = queue.popleft()
+            siblings = []
+            with suppress(OSError), os.scandir(parent) as entries:
+                for _, entry in zip(range(_MAX_ENTRIES), entries, strict=False):
+                    if entry.name.startswith(".") or not entry.is_dir(follow_symlinks=False):
+                        continue
+                    if match := _NAME.fullmatch(entry.name):
+                        siblings.append((int(match[1]), entry.path))
+                    elif depth < _DEPTH and len(queue) < _MAX_FOLDERS:
+                        queue.append((entry.path, depth + 1))
+            yield sorted(siblings)
+
+    def _is_complete(self, folder: str, by_trainer: bool, moved_on: bool, ended: bool) -> bool:
+        names = os.listdir(folder)
+        if by_trainer or "training_args.bin" in names:
+            return _is_whole_json(f"{folder}/{_TRAINER_STATE}")
+        if any(name.endswith(".distcp") for name in names):
+            return ".metadata" in names
+        if not moved_on or not names or any(name.endswith(_UNFINISHED) for name in names):
+            return False
+        seen = [(name, (found := os.lstat(f"{folder}/{name}")).st_size, found.st_mtime) for name in names]
+        # Saving may go on in the background, so it must also have stood still since the last scan.
+        still = ended or self._last_seen.get(folder) == seen
+        self._last_seen[folder] = seen
+        # What an earlier attempt left half written stays so, whatever this one does.
+        newest = max(os.lstat(folder).st_mtime, *(changed for _, _, changed in seen))
+        return still and newest >= self._began
+
+
+def _is_whole_json(path: str) -> bool:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        found = os.fstat(descriptor)
+        if not stat.S_ISREG(found.st_mode):
+            return False
+        if found.st_size > 1 << 20:
+            # The Trainer indents, so only the last brace begins a line.
+            return os.pread(descriptor, 8, found.st_size - 8).rstrip().endswith(b"\n}")
+        return isinstance(json.loads(os.read(descriptor, 1 << 20)), dict)
+    except (ValueError, RecursionError):
+        return False
+    finally:
+        os.close(descriptor)

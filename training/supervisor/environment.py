@@ -1,0 +1,108 @@
+"""The variables that a job starts with."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+
+from training.supervisor import interpreter
+from training.supervisor.launch import Launch
+from training.supervisor.processes import MARK_VARIABLE
+from training.supervisor.scratch import Scratch, user_name
+
+# These name files, which the job must then be able to read.
+FILE_VARIABLES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"),
+    *("GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HTTPLIB2_CA_CERTS"),
+    *("NIX_SSL_CERT_FILE", "PIP_CERT", "PIP_CONSTRAINT"),
+)
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_NAMES = {
+    *FILE_VARIABLES,
+    *_PROXIES,
+    *(name.lower() for name in _PROXIES),
+    *("LANG", "LANGUAGE", "TZ", "LD_LIBRARY_PATH", "CUDA_HOME", "TRANSFORMERS_OFFLINE", "DO_NOT_TRACK"),
+    "AWS_EC2_METADATA_DISABLED",
+}
+_PREFIXES = ("PIP_", "HF_", "LC_", "NCCL_", "GLOO_")
+_CREDENTIAL_WORDS = ("TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL", "AUTH", "COOKIE", "CLIENT_CERT")
+# These name the operator's own folders.
+_OPERATOR_PATHS = ("_HOME", "_CACHE", "_DIR", "_PATH", "_CONFIG_FILE", "_TARGET", "_PREFIX", "_LOG")
+_SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
+
+
+def inherited(host: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The host's settings that pass, and the names of those held back for a password in a URL."""
+    passed, withheld = {}, []
+    for name, value in host.items():
+        if name in _NAMES or (name.startswith(_PREFIXES) and _is_harmless(name)):
+            if "@" in value and re.search(r"(^|://)[^/\s]*@", value):
+                withheld.append(name)
+            else:
+                passed[name] = value
+    return passed, sorted(withheld)
+
+
+def _is_harmless(name: str) -> bool:
+    return not name.endswith(_OPERATOR_PATHS) and not any(word in name.upper() for word in _CREDENTIAL_WORDS)
+
+
+def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str]) -> dict[str, str]:
+    given, user = scratch.given_in_job, user_name()
+    # The operator's PATH may be the only way to CUDA's or Homebrew's programs.
+    host_path = [entry for entry in os.environ.get("PATH", "").split(":") if entry.startswith("/")]
+    if launch.isolation != "none":
+        host_path = [entry for entry in host_path if entry.startswith(("/usr/", "/opt/", "/nix/"))]
+    path = [f"{given}/bin", os.path.dirname(sys.executable), *host_path, *_SYSTEM_PATH]
+
+    variables = {
+        "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+        **_rendezvous(launch),
+        **passed,
+        "PATH": ":".join(dict.fromkeys(path)),
+        "HOME": f"{given}/home",
+        "TMPDIR": scratch.temp_in_job,
+        "USER": user,
+        "LOGNAME": user,
+        "HF_HOME": f"{scratch.cache_in_job}/huggingface",
+        "TORCH_HOME": f"{scratch.cache_in_job}/torch",
+        "PYTHONUNBUFFERED": "1",
+        "OMP_NUM_THREADS": str(max(1, launch.cpus // launch.processes)),
+        "CUDA_VISIBLE_DEVICES": ",".join(launch.gpus),
+        "RUNYARD_JOB_ID": str(launch.job),
+        "RUNYARD_JOB_NAME": launch.name,
+        "RUNYARD_ATTEMPT": str(launch.attempt),
+        "RUNYARD_RESULTS": launch.results.target,
+        "RUNYARD_METRICS": f"{given}/metrics.jsonl",
+        "NGC_JOB_ID": str(launch.job),
+        "NGC_GPUS_PER_NODE": str(len(launch.gpus)),
+        **{mount.variable: mount.target for mount in (launch.results, *launch.mounts) if mount.variable},
+        **launch.env,
+        MARK_VARIABLE: scratch.mark,
+    }
+    # Last on the path, so that `runyard` is importable in any Python and the job's own modules win.
+    search = [variables.get("PYTHONPATH"), f"{given}/python", *interpreter.user_packages()]
+    variables["PYTHONPATH"] = ":".join(filter(None, search))
+    return variables
+
+
+def _rendezvous(launch: Launch) -> dict[str, str]:
+    variables = {
+        "NODE_RANK": str(launch.replica),
+        "NUM_NODES": str(launch.replicas),
+        "MASTER_ADDR": launch.master_addr,
+        "MASTER_PORT": str(launch.master_port),
+        "NGC_ARRAY_INDEX": str(launch.replica),
+        "NGC_REPLICA_ID": str(launch.replica),
+        "NGC_ARRAY_SIZE": str(launch.replicas),
+        "NGC_ARRAY_TYPE": "PYTORCH",
+        "NGC_MASTER_ADDR": launch.master_addr,
+        # torchrun's defaults, so that one typed in a shell line does not take port 29500.
+        "PET_MASTER_ADDR": launch.master_addr,
+        "PET_MASTER_PORT": str(launch.master_port),
+    }
+    if launch.master_addr.startswith("127."):
+        # Otherwise gloo and torchrun look up the hostname, which many machines cannot resolve.
+        variables["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+        variables["PET_LOCAL_ADDR"] = launch.master_addr
+    return variables

@@ -1,0 +1,117 @@
+"""Read the job's pipes into log.jsonl and screen.json."""
+
+import fcntl
+import json
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from training.supervisor.records import RecordFile, drop_torn_record, encode
+from training.supervisor.spool import Spool, publish
+from training.supervisor.terminal import WIDTH, Lines, Terminal
+
+_PIPE_BYTES = 1 << 20
+_READ_BYTES = 1 << 18
+_SCREEN_SECONDS = 0.1
+
+
+class Output:
+    def __init__(self, spool: Spool) -> None:
+        self.file = RecordFile(spool.log)
+        self.pipes: list[int] = []
+        self._spool = spool
+        self._streams: dict[int, tuple[int | None, Terminal]] = {}
+        self._changed = False
+        self._shown: list[dict[str, Any]] = []
+        self._shown_at = 0.0
+
+    def watch(self, pipe: int, rank: int | None) -> None:
+        self.pipes.append(pipe)
+        self._streams[pipe] = (rank, Terminal())
+        with suppress(AttributeError, OSError):  # Linux only, and within the user's quota
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+    def read(self, pipe: int) -> int:
+        try:
+            data = os.read(pipe, _READ_BYTES)
+        except BlockingIOError:
+            return 0
+        if data:
+            self._streams[pipe][1].feed(data, time.time())
+            self._changed = True
+        else:
+            self.pipes.remove(pipe)
+        return len(data)
+
+    def flush(self) -> None:
+        now, size = time.time(), self.file.size
+        self._store([(rank, terminal.take_settled(now)) for rank, terminal in self._streams.values()])
+        self._changed = self._changed or self.file.size != size
+        if self._changed and time.monotonic() - self._shown_at >= _SCREEN_SECONDS:
+            self._show(
+                [
+                    {"time": written, "rank": rank, "text": line}
+                    for rank, terminal in self._streams.values()
+                    for written, lines in terminal.open_lines()
+                    for line in lines[:-1].split("\n")
+                ]
+            )
+
+    def close(self) -> None:
+        for pipe in list(self.pipes):
+            # Bounded, in case something outside the job was handed the pipe and still writes.
+            left = 2 * _PIPE_BYTES
+            while left > 0 and (count := self.read(pipe)):
+                left -= count
+        self._store([(rank, terminal.close()) for rank, terminal in self._streams.values()])
+        self.file.close()
+        if not self._show([]):
+            self._spool.screen.unlink(missing_ok=True)
+
+    def _store(self, streams: list[tuple[int | None, list[Lines]]]) -> None:
+        ordered = []
+        for rank, settled in streams:
+            # Streams are interleaved by time, but within one a redrawn row keeps its place.
+            latest = 0.0
+            for written, text in settled:
+                latest = max(latest, written)
+                ordered.append((latest, rank, text))
+        ordered.sort(key=lambda lines: lines[0])
+
+        records: list[dict[str, Any]] = []
+        for written, rank, text in ordered:
+            last = records[-1] if records else None
+            if last and (last["time"], last["rank"]) == (written, rank) and len(last["text"] + text) <= WIDTH:
+                last["text"] += text
+            else:
+                records.append({"time": written, "rank": rank, "text": text})
+        for record in records:
+            self.file.append(record)
+        self.file.flush()
+
+    def _show(self, lines: list[dict[str, Any]]) -> bool:
+        self._shown_at = time.monotonic()
+        if lines or self._shown:
+            try:
+                publish(self._spool.screen, json.dumps({"offset": self.file.size, "lines": lines}))
+            except OSError:
+                return False
+        self._shown, self._changed = lines, False
+        return True
+
+
+def salvage_screen(spool: Spool) -> None:
+    """Move the open lines of a supervisor that died into its log. They are often the telling ones."""
+    drop_torn_record(spool.log)
+    with suppress(FileNotFoundError, ValueError):
+        screen = json.loads(spool.screen.read_bytes())
+        with open(spool.log, "r+b") as log:
+            # Lines that settled after the screen was written are there already.
+            log.seek(min(screen["offset"], spool.log.stat().st_size))
+            newer = [json.loads(record) for record in log]
+            stored = {(record["rank"], line) for record in newer for line in record["text"].split("\n")}
+            for line in screen["lines"]:
+                if (line["rank"], line["text"]) not in stored:
+                    log.write(encode({**line, "text": line["text"] + "\n"}))
+    spool.screen.unlink(missing_ok=True)

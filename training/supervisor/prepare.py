@@ -1,0 +1,50 @@
+"""Check a launch, make what it needs and start its processes."""
+
+import os
+
+from training.supervisor import environment, gpus
+from training.supervisor.command import command_line
+from training.supervisor.keeper import MODES, Keeper
+from training.supervisor.launch import Launch, SetupError
+from training.supervisor.paths import is_within
+from training.supervisor.records import Events
+from training.supervisor.scratch import Scratch
+from training.supervisor.view import job_view
+
+
+def check(launch: Launch) -> None:
+    if launch.isolation not in MODES:
+        raise SetupError(f"There is no isolation mode {launch.isolation!r}.")
+    if launch.processes < 1:
+        raise SetupError("A job needs at least one process.")
+    for mount in launch.mounts:
+        if not os.path.exists(mount.source):
+            raise SetupError(f"{mount.source}, to be mounted at {mount.target}, does not exist.")
+
+
+def start(launch: Launch, scratch: Scratch, events: Events) -> Keeper:
+    for folder in (launch.results.source, launch.cache):
+        os.makedirs(folder, exist_ok=True)
+    passed, withheld = environment.inherited(os.environ)
+    if withheld := [name for name in withheld if name not in launch.env]:
+        events.notice(
+            "withheld",
+            f"The server's {', '.join(withheld)} did not pass to the job, because credentials never do. "
+            "Set what the job needs in its own environment.",
+        )
+
+    view = []
+    if launch.isolation != "none":
+        files = {path for name in environment.FILE_VARIABLES for path in passed.get(name, "").split(":")}
+        view = job_view(launch, scratch, sorted(files), gpus.device_nodes(launch.gpus))
+    workdir = os.path.normpath(launch.workdir)
+    order = {
+        "argv": command_line(launch, scratch),
+        "env": environment.job_environment(launch, scratch, passed),
+        "workdir": workdir,
+        "may_create_workdir": any(
+            mount.writable and is_within(workdir, mount.target) for mount in (launch.results, *launch.mounts)
+        ),
+        "script": launch.script,
+    }
+    return Keeper(launch.isolation, view, scratch, order)

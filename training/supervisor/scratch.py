@@ -1,0 +1,89 @@
+"""The files made for one run of a job, and the paths by which the job knows them."""
+
+import os
+import pwd
+import shlex
+import stat
+import sys
+from contextlib import suppress
+
+from training.supervisor import interpreter
+from training.supervisor.launch import Launch
+from training.supervisor.spool import Spool
+
+INTERNAL = "/run/runyard"
+
+
+class Scratch:
+    def __init__(self, spool: Spool, launch: Launch, mark: str) -> None:
+        self._launch = launch
+        self.mark = mark
+        self.folder = os.path.realpath(spool.scratch)
+        self.given = f"{self.folder}/job"
+        self.metrics = f"{self.given}/metrics.jsonl"
+        self.temp = f"{self.folder}/tmp"
+
+        isolated = launch.isolation != "none"
+        self.given_in_job = INTERNAL if isolated else self.given
+        self.cache_in_job = f"{INTERNAL}/cache" if isolated else launch.cache
+        self.temp_in_job = "/tmp" if isolated else _temp_link(mark)
+
+    def create(self) -> None:
+        os.mkdir(self.folder, 0o700)
+        for name in ("tmp", "root", "job", "job/bin", "job/cache", "job/home", "job/pipes", "job/python"):
+            os.mkdir(f"{self.folder}/{name}")
+        _write(self.metrics, "")
+        for name, folder in interpreter.PACKAGES.items():
+            os.symlink(folder, f"{self.given}/python/{name}")
+        # Scripts, since a Python that is reached through a symlink loses its virtual environment.
+        for name, options in (("python", ""), ("python3", ""), ("torchrun", " -P -m torch.distributed.run")):
+            script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)}{options} "$@"\n'
+            _write(f"{self.given}/bin/{name}", script, 0o755)
+
+        if self._launch.isolation == "none":
+            try:
+                os.symlink(self.temp, self.temp_in_job)
+            except OSError:
+                self.temp_in_job = self.temp
+        else:
+            # The host's files would not list a user who comes from a directory service.
+            name, uid, gid = user_name(), os.getuid(), os.getgid()
+            _write(f"{self.folder}/passwd", f"{name}:x:{uid}:{gid}::{INTERNAL}/home:/bin/sh\n")
+            _write(f"{self.folder}/group", f"{name}:x:{gid}:\n")
+
+    def open_pipe(self, name: str) -> int:
+        path = f"{self.given}/pipes/{name}"
+        os.mkfifo(path, 0o600)
+        # Also open for writing, or it would read as ended until the job opens it.
+        return os.open(path, os.O_RDWR | os.O_NONBLOCK)
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return "runyard"
+
+
+def remove_temp_link(mark: str) -> None:
+    with suppress(OSError):
+        os.unlink(_temp_link(mark))
+
+
+def unlock_folders(top: str | os.PathLike[str]) -> None:
+    """Undo any chmod by the job that would stop its files from being removed."""
+    for parent, names, _ in os.walk(top):
+        for name in names:
+            with suppress(OSError):
+                if stat.S_ISDIR(os.lstat(path := os.path.join(parent, name)).st_mode):
+                    os.chmod(path, 0o700)
+
+
+def _temp_link(mark: str) -> str:
+    # Data loaders make Unix sockets in the temp folder, and a socket's path holds about 100 bytes.
+    return f"/tmp/runyard-{mark}"
+
+
+def _write(path: str, text: str, mode: int = 0o644) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(os.fsencode(text))

@@ -1,0 +1,164 @@
+"""The supervisor's life: start the job, record what it does, publish how it ended."""
+
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from training.supervisor import prepare
+from training.supervisor.checkpoints import Checkpoints
+from training.supervisor.command import with_host_paths
+from training.supervisor.ending import Ending
+from training.supervisor.launch import Launch, SetupError
+from training.supervisor.metrics import Metrics
+from training.supervisor.output import Output
+from training.supervisor.records import Events
+from training.supervisor.sampler import Sampler
+from training.supervisor.scratch import Scratch, remove_temp_link
+from training.supervisor.spool import ExitRecord, Spool
+
+_TICK_SECONDS = 0.02
+# The most of a core that a periodic task may take before it is run less often.
+_SCAN_BUDGET = 0.004
+_PUBLISH_ATTEMPTS = 60
+
+
+def main(folder: str) -> None:
+    with suppress(PermissionError):  # it leads a session already
+        os.setsid()
+    spool = Spool(folder)
+    mark = spool.claim.read_text()
+    spool.reserve_exit()
+    spool.supervisor_pid.write_text(f"{os.getpid()}\n")
+    record = _run(spool, mark)
+    remove_temp_link(mark)
+    for _ in range(_PUBLISH_ATTEMPTS):
+        # A copy-on-write filesystem can refuse even the reserved space.
+        with suppress(OSError):
+            return spool.publish_exit(record)
+        time.sleep(1)
+    sys.exit(f"The exit record could not be written: {record}")
+
+
+def _run(spool: Spool, mark: str) -> ExitRecord:
+    if spool.stop.exists():
+        return ExitRecord("stopped", None, time.time())
+    try:
+        supervisor = Supervisor(spool, mark)
+    except SetupError as error:
+        return ExitRecord("setup", None, time.time(), str(error))
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        return ExitRecord("setup", None, time.time(), f"The job could not be set up: {error}")
+    supervisor.watch()
+    return supervisor.finish()
+
+
+class Supervisor:
+    def __init__(self, spool: Spool, mark: str) -> None:
+        launch = Launch.from_json(spool.launch.read_text())
+        prepare.check(launch)
+        if launch.isolation == "none":
+            launch = with_host_paths(launch)
+        self._launch = launch
+        self._stop_file = os.fspath(spool.stop)
+        self._finished = threading.Event()
+        self._signalled = False
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        # Inherited as ignored, it would leave nothing to wait for.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+        scratch = Scratch(spool, launch, mark)
+        scratch.create()
+        self._events = Events(spool.events)
+        self._output = Output(spool)
+        self._checkpoints = Checkpoints(launch, self._events)
+        self._metrics = Metrics(scratch.metrics, self._events, self._checkpoints.announce)
+        self._rank_failure = scratch.open_pipe("failure")
+        if launch.command is None:
+            for local_rank in range(launch.processes):
+                rank = launch.replica * launch.processes + local_rank
+                self._output.watch(scratch.open_pipe(str(local_rank)), rank)
+
+        # This forks, so it comes before any thread.
+        self._keeper = prepare.start(launch, scratch, self._events)
+        self._output.watch(self._keeper.output, None)
+        self._ending = Ending(launch, self._keeper)
+
+    def watch(self) -> None:
+        """Return once every process of the job is gone."""
+        keeper, control = self._keeper, self._keeper.control.fileno()
+        behind = False
+        while not self._ending.advance():
+            watched = [*self._output.pipes, control] if keeper.connected else self._output.pipes
+            timeout = 0 if behind else _TICK_SECONDS if keeper.connected else 0.002
+            for ready in select.select(watched, [], [], timeout)[0]:
+                if ready == control:
+                    self._hear_init()
+                else:
+                    self._output.read(ready)
+            behind = self._ending.started and self._metrics.read()
+            if os.access(self._stop_file, os.F_OK):
+                self._ending.request("stopped")
+            if self._signalled:
+                self._ending.request("lost", "The supervisor was told to end, as when a machine shuts down.")
+            self._output.flush()
+            self._events.flush()
+            if error := self._output.file.error or self._events.file.error:
+                self._events.notice("disk", f"Output could not be stored for a time: {error}.")
+
+    def finish(self) -> ExitRecord:
+        self._finished.set()
+        self._hear_init()
+        self._output.close()
+        self._metrics.close()
+        rank_failure = ""
+        with suppress(BlockingIOError):
+            rank_failure = os.read(self._rank_failure, 64).decode(errors="replace")
+        record = self._ending.record(rank_failure)
+        if self._ending.started:
+            self._checkpoints.scan(ended=True, succeeded=(record.cause, record.exit_code) == ("exit", 0))
+        self._events.flush()
+        self._events.file.close()
+
+        if dropped := self._output.file.dropped_bytes + self._events.file.dropped_bytes:
+            loss = f"{dropped:,} bytes of its log and metrics were lost because the disk refused them."
+            record = replace(record, message=f"{record.message} {loss}".strip())
+        return replace(record, message=record.message[:2000])
+
+    def _hear_init(self) -> None:
+        for word, rest in self._keeper.reports():
+            if word == "started" and not self._ending.started:
+                self._on_start()
+            self._ending.hear(word, rest)
+
+    def _on_start(self) -> None:
+        self._events.add("started")
+        sampler = Sampler(self._keeper.pids, self._launch.gpus)
+        self._repeat("Measuring the hardware", lambda: self._events.add("sample", devices=sampler.sample()))
+        self._repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)
+
+    def _repeat(self, activity: str, task: Callable[[], None], budget: float = 1) -> None:
+        """Run a task each second, on a thread: a driver or a filesystem that hangs must not block output."""
+
+        def loop() -> None:
+            pause = 1.0
+            while not self._finished.wait(pause):
+                began, used = time.monotonic(), time.thread_time()
+                try:
+                    task()
+                except Exception as error:
+                    self._events.notice(activity, f"{activity} failed: {error!r}")
+                pause = max(
+                    0.1, 1 - (time.monotonic() - began), min(30, (time.thread_time() - used) / budget)
+                )
+
+        threading.Thread(target=loop, daemon=True).start()
+
+    def _on_signal(self, *_: object) -> None:
+        self._signalled = True

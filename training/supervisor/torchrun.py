@@ -1,0 +1,61 @@
+"""torchrun, with a pipe for each rank and the exit code of the rank that failed first.
+
+Runs inside the job as a plain file and imports nothing of Runyard's, because `training` may be the
+user's own module there. Arguments: KIND PIPES TORCHRUN_OPTION... -- PYTHON_ARGUMENT...
+"""
+
+import os
+import signal
+import sys
+from types import FrameType
+
+_INTO_OWN_PIPE = 'exec "$@" >"$0/$LOCAL_RANK" 2>&1'
+
+
+def main(kind: str, pipes: str, *arguments: str) -> int:
+    from torch.distributed import run
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+
+    if kind == "module":
+        _keep_recipes_importable()
+    divider = arguments.index("--")
+    options = run.parse_args(
+        [*arguments[:divider], "--rdzv-backend=static", "--monitor-interval=0.05", "--no-python", "/bin/sh"]
+    )
+    # Set after parsing, or argparse would take some of the script's flags for short forms of its own.
+    options.training_script_args = ["-c", _INTO_OWN_PIPE, pipes, sys.executable, *arguments[divider + 1 :]]
+    if hasattr(options, "signals_to_handle") and hasattr(os, "waitid"):
+        options.signals_to_handle = "SIGINT,SIGHUP,SIGQUIT"
+        signal.signal(signal.SIGTERM, _wait_for_ranks)
+
+    try:
+        run.run(options)
+    except ChildFailedError as error:
+        # They are listed as they were noticed. Their timestamps are whole seconds, too coarse to sort by.
+        rank, failure = next(iter(error.failures.items()))
+        with open(f"{pipes}/failure", "w") as report:
+            report.write(f"{rank} {failure.exitcode}\n")
+        return failure.exitcode if failure.exitcode > 0 else 128 - failure.exitcode
+    return 0
+
+
+def _wait_for_ranks(number: int, frame: FrameType | None) -> None:
+    """A stop signals every rank itself. torchrun would signal them again and cut their grace to 30 s."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        os._exit(128 + number)
+
+
+def _keep_recipes_importable() -> None:
+    """A `training` module on the job's PYTHONPATH would win over the one that holds the recipes."""
+    os.environ["PYTHONPATH"] = ":".join(
+        folder
+        for folder in os.environ.get("PYTHONPATH", "").split(":")
+        if not os.path.exists(os.path.join(folder, "training.py"))
+        and not os.path.exists(os.path.join(folder, "training", "__init__.py"))
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
