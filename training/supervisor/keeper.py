@@ -70,7 +70,7 @@ class Keeper:
 
     def pids(self) -> list[int]:
         """init, then the job's processes."""
-        return [self.pid, *processes.of_job(self.pid, self._mark)][_STEPS_TO_INIT[self._mode] :]
+        return [self.pid, *processes.descendants(self.pid)][_STEPS_TO_INIT[self._mode] :]
 
     def terminate(self) -> None:
         self._send(b"T")
@@ -109,6 +109,8 @@ def _keep(mode: str, view: list[Entry], scratch: Scratch, control: int, output: 
                 control, lambda number: processes.send(processes.of_job(os.getpid(), scratch.mark), number)
             )
         else:
+            # A shutdown signals every process, and bwrap's death would cut the job's grace short.
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
             os.set_inheritable(control, True)
             command = [sys.executable, "-I", "-S", f"{interpreter.SUPERVISOR}/init.py", str(control)]
             # Some builds of Python find their own library only through this.

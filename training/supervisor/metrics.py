@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import reprlib
 import stat
 import time
 from collections.abc import Callable, Iterator
@@ -29,20 +30,23 @@ class Tail:
         self._rewind()
 
     def _rewind(self) -> None:
+        self.behind = True
         self._offset = 0
         self._last_bytes = self._half_line = b""
         self._skipping = False
 
-    def read(self) -> list[bytes] | None:
-        """None when there is nothing new."""
+    def read(self) -> list[bytes]:
         # Reading the last bytes again shows a file that was truncated and has grown back.
         known = len(self._last_bytes)
         data = os.pread(self._descriptor, known + _READ_BYTES, self._offset - known)
+        self.behind = len(data) == known + _READ_BYTES
         if not data.startswith(self._last_bytes):
             self._rewind()
             return []
+        # Whatever is left in a replaced file is read before the new one.
         if len(data) == known:
-            return [] if self._reopen() else None
+            self._reopen()
+            return []
         self._offset += len(data) - known
         self._last_bytes = data[-256:]
 
@@ -68,22 +72,21 @@ class Tail:
         if offset > self._offset:
             self._offset, self._last_bytes = offset, b""
 
-    def _reopen(self) -> bool:
+    def _reopen(self) -> None:
         with suppress(OSError):
             found = os.lstat(self._path)
             if os.path.samestat(found, os.fstat(self._descriptor)):
-                return False
+                return
             if not stat.S_ISREG(found.st_mode):
                 self._events.notice("replaced", "The metrics file is no longer a plain file and is not read.")
-                return False
+                return
             descriptor = os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             if stat.S_ISREG(os.fstat(descriptor).st_mode):
                 os.close(self._descriptor)
                 self._descriptor = descriptor
                 self._rewind()
-                return True
-            os.close(descriptor)
-        return False
+            else:
+                os.close(descriptor)
 
 
 class Metrics:
@@ -101,13 +104,15 @@ class Metrics:
         except OSError as error:
             self._events.notice("unreadable", f"The metrics file could not be read: {error.strerror}.")
             return False
-        for line in lines or ():
+        for line in lines:
             self._take(line)
-        return lines is not None
+        return self._tail.behind
 
     def close(self) -> None:
-        while self.read():
-            self._events.flush()
+        # The second round notices a file that was replaced just before the end.
+        for _ in range(2):
+            while self.read():
+                self._events.flush()
         self._take(self._tail.rest())
 
     def _take(self, line: bytes) -> None:
@@ -180,4 +185,4 @@ class Metrics:
 
 
 def _excerpt(value: object) -> str:
-    return repr(value[:80]) if isinstance(value, str) else repr(value)[:80]
+    return repr(value[:80]) if isinstance(value, str) else reprlib.repr(value)[:80]

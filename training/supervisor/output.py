@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import select
 import time
 from contextlib import suppress
 from typing import Any
@@ -22,7 +23,8 @@ class Output:
         self.pipes: list[int] = []
         self._spool = spool
         self._streams: dict[int, tuple[int | None, Terminal]] = {}
-        self._changed = False
+        self._unshown_bytes = 0
+        self._read_at = 0.0
         self._shown: list[dict[str, Any]] = []
         self._shown_at = 0.0
 
@@ -32,38 +34,41 @@ class Output:
         with suppress(AttributeError, OSError):  # Linux only, and within the user's quota
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
-    def read(self, pipe: int) -> int:
-        try:
-            data = os.read(pipe, _READ_BYTES)
-        except BlockingIOError:
-            return 0
-        if data:
-            self._streams[pipe][1].feed(data, time.time())
-            self._changed = True
-        else:
-            self.pipes.remove(pipe)
-        return len(data)
+    def read(self) -> int:
+        """Take a turn at each pipe, and return the number of bytes."""
+        self._read_at = time.time()
+        count = 0
+        for pipe in select.select(self.pipes, [], [], 0)[0]:
+            if data := os.read(pipe, _READ_BYTES):
+                count += len(data)
+                self._streams[pipe][1].feed(data, time.time())
+            else:
+                self.pipes.remove(pipe)
+        self._unshown_bytes += count
+        return count
 
     def flush(self) -> None:
-        now, size = time.time(), self.file.size
-        self._store([(rank, terminal.take_settled(now)) for rank, terminal in self._streams.values()])
-        self._changed = self._changed or self.file.size != size
-        if self._changed and time.monotonic() - self._shown_at >= _SCREEN_SECONDS:
+        """The log and the screen change together, so that a reader finds each line in one of them."""
+        if self._unshown_bytes < _READ_BYTES and time.monotonic() - self._shown_at < _SCREEN_SECONDS:
+            return
+        size, streams = self.file.size, self._streams.values()
+        # As of the last read: a pause of our own must not pass for a pause of the job's cursor.
+        self._store([(rank, terminal.take_settled(self._read_at)) for rank, terminal in streams])
+        if self._unshown_bytes or self.file.size != size:
             self._show(
                 [
                     {"time": written, "rank": rank, "text": line}
-                    for rank, terminal in self._streams.values()
+                    for rank, terminal in streams
                     for written, lines in terminal.open_lines()
                     for line in lines[:-1].split("\n")
                 ]
             )
 
     def close(self) -> None:
-        for pipe in list(self.pipes):
-            # Bounded, in case something outside the job was handed the pipe and still writes.
-            left = 2 * _PIPE_BYTES
-            while left > 0 and (count := self.read(pipe)):
-                left -= count
+        # Bounded, in case something outside the job was handed a pipe and still writes.
+        for _ in range(64):
+            if not self.read():
+                break
         self._store([(rank, terminal.close()) for rank, terminal in self._streams.values()])
         self.file.close()
         if not self._show([]):
@@ -97,7 +102,7 @@ class Output:
                 publish(self._spool.screen, json.dumps({"offset": self.file.size, "lines": lines}))
             except OSError:
                 return False
-        self._shown, self._changed = lines, False
+        self._shown, self._unshown_bytes = lines, 0
         return True
 
 

@@ -6,8 +6,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from training.supervisor import prepare
@@ -23,6 +23,7 @@ from training.supervisor.scratch import Scratch, remove_temp_link
 from training.supervisor.spool import ExitRecord, Spool
 
 _TICK_SECONDS = 0.02
+_TRICKLE_BYTES = 16384
 # The most of a core that a periodic task may take before it is run less often.
 _SCAN_BUDGET = 0.004
 _PUBLISH_ATTEMPTS = 60
@@ -92,31 +93,38 @@ class Supervisor:
 
     def watch(self) -> None:
         """Return once every process of the job is gone."""
-        keeper, control = self._keeper, self._keeper.control.fileno()
-        behind = False
+        control, timeout, trickling = self._keeper.control.fileno(), _TICK_SECONDS, False
         while not self._ending.advance():
-            watched = [*self._output.pipes, control] if keeper.connected else self._output.pipes
-            timeout = 0 if behind else _TICK_SECONDS if keeper.connected else 0.002
-            for ready in select.select(watched, [], [], timeout)[0]:
-                if ready == control:
-                    self._hear_init()
-                else:
-                    self._output.read(ready)
-            behind = self._ending.started and self._metrics.read()
+            # A trickle of small writes is read once a tick, not once a write.
+            watched = [] if trickling else self._output.pipes
+            if not self._keeper.connected:
+                select.select(watched, [], [], 0.002)
+            elif control in select.select([control, *watched], [], [], timeout)[0]:
+                self._hear_init()
             if os.access(self._stop_file, os.F_OK):
                 self._ending.request("stopped")
             if self._signalled:
                 self._ending.request("lost", "The supervisor was told to end, as when a machine shuts down.")
-            self._output.flush()
+
+            with self._survived("Recording output"):
+                trickling = 0 < self._output.read() < _TRICKLE_BYTES
+                self._output.flush()
+            with self._survived("Recording metrics"):
+                timeout = 0 if self._ending.started and self._metrics.read() else _TICK_SECONDS
             self._events.flush()
-            if error := self._output.file.error or self._events.file.error:
-                self._events.notice("disk", f"Output could not be stored for a time: {error}.")
+            for file in (self._output.file, self._events.file):
+                if file.error:
+                    self._events.notice("disk", f"Output could not be stored for a time: {file.error}.")
+                if file.dropped_bytes:
+                    self._events.notice("dropped", "Some output was lost while it could not be stored.")
 
     def finish(self) -> ExitRecord:
         self._finished.set()
         self._hear_init()
-        self._output.close()
-        self._metrics.close()
+        with self._survived("Recording output"):
+            self._output.close()
+        with self._survived("Recording metrics"):
+            self._metrics.close()
         rank_failure = ""
         with suppress(BlockingIOError):
             rank_failure = os.read(self._rank_failure, 64).decode(errors="replace")
@@ -150,15 +158,21 @@ class Supervisor:
             pause = 1.0
             while not self._finished.wait(pause):
                 began, used = time.monotonic(), time.thread_time()
-                try:
+                with self._survived(activity):
                     task()
-                except Exception as error:
-                    self._events.notice(activity, f"{activity} failed: {error!r}")
                 pause = max(
                     0.1, 1 - (time.monotonic() - began), min(30, (time.thread_time() - used) / budget)
                 )
 
         threading.Thread(target=loop, daemon=True).start()
+
+    @contextmanager
+    def _survived(self, activity: str) -> Iterator[None]:
+        """The job dies with its supervisor, and no fault in watching it is worth that."""
+        try:
+            yield
+        except Exception as error:
+            self._events.notice(activity, f"{activity} failed: {error!r}")
 
     def _on_signal(self, *_: object) -> None:
         self._signalled = True

@@ -85,7 +85,7 @@ class Terminal:
                 if row.settled:
                     continue
                 # A clock that was set back must not hold lines up.
-                if 0 <= now - row.left_at < (PARKED_SETTLE_SECONDS if row.parked else SETTLE_SECONDS):
+                if -2 < now - row.left_at < (PARKED_SETTLE_SECONDS if row.parked else SETTLE_SECONDS):
                     self._may_settle = True
                 else:
                     self._settle(row)
@@ -98,7 +98,9 @@ class Terminal:
     def close(self) -> list[Lines]:
         """Everything that has not been taken yet."""
         self._write(self._decoder.decode(b"", final=True))
-        return self._settled + self.open_lines()
+        for row in self._rows[: self._end()]:
+            self._settle(row)
+        return self._settled
 
     def _end(self) -> int:
         end = len(self._rows)
@@ -147,8 +149,10 @@ class Terminal:
         if action in "AF":
             self._row = max(0, self._row - distance)
         elif action in "BE":
-            for _ in range(min(distance, HEIGHT)):
-                self._move_down()
+            # Unlike a newline this stops at the bottom, and does not hold up the rows that it passes.
+            self._rows[self._row].left_at = self._now
+            self._row = min(self._row + distance, HEIGHT - 1)
+            self._rows += [_Row(self._now) for _ in range(self._row + 1 - len(self._rows))]
         elif action == "C":
             self._column = min(WIDTH, self._column + distance)
         elif action == "D":
@@ -192,7 +196,7 @@ class Terminal:
                 row.pens += [""] * (start - len(row.pens))
                 row.pens[start:end] = [self._pen] * len(piece)
             row.text = row.text[:start].ljust(start) + piece + row.text[end:]
-            row.time = self._now
+            row.time = row.left_at = self._now
 
     def _move_down(self) -> None:
         row = self._rows[self._row]

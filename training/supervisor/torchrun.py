@@ -7,6 +7,7 @@ user's own module there. Arguments: KIND PIPES TORCHRUN_OPTION... -- PYTHON_ARGU
 import os
 import signal
 import sys
+from glob import glob
 from types import FrameType
 
 _INTO_OWN_PIPE = 'exec "$@" >"$0/$LOCAL_RANK" 2>&1'
@@ -18,6 +19,8 @@ def main(kind: str, pipes: str, *arguments: str) -> int:
 
     if kind == "module":
         _keep_recipes_importable()
+    else:
+        _let_own_modules_win()
     divider = arguments.index("--")
     options = run.parse_args(
         [*arguments[:divider], "--rdzv-backend=static", "--monitor-interval=0.05", "--no-python", "/bin/sh"]
@@ -45,6 +48,12 @@ def _wait_for_ranks(number: int, frame: FrameType | None) -> None:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         os._exit(128 + number)
+
+
+def _let_own_modules_win() -> None:
+    """A script in a subfolder would get Runyard's `training`, not the one in the working directory."""
+    if any(glob(f"{name}.py") or glob(f"{name}/*.py") for name in ("training", "jobs", "webapp")):
+        os.environ["PYTHONPATH"] = ":".join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))
 
 
 def _keep_recipes_importable() -> None:

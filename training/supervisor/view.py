@@ -42,12 +42,14 @@ def job_view(launch: Launch, scratch: Scratch, files: Iterable[str], devices: It
                 raise SetupError(f"The mount point {target} collides with {folder}, which every job needs.")
 
     settings = [f"/etc/{name}" for name in os.listdir("/etc") if name.startswith(_SETTINGS)]
-    private = [*_private([*settings, "/usr/local/etc"], depth=4), *_private(["/opt"], depth=1)]
+    files = [path for path in files if os.path.isabs(path)]
+    private = {*_private([*settings, "/usr/local/etc"], depth=4), *_private(["/opt"], depth=1)}
+    private -= {os.path.realpath(path) for path in (*interpreter.folders(), *files)}
     host = _HostPaths({*hidden, *private, *targets})
     for path in (*SYSTEM, *settings, *_python_paths(hidden)):
         host.show(path)
     for path in files:
-        if os.path.isabs(path) and not any(is_within(path, target) for target in targets):
+        if not any(is_within(path, target) for target in targets):
             host.show(path)
 
     entries = [
