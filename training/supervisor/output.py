@@ -47,6 +47,11 @@ class Output:
         self._unshown_bytes += count
         return count
 
+    def patience(self, longest: float) -> float:
+        """How long the next flush can wait."""
+        due = self._shown_at + _SCREEN_SECONDS - time.monotonic()
+        return due if 0 < due < longest else longest
+
     def flush(self) -> None:
         """The log and the screen change together, so that a reader finds each line in one of them."""
         if self._unshown_bytes < _READ_BYTES and time.monotonic() - self._shown_at < _SCREEN_SECONDS:

@@ -50,6 +50,7 @@ class Scratch:
             name, uid, gid = user_name(), os.getuid(), os.getgid()
             _write(f"{self.folder}/passwd", f"{name}:x:{uid}:{gid}::{INTERNAL}/home:/bin/sh\n")
             _write(f"{self.folder}/group", f"{name}:x:{gid}:\n")
+            _write(f"{self.folder}/hosts", _hosts(alone=self._launch.replicas == 1))
 
     def open_pipe(self, name: str) -> int:
         path = f"{self.given}/pipes/{name}"
@@ -77,6 +78,17 @@ def unlock_folders(top: str | os.PathLike[str]) -> None:
             with suppress(OSError):
                 if stat.S_ISDIR(os.lstat(path := os.path.join(parent, name)).st_mode):
                     os.chmod(path, 0o700)
+
+
+def _hosts(alone: bool) -> str:
+    """The host's names, and those that torch asks for: offline, each look-up would wait for DNS."""
+    known = ""
+    with suppress(OSError), open("/etc/hosts", errors="replace") as file:
+        known = file.read()
+    added = ["127.0.0.1 localhost", "::ffff:127.0.0.1 localhost"]
+    if alone and (name := os.uname().nodename) not in known.split():
+        added.append(f"127.0.0.1 {name}")
+    return "\n".join([known, *added, ""])
 
 
 def _temp_link(mark: str) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from training.supervisor import prepare
+from training.supervisor import changes, prepare
 from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
 from training.supervisor.ending import Ending
@@ -23,7 +23,8 @@ from training.supervisor.scratch import Scratch, remove_temp_link
 from training.supervisor.spool import ExitRecord, Spool
 
 _TICK_SECONDS = 0.02
-_TRICKLE_BYTES = 16384
+_IDLE_SECONDS = 0.1
+_BULK_BYTES = 16384
 # The most of a core that a periodic task may take before it is run less often.
 _SCAN_BUDGET = 0.004
 _PUBLISH_ATTEMPTS = 60
@@ -90,27 +91,24 @@ class Supervisor:
         self._keeper = prepare.start(launch, scratch, self._events)
         self._output.watch(self._keeper.output, None)
         self._ending = Ending(launch, self._keeper)
+        self._metrics_written = changes.watch(scratch.metrics)
+        self._woke_at = 0.0
 
     def watch(self) -> None:
         """Return once every process of the job is gone."""
-        control, timeout, trickling = self._keeper.control.fileno(), _TICK_SECONDS, False
+        behind = False
         while not self._ending.advance():
-            # A trickle of small writes is read once a tick, not once a write.
-            watched = [] if trickling else self._output.pipes
-            if not self._keeper.connected:
-                select.select(watched, [], [], 0.002)
-            elif control in select.select([control, *watched], [], [], timeout)[0]:
-                self._hear_init()
+            self._wait(behind)
             if os.access(self._stop_file, os.F_OK):
                 self._ending.request("stopped")
             if self._signalled:
                 self._ending.request("lost", "The supervisor was told to end, as when a machine shuts down.")
 
             with self._survived("Recording output"):
-                trickling = 0 < self._output.read() < _TRICKLE_BYTES
+                behind = self._output.read() >= _BULK_BYTES
                 self._output.flush()
             with self._survived("Recording metrics"):
-                timeout = 0 if self._ending.started and self._metrics.read() else _TICK_SECONDS
+                behind |= self._ending.started and self._metrics.read()
             self._events.flush()
             for file in (self._output.file, self._events.file):
                 if file.error:
@@ -138,6 +136,25 @@ class Supervisor:
             loss = f"{dropped:,} bytes of its log and metrics were lost because the disk refused them."
             record = replace(record, message=f"{record.message} {loss}".strip())
         return replace(record, message=record.message[:2000])
+
+    def _wait(self, behind: bool) -> None:
+        if not self._keeper.connected:
+            time.sleep(0.002)
+            return
+        control = self._keeper.control.fileno()
+        watched, patience = [control, *self._output.pipes], _TICK_SECONDS
+        if self._metrics_written is not None:
+            watched.append(self._metrics_written)
+            patience = self._output.patience(_IDLE_SECONDS)
+        ready = select.select(watched, [], [], 0 if behind else patience)[0]
+        # A trickle of small writes is read once a tick, not once a write.
+        if not behind and (early := self._woke_at + _TICK_SECONDS - time.monotonic()) > 0:
+            ready += select.select([control], [], [], early)[0]
+        self._woke_at = time.monotonic()
+        if self._metrics_written is not None and self._metrics_written in ready:
+            changes.acknowledge(self._metrics_written)
+        if control in ready:
+            self._hear_init()
 
     def _hear_init(self) -> None:
         for word, rest in self._keeper.reports():

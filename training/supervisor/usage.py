@@ -10,7 +10,8 @@ from training.supervisor.processes import read_proc, stat_fields
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 # Sharing is measured by walking page tables, which may take this much of a core.
-_SHARING_BUDGET = 0.004
+_SHARING_BUDGET = 0.003
+_FORKED_WITHOUT_EXEC = 0x40
 
 # CPU seconds so far, memory now, bytes read so far, bytes written so far.
 Usage = tuple[float | None, float | None, float | None, float | None]
@@ -21,7 +22,8 @@ class ProcMeter:
 
     def __init__(self) -> None:
         self._disk: dict[int, tuple[int, int]] = {}
-        self._shared: dict[int, int] = {}
+        self._forked_from: dict[int, int] = {}
+        self._correction = 0
         self._measure_sharing_at = 0.0
 
     def read(self, list_pids: Callable[[], list[int]]) -> tuple[list[int], Usage]:
@@ -39,6 +41,7 @@ class ProcMeter:
 
     def _walk(self, pids: list[int]) -> tuple[int, dict[int, int], dict[int, tuple[int, int]]]:
         ticks, resident, disk = 0, {}, {}
+        self._forked_from = {}
         for pid in pids:
             try:
                 lines = read_proc(pid, "io").splitlines()
@@ -51,20 +54,30 @@ class ProcMeter:
                 fields = stat_fields(pid)
                 resident[pid] = int(fields[21]) * _PAGE_BYTES
                 ticks += sum(map(int, fields[11:15]))
+                if int(fields[6]) & _FORKED_WITHOUT_EXEC:
+                    self._forked_from[pid] = int(fields[1])
         return ticks, resident, disk
 
     def _memory(self, resident: dict[int, int]) -> int:
-        """Resident sizes alone would count a model once for each data loader forked from it."""
+        """Resident sizes alone would count a model once for each data loader forked from it.
+
+        So a fork is taken to share all that its parent holds, and the last measurement of what is
+        really shared corrects that estimate. Loaders come and go between two measurements.
+        """
+        estimates = {
+            pid: max(0, size - resident.get(self._forked_from.get(pid, 0), 0))
+            for pid, size in resident.items()
+        }
         if time.monotonic() >= self._measure_sharing_at:
             began = time.thread_time()
-            self._shared = {}
-            for pid in resident:
+            self._correction = 0
+            for pid, estimate in estimates.items():
                 with suppress(OSError, ValueError):
                     words = read_proc(pid, "smaps_rollup").split()
-                    whole, share = (int(words[words.index(name) + 1]) for name in (b"Rss:", b"Pss:"))
-                    self._shared[pid] = (whole - share) * 1024
+                    self._correction += int(words[words.index(b"Pss:") + 1]) * 1024 - estimate
             self._measure_sharing_at = time.monotonic() + (time.thread_time() - began) / _SHARING_BUDGET
-        return sum(max(0, size - self._shared.get(pid, 0)) for pid, size in resident.items())
+        total = sum(estimates.values()) + self._correction
+        return min(max(total, *resident.values()), sum(resident.values()))
 
 
 class PsutilMeter:

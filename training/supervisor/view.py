@@ -15,7 +15,7 @@ SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt"
 # The beginnings of the names in /etc that programs need. The rest is the host's own business.
 _SETTINGS = (
     *("alternatives", "ld.so.", "ld-musl", "localtime", "timezone", "locale.", "os-release", "lsb-release"),
-    *("debian_version", "redhat-release", "hosts", "host.conf", "hostname", "resolv.conf", "nsswitch.conf"),
+    *("debian_version", "redhat-release", "host.conf", "hostname", "resolv.conf", "nsswitch.conf"),
     *("gai.conf", "services", "protocols", "ssl", "pki", "ca-certificates", "crypto-policies", "gnutls"),
     *("mime.types", "fonts", "terminfo", "inputrc", "bash.bashrc", "bashrc", "pip.conf", "python", "java"),
     *("perl", "OpenCL", "vulkan", "glvnd", "nccl.conf", "libibverbs.d", "libnl", "openmpi", "ImageMagick"),
@@ -56,8 +56,7 @@ def job_view(launch: Launch, scratch: Scratch, files: Iterable[str], devices: It
         ("proc", "/proc", ""),
         ("dev", "/dev", ""),
         ("write", "/tmp", scratch.temp),
-        ("read", "/etc/passwd", f"{scratch.folder}/passwd"),
-        ("read", "/etc/group", f"{scratch.folder}/group"),
+        *(("read", f"/etc/{name}", f"{scratch.folder}/{name}") for name in ("passwd", "group", "hosts")),
         ("read", INTERNAL, scratch.given),
         ("write", f"{INTERNAL}/home", f"{scratch.given}/home"),
         ("write", f"{INTERNAL}/metrics.jsonl", scratch.metrics),

@@ -44,19 +44,26 @@ def test_cpu_and_disk_count_children_that_have_exited():
     assert 4 << 20 <= written < 8 << 20
 
 
-def test_memory_that_forked_workers_share_counts_once():
+def test_memory_that_forked_workers_share_counts_once_also_between_measurements(monkeypatch):
     need_linux()
+    monkeypatch.setattr("training.supervisor.usage._SHARING_BUDGET", 1e-9)
     source = """
 import os, sys
 model = b"x" * (100 << 20)
+print(flush=True); input()
 for _ in range(3):
     if not os.fork():
         sys.stdin.read(); os._exit(0)
 """
     with paused_after(source) as child:
-        pids, (_, memory, _, _) = ProcMeter().read(tree(child))
-    assert len(pids) == 4
-    assert 100 << 20 < memory < 150 << 20
+        measured_before_the_forks = ProcMeter()
+        measured_before_the_forks.read(tree(child))
+        os.write(child.stdin.fileno(), b"\n")
+        child.stdout.readline()
+        for meter in (measured_before_the_forks, ProcMeter()):
+            pids, (_, memory, _, _) = meter.read(tree(child))
+            assert len(pids) == 4
+            assert 100 << 20 < memory < 150 << 20
 
 
 def test_network_counts_the_jobs_own_traffic_with_others_only():

@@ -119,7 +119,7 @@ def test_a_sandbox_that_cannot_be_built_is_a_setup_failure_with_the_cause(sandbo
     assert "/data/file" in record.message
 
 
-def test_a_host_with_a_linked_resolver_a_private_key_and_submounts_is_shown_rightly(sandbox):
+def test_a_linked_resolver_a_private_key_submounts_and_an_unknown_hostname_are_handled(sandbox):
     """The odd host is made in namespaces of the test's own."""
     data = sandbox.mount("/data")
     Path(data.source, "disk two").mkdir()
@@ -127,10 +127,12 @@ def test_a_host_with_a_linked_resolver_a_private_key_and_submounts_is_shown_righ
 cat /etc/resolv.conf; ls /run/resolve '/data/disk two'
 touch '/data/disk two/new' 2>/dev/null || echo read-only
 ls /etc/ssl
+python -c 'import socket; print(socket.gethostbyname(socket.gethostname()))'
 """
     replica = sandbox.prepare(command, mounts=[data])
     host = f"""
 set -e
+hostname unknown-to-dns
 mount -t tmpfs -o noexec none '{data.source}/disk two'; touch '{data.source}/disk two/inner'
 mount -t tmpfs none /run; mkdir /run/resolve
 echo nameserver 127.0.0.53 | tee /run/resolve/stub /run/resolve/other
@@ -138,7 +140,17 @@ mount -t tmpfs none /etc; ln -s ../run/resolve/stub /etc/resolv.conf
 mkdir /etc/ssl; touch /etc/ssl/public.pem /etc/ssl/host.key; chmod 600 /etc/ssl/host.key
 exec "$@"
 """
-    unshare = [needs.program("unshare"), "--map-root-user", "--mount", "sh", "-c", host, "sh"]
+    unshare = [
+        needs.program("unshare"),
+        "--map-root-user",
+        "--mount",
+        "--uts",
+        "--net",
+        "sh",
+        "-c",
+        host,
+        "sh",
+    ]
     subprocess.run(
         [*unshare, sys.executable, "-c", SERVER, replica.spool.folder, replica.launch.to_json()], check=True
     )
@@ -147,4 +159,5 @@ exec "$@"
         *("/data/disk two:", "inner", "", "/run/resolve:", "stub"),
         "read-only",
         "public.pem",
+        "127.0.0.1",
     ]
