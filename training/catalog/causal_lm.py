@@ -12,8 +12,9 @@ BUILT_IN_TEXT = "python-docs"
 STARTER_PARAMS: dict[str, Any] = {
     "model": "gpt2-tiny",
     "train_data": BUILT_IN_TEXT,
-    "max_steps": 400,
-    "batch_size": 8,
+    "max_steps": 600,
+    "batch_size": 16,
+    "max_length": 64,
     "dropout": 0.0,
     "eval_every": 50,
     "checkpoint_every": 200,

@@ -22,8 +22,8 @@ def _gpt2(layers: int, width: int, heads: int) -> dict[str, int | str]:
 
 
 PRESETS = {
-    "gpt2-tiny": Preset("gpt2", _gpt2(2, 128, 4), vocabulary=2048, max_length=128, learning_rate=2e-3),
-    "gpt2-mini": Preset("gpt2", _gpt2(6, 384, 6), vocabulary=8192, max_length=256, learning_rate=1e-3),
+    "gpt2-tiny": Preset("gpt2", _gpt2(2, 128, 4), vocabulary=2048, max_length=128, learning_rate=1e-3),
+    "gpt2-mini": Preset("gpt2", _gpt2(6, 384, 6), vocabulary=8192, max_length=256, learning_rate=8e-4),
     "gpt2-small": Preset("gpt2", _gpt2(12, 768, 12), vocabulary=50304, max_length=1024, learning_rate=6e-4),
     "gpt2-350m": Preset("gpt2", _gpt2(24, 1024, 16), vocabulary=50304, max_length=1024, learning_rate=3e-4),
 }

@@ -1,6 +1,7 @@
 """What a recipe tells the person who reads its log."""
 
 import os
+import sys
 
 
 class UserError(Exception):
@@ -14,7 +15,9 @@ class UserError(Exception):
 def say(message: str) -> None:
     """Print once for the whole run, however many processes it has."""
     if os.environ.get("RANK", "0") == "0":
-        print(message, flush=True)
+        # A file's name or text must not end the run in a locale that cannot spell it.
+        encoding = sys.stdout.encoding or "utf-8"
+        print(message.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def brief(error: BaseException) -> str:

@@ -13,7 +13,7 @@ from runyard import track
 from training.catalog.params import RecipeParams
 from training.engine.checkpoints import Checkpoint, Progress, prune_checkpoints, write_checkpoint, write_model
 from training.engine.console import say
-from training.engine.optimization import Optimization, autocast, choose_precision
+from training.engine.optimization import Optimization, StepResult, autocast, choose_precision
 from training.engine.randomness import SampleOrder, seed_step
 from training.engine.reporting import Reporter
 from training.engine.resume import check_same_data
@@ -61,9 +61,11 @@ class _Loop:
             if self._is_due(self.params.eval_every):
                 self.evaluate()
         with _noting_sigterm() as signals:
-            for _ in self._steps(optimization):
+            for result in self._steps(optimization):
                 stopping = self.world.total([len(signals)])[0] > 0
-                if stopping or self._is_due(self.params.checkpoint_every):
+                # Weights that no longer give a loss must not push out the checkpoints that do.
+                worth_saving = math.isfinite(result.loss) or self.step == self.params.max_steps
+                if worth_saving and (stopping or self._is_due(self.params.checkpoint_every)):
                     self.world.on_leader(lambda: self._save(optimization))
                 if stopping:
                     raise SharedError(f"Stopped by SIGTERM after step {self.step}.", 128 + signal.SIGTERM)
@@ -76,7 +78,7 @@ class _Loop:
         with torch.no_grad(), autocast(self.precision, self.world.device):
             self.reporter.evaluation(self.step, self.task.evaluate())
 
-    def _steps(self, optimization: Optimization) -> Iterator[None]:
+    def _steps(self, optimization: Optimization) -> Iterator[StepResult]:
         params, count = self.params, len(self.task.samples)
         order = SampleOrder(count, params.seed)
         skipped = 0
@@ -91,14 +93,13 @@ class _Loop:
             skipped = 0 if math.isfinite(result.grad_norm) else skipped + 1
             if skipped == 1 and self.precision != "fp16":
                 say(f"Step {self.step} is skipped: its gradients are not finite.")
-            # Saving weights that no longer give a loss would push out the checkpoints that do.
-            broken = not math.isfinite(result.loss)
-            if skipped >= MOST_SKIPPED_STEPS or (broken and self._is_due(params.checkpoint_every)):
+            ends_broken = self.step == params.max_steps and skipped > 1 and not math.isfinite(result.loss)
+            if skipped >= MOST_SKIPPED_STEPS or ends_broken:
                 raise SharedError(
-                    f"Training diverged: nothing finite since step {self.step - max(skipped, 1) + 1}. "
+                    f"Training diverged: no finite gradients since step {self.step - skipped + 1}. "
                     "Lower learning_rate or use a wider precision."
                 )
-            yield
+            yield result
 
     def _is_due(self, every: int) -> bool:
         return self.step == self.params.max_steps or (every > 0 and self.step % every == 0)

@@ -36,10 +36,8 @@ def fitting_micro_batch(model: PreTrainedModel, length: int) -> int:
 def check_is_causal(model: PreTrainedModel, name: str) -> None:
     """transformers also loads encoders as causal models; they read the answer and score perfectly."""
     with torch.no_grad():
-        ids = (
-            torch.tensor([[5, 6, 7], [5, 6, 8]], device=model.device)
-            % model.get_input_embeddings().weight.shape[0]
-        )
+        vocabulary = model.config.get_text_config().vocab_size
+        ids = torch.tensor([[5, 6, 7], [5, 6, 8]], device=model.device) % vocabulary
         first, second = model.eval()(input_ids=ids, use_cache=False).logits[:, :2]
     if (first - second).abs().max() > 1e-4 * first.abs().max():
         raise UserError(f"model: {name} sees the tokens that it should predict; it is not a causal model.")

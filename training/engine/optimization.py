@@ -1,5 +1,6 @@
 """One optimiser step over all processes: precision, accumulation, clipping and the schedule."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -44,6 +45,14 @@ def rate_factor(step: int, params: RecipeParams) -> float:
     return 1 - progress if params.schedule == "linear" else 1.0
 
 
+def _distributed(model: nn.Module) -> DistributedDataParallel:
+    # Processes may run different numbers of passes, so a forward pass must not be a collective.
+    # Newer versions of torch renamed that switch and warn about its old name.
+    renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+    switch: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+    return DistributedDataParallel(model, **switch)
+
+
 @dataclass(frozen=True)
 class StepResult:
     loss: float
@@ -69,8 +78,7 @@ class Optimization:
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=precision == "fp16")
         self._module: nn.Module = task.model
         if world.size > 1:
-            # Processes may run different numbers of passes, so a forward pass must not be a collective.
-            self._module = DistributedDataParallel(task.model, broadcast_buffers=False)
+            self._module = _distributed(task.model)
 
     def step(self, step: int, indices: Sequence[int]) -> StepResult:
         """Update the weights from the global batch `indices`, unless its gradients are not finite."""

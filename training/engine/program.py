@@ -1,7 +1,11 @@
 """Runs a recipe as a program: arguments in, exit code out."""
 
+import json
+import os
 import sys
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -40,3 +44,8 @@ def run_program(
 
 def _complain(message: str) -> None:
     print(f"Error: {message}", file=sys.stderr, flush=True)
+    # torchrun follows a failure with a long summary; this puts the cause at its end, where people look.
+    if summary := os.environ.get("TORCHELASTIC_ERROR_FILE"):
+        cause = {"message": message, "extraInfo": {"py_callstack": message, "timestamp": int(time.time())}}
+        with suppress(OSError):
+            Path(summary).write_text(json.dumps({"message": cause}))

@@ -1,6 +1,5 @@
 """Sends each point to Runyard and to TensorBoard, and now and then a line to the log."""
 
-import math
 import time
 from pathlib import Path
 
@@ -68,4 +67,4 @@ class Reporter:
 
 
 def _figure(value: float) -> str:
-    return f"{value:.4f}" if math.fabs(value) < 10 else f"{value:.6g}"
+    return f"{value:.4f}" if value < 10 else f"{value:.6g}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from training.engine.console import UserError
+from training.engine.console import UserError, say
 from training.engine.data.files import DataFile
 from training.engine.data.lines import read_lines
 from training.engine.data.records import no_such_column, same_name
@@ -32,6 +32,8 @@ def read_delimited(file: DataFile, text_column: str | None, quietly: bool) -> It
     layout = _find_header(file, text_column)
     if layout is None:
         return
+    if layout.header_line > 1 and not quietly:
+        say(f"{file}: the header is on line {layout.header_line}; what stands above it is left out.")
     if layout.delimiter == "\t" or (file.format == "tsv" and layout.delimiter == NO_DELIMITER):
         layout = _settle_quoting(file, layout)
     yield from _texts(file, layout, quietly)
@@ -48,6 +50,12 @@ def _find_header(file: DataFile, text_column: str | None) -> _Layout | None:
             if len(columns) > 1:
                 raise UserError(f"{file}, line {number}: two columns are named {cells[columns[0]]!r}.")
             if columns:
+                above = _cells(dict(lines).get(number - 1, "\n"), delimiter)
+                if len(cells) > 1 and sum(bool(cell.strip()) for cell in above) == len(cells):
+                    raise UserError(
+                        f"{file}, line {number}: has a cell {cells[columns[0]]!r}, but line {number - 1} may "
+                        "be the header. Set text_column, or remove what stands above the header."
+                    )
                 spaced = line.count(delimiter + " ") >= len(cells) - 1 > 0
                 return _Layout(cells, number, columns[0], delimiter if cells[1:] else NO_DELIMITER, spaced)
     if not lines:
@@ -96,7 +104,7 @@ def _texts(file: DataFile, layout: _Layout, quietly: bool) -> Iterator[str]:
             if "".join(cells).strip() and (cells != layout.header or width == 1):
                 if len(cells) < named_width or "".join(cells[width:]).strip():
                     raise UserError(
-                        f"{file}, line {line}: has {len(cells)} cells where the header has {width}. "
+                        f"{file}, line {line}: the header has {width} cells and this row {len(cells)}. "
                         f"Text with {layout.delimiter!r} or a line break in it needs double quotes."
                     )
                 yield cells[layout.column]

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import pyarrow
 
-from training.engine.console import UserError
+from training.engine.console import UserError, say
 
 FORMATS = {
     **dict.fromkeys([".txt", ".text", ".raw", ".tokens", ".md", ".rst"], "text"),
@@ -76,6 +76,8 @@ def find_files(path: Path) -> list[DataFile]:
         return list(_members(path, PurePath()))
     if re.search(r"\.(tar(\.\w+)?|tgz|7z|rar)$", path.name.lower()):
         raise UserError(f"{path} is an archive; unpack it, or use a zip file.")
+    if not format_of(path):
+        say(f"The name of {path} tells no format, so it is read as plain text.")
     return [DataFile(path, PurePath(path.name), format_of(path) or "text")]
 
 

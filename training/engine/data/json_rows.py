@@ -19,8 +19,7 @@ def read_json(file: DataFile, text_column: str | None, quietly: bool) -> Iterato
         if isinstance(record, str):
             yield to_row({"text": record}, ["text"], origin)
         elif isinstance(record, dict):
-            textual = [name for name, value in record.items() if isinstance(value, str)]
-            columns = columns or choose_columns(record, textual, text_column, origin)
+            columns = columns or choose_columns(record, text_column, origin)
             yield to_row(record, columns, origin)
         else:
             raise UserError(f'{origin}: should be an object such as {{"text": "..."}}, or a string.')
@@ -79,4 +78,5 @@ def _unwrap(value: Any, text_column: str | None) -> list[Any]:
 
 
 def _not_json(file: DataFile, line: int, error: json.JSONDecodeError) -> UserError:
-    return UserError(f"{file}, line {line}: is not valid JSON: {error.msg} (column {error.colno}).")
+    near = error.doc[max(0, error.pos - 15) : error.pos + 15]
+    return UserError(f"{file}, line {line}: is not valid JSON near {near!r}: {error.msg}.")

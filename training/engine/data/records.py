@@ -30,8 +30,8 @@ def same_name(found: str, wanted: str) -> bool:
     return found.strip().casefold() == wanted.casefold()
 
 
-def choose_columns(names: Iterable[str], textual: list[str], wanted: str | None, origin: str) -> list[str]:
-    """The token columns, else the one column with the text. `textual` names those that hold strings."""
+def choose_columns(names: Iterable[str], wanted: str | None, origin: str) -> list[str]:
+    """The token columns, else the one column with the text."""
     names = list(names)
     if "input_ids" in names and wanted in (None, "input_ids"):
         return [name for name in TOKEN_COLUMNS if name in names]
@@ -39,8 +39,6 @@ def choose_columns(names: Iterable[str], textual: list[str], wanted: str | None,
         return [wanted or "text"]
     if matches := [name for name in names if same_name(name, wanted or "text")]:
         return matches[:1]
-    if wanted is None and len(textual) == 1:
-        return textual
     raise no_such_column(names, wanted, origin)
 
 

@@ -51,7 +51,7 @@ def file_rows(file: DataFile, text_column: str | None, quietly: bool) -> Iterato
 
 
 def dataset_rows(dataset: Any, text_column: str | None, name: str) -> Iterator[Row]:
-    columns = _columns(dataset.features.arrow_schema, text_column, name)
+    columns = choose_columns(dataset.column_names, text_column, name)
     return _table_rows(dataset.with_format("arrow", columns=columns).iter(ROWS_AT_ONCE), columns, name)
 
 
@@ -60,14 +60,9 @@ def _parquet_rows(file: DataFile, text_column: str | None) -> Iterator[Row]:
 
     with file.open() as raw:
         table = ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
-        columns = _columns(table.schema_arrow, text_column, str(file))
+        columns = choose_columns(table.schema_arrow.names, text_column, str(file))
         batches = table.iter_batches(ROWS_AT_ONCE, columns=columns, use_threads=False)
         yield from _table_rows(batches, columns, str(file))
-
-
-def _columns(schema: Any, text_column: str | None, name: str) -> list[str]:
-    textual = [field.name for field in schema if field.type in (pyarrow.string(), pyarrow.large_string())]
-    return choose_columns(schema.names, textual, text_column, name)
 
 
 def _table_rows(batches: Iterable[Any], columns: list[str], name: str) -> Iterator[Row]:
