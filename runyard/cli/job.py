@@ -1,0 +1,115 @@
+"""Look at jobs and templates, and end jobs."""
+
+import sys
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from runyard.cli.common import AsJson, JobId, connect, group, local_time, outcome, print_json, print_listing
+from runyard.errors import RunyardError
+
+app = group("Launch, inspect and stop jobs.")
+template_app = group("Saved job specs.")
+
+
+@app.command("list", epilog="Example: runyard job list --state running")
+def list_jobs(
+    state: Annotated[str | None, typer.Option(help="Only jobs in this state.")] = None,
+    mine: Annotated[bool, typer.Option("--mine", help="Only your own jobs.")] = False,
+    limit: Annotated[int, typer.Option(min=0, help="At most this many; 0 for all.")] = 100,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, newest first."""
+    print_listing(
+        islice(connect().jobs(state=state, mine=mine), limit or None),
+        {
+            "ID": lambda job: job["id"],
+            "NAME": lambda job: job["name"],
+            "STATE": outcome,
+            "INSTANCE": lambda job: job["instance"],
+            "OWNER": lambda job: job["owner"],
+            "SUBMITTED": lambda job: local_time(job["created_at"]),
+        },
+        as_json=as_json,
+        empty="No jobs. Launch one with `runyard job run`.",
+    )
+
+
+@app.command(epilog="Example: runyard job info --last")
+def info(
+    job_id: Annotated[int | None, typer.Argument(metavar="[ID]", help="The job's number.")] = None,
+    last: Annotated[bool, typer.Option("--last", help="Your newest job.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show one job."""
+    from runyard.spec import documents
+
+    if last == (job_id is not None):
+        raise typer.BadParameter("Give a job's ID or --last.")
+    client = connect()
+    if job_id is None:
+        newest = next(client.jobs(mine=True), None)
+        if newest is None:
+            raise RunyardError("You have no jobs yet. Launch one with `runyard job run`.")
+        job_id = newest["id"]
+    job = client.job(job_id)
+    if as_json:
+        print_json(job)
+        return
+    facts = [
+        ("Job", f"{job['id']}  {job['name']}"),
+        ("State", outcome(job)),
+        ("Cause", job["diagnosis"] and job["diagnosis"]["summary"]),
+        ("Waiting", job["waiting_for"]),
+        ("Runs on", f"{job['instance']} in {job['cluster']}"),
+        ("Owner", f"{job['owner']} ({job['team']})"),
+        ("Submitted", local_time(job["created_at"])),
+        ("Started", local_time(job["started_at"])),
+        ("Ended", local_time(job["ended_at"])),
+        *((f"Port {port['port']}", port["url"]) for port in job["ports"]),
+        ("Page", job["url"]),
+    ]
+    for label, value in facts:
+        if value:
+            print(f"{label:<11}{value}")
+    print(f"\n{documents.dump(job['spec'])}", end="")
+
+
+@app.command(epilog="Example: runyard job logs 12 --follow")
+def logs(
+    job_id: JobId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")] = False,
+    rank: Annotated[int | None, typer.Option(min=0, help="Only this torchrun rank.")] = None,
+) -> None:
+    """Print a job's output."""
+    for text in connect().logs(job_id, rank=rank, follow=follow):
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+
+@app.command(epilog="Example: runyard job kill 12 --wait")
+def kill(
+    job_id: JobId,
+    wait: Annotated[bool, typer.Option("--wait", help="Return once its processes are gone.")] = False,
+) -> None:
+    """Stop a job: SIGTERM, then SIGKILL after the grace period."""
+    client = connect()
+    job = client.kill(job_id)
+    print(f"Job {job_id}: {outcome(client.wait(job_id) if wait else job)}")
+
+
+@template_app.command("list", epilog="Example: runyard template list --json")
+def list_templates(as_json: AsJson = False) -> None:
+    """List templates. Launch one with `runyard job run --template NAME`."""
+    print_listing(
+        connect().templates(),
+        {
+            "NAME": lambda template: template["name"],
+            "TEAM": lambda template: template["team"],
+            "OWNER": lambda template: template["owner"],
+            "CHANGED": lambda template: local_time(template["updated_at"]),
+        },
+        as_json=as_json,
+        empty="No templates. Save one from the Create Job page.",
+    )

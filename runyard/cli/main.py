@@ -1,0 +1,47 @@
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from runyard import __version__
+from runyard.cli import job, job_run, storage
+from runyard.errors import RunyardError
+
+app = typer.Typer(
+    help="Launch and follow jobs. Reads RUNYARD_URL and RUNYARD_TOKEN, else the local server's home.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+job.app.command("run")(job_run.run)
+app.add_typer(job.app, name="job")
+app.add_typer(storage.dataset_app, name="dataset")
+app.add_typer(storage.workspace_app, name="workspace")
+app.add_typer(storage.result_app, name="result")
+app.add_typer(job.template_app, name="template")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"runyard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+    except (RunyardError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,178 @@
+"""JobSpec: the one description of a job that form, template, YAML, CLI and client all yield."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from runyard.spec import documents, fields
+from runyard.spec.validation import FieldErrors, Location, validate
+
+DEFAULT_RESULTS = "/results"
+RUN_KEYS = ("command", "script", "recipe")
+
+# Keys kept for features that do not exist yet: the one value that already holds, and what to do instead.
+RESERVED_KEYS: dict[str, tuple[str | None, str]] = {
+    "accelerator": (None, "Name an instance instead."),
+    "replicas": ("1", "A job has one replica; use processes for more ranks."),
+    "run_on": ("all", "A job has one replica."),
+    "image": (None, "Jobs run in the node's Python environment."),
+    "code": (None, "Upload the code to a workspace and mount that."),
+    "inputs": (None, "Pass files between jobs through a workspace."),
+    "outputs": (None, "Write into the results folder."),
+    "access": (None, "Ports are not put behind sign-in."),
+    "secrets": (None, "Variables in env are visible to your team."),
+    "priority": ("normal", "Jobs start in the order of submission."),
+    "preempt": ("runonce", "Jobs are never preempted."),
+    "retries": ("0", "Clone a failed job to run it again."),
+}
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class DatasetMount(_Strict):
+    name: fields.VersionedName
+    mount: fields.MountPoint | None = None
+
+    @property
+    def dataset(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def version(self) -> int | None:
+        number = self.name.partition(":")[2]
+        return int(number) if number else None
+
+    @property
+    def target(self) -> str:
+        return self.mount or f"/input/{self.dataset}"
+
+
+class WorkspaceMount(_Strict):
+    name: fields.Name
+    mount: fields.MountPoint | None = None
+    mode: Literal["rw", "ro"] = "rw"
+
+    @property
+    def target(self) -> str:
+        return self.mount or f"/workspace/{self.name}"
+
+
+class JobSpec(_Strict):
+    """A job to run. Only `name` and one of `command`, `script` and `recipe` are required."""
+
+    name: fields.Title
+    team: fields.Name | None = None
+    cluster: fields.Name | None = None
+    instance: fields.Name | None = None
+    datasets: list[DatasetMount] = Field(default=[], max_length=100)
+    workspaces: list[WorkspaceMount] = Field(default=[], max_length=100)
+    results: fields.MountPoint = DEFAULT_RESULTS
+    workdir: fields.AbsolutePath | None = None
+    command: fields.ShellText | None = None
+    script: fields.Line | None = None
+    args: list[fields.Text] = []
+    recipe: fields.Name | None = None
+    params: dict[fields.Variable, fields.Param] = {}
+    processes: fields.Count | None = None
+    ports: list[fields.Port] = Field(default=[], max_length=100)
+    env: dict[fields.Variable, fields.Text] = {}
+    max_runtime: fields.Duration | None = None
+    labels: list[fields.Label] = Field(default=[], max_length=100)
+
+    replicas: int = 1
+    run_on: str = "all"
+    priority: str = "normal"
+    preempt: str = "runonce"
+    retries: int = 0
+
+    @classmethod
+    def from_dict(cls, data: Any) -> Self:
+        """Raises SpecError with messages by field."""
+        return validate(cls, data, keys_at=_keys_at)
+
+    @classmethod
+    def from_yaml(cls, document: str | bytes) -> Self:
+        """Read YAML or JSON text."""
+        return cls.from_dict(documents.load(document))
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        return cls.from_yaml(Path(path).read_bytes())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that were given, also those changed in place afterwards."""
+        given = self.model_dump(exclude_defaults=True) | self.model_dump(exclude_unset=True)
+        return {key: given[key] for key in type(self).model_fields if key in given}
+
+    def to_yaml(self) -> str:
+        return documents.dump(self.to_dict())
+
+    @property
+    def max_runtime_seconds(self) -> int | None:
+        return None if self.max_runtime is None else fields.duration_seconds(self.max_runtime)
+
+    def mount_points(self) -> Iterator[tuple[str, str]]:
+        """Each mount point with the field that sets it."""
+        yield "results", self.results
+        for index, dataset in enumerate(self.datasets):
+            yield f"datasets.{index}.mount", dataset.target
+        for index, workspace in enumerate(self.workspaces):
+            yield f"workspaces.{index}.mount", workspace.target
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_reserved_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        # In YAML, a key with nothing after it is a key left out.
+        known = cls.model_fields.keys() | RESERVED_KEYS
+        data = {key: value for key, value in data.items() if value is not None or key not in known}
+        errors = {
+            key: f"Not available in this version. {advice}"
+            for key, (allowed, advice) in RESERVED_KEYS.items()
+            if key in data and str(data[key]) != allowed
+        }
+        if errors:
+            raise FieldErrors(errors)
+        return data
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if errors := dict(self._run_errors()) | dict(self._mount_errors()):
+            raise FieldErrors(errors)
+        return self
+
+    def _run_errors(self) -> Iterator[tuple[str, str]]:
+        chosen = [key for key in RUN_KEYS if getattr(self, key)]
+        if not chosen:
+            yield "command", "Give something to run: a command, a script or a recipe."
+        for extra in chosen[1:]:
+            yield extra, f"Give only one of command, script and recipe; {chosen[0]} is set too."
+        if self.args and not self.script:
+            yield "args", "Arguments go with a script. Write a command's arguments into the command."
+        if self.params and not self.recipe:
+            yield "params", "Parameters go with a recipe. A script takes args."
+        if self.command and (self.processes or 1) > 1:
+            yield "processes", "A command runs once. Use a script, or call torchrun in the command."
+        if self.script and self.script.startswith("-"):
+            yield "script", "Give the path of a Python file. Its options go in args."
+        if len(set(self.ports)) < len(self.ports):
+            yield "ports", "Name each port once."
+
+    def _mount_errors(self) -> Iterator[tuple[str, str]]:
+        taken: list[str] = []
+        for field, path in self.mount_points():
+            if clash := next((other for other in taken if fields.overlap(path, other)), None):
+                yield field, f"{path} overlaps the mount at {clash}. Give each mount a separate folder."
+            taken.append(path)
+
+
+def _keys_at(location: Location) -> Iterable[str]:
+    if not location:
+        return JobSpec.model_fields
+    return (DatasetMount if location[0] == "datasets" else WorkspaceMount).model_fields
