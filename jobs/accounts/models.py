@@ -1,0 +1,121 @@
+import hashlib
+from typing import Self
+
+from django.contrib.auth.models import AbstractUser
+from django.core.validators import RegexValidator
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from runyard.spec.fields import NAME_PATTERN, NAME_RULE
+
+validate_name = RegexValidator(rf"^{NAME_PATTERN}\Z", NAME_RULE)
+
+
+def digest(secret: str) -> str:
+    # The secrets are 256 random bits, so a slow password hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class User(AbstractUser):
+    pass
+
+
+class Role(models.TextChoices):
+    ADMIN = "admin"
+    MEMBER = "member"
+    VIEWER = "viewer"
+
+
+class TeamQuerySet(models.QuerySet["Team"]):
+    def visible_to(self, user: User) -> Self:
+        return self._where(user, Role.values)
+
+    def writable_by(self, user: User) -> Self:
+        return self._where(user, [Role.ADMIN, Role.MEMBER])
+
+    def managed_by(self, user: User) -> Self:
+        return self._where(user, [Role.ADMIN])
+
+    def _where(self, user: User, roles: list[str]) -> Self:
+        if user.is_superuser:
+            return self.all()
+        return self.filter(memberships__user=user, memberships__role__in=roles)
+
+
+class Team(models.Model):
+    name = models.CharField(max_length=100, unique=True, validators=[validate_name])
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = TeamQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Membership(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=20, choices=Role, default=Role.MEMBER)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "user"], name="one_role_per_team")]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.team}"
+
+
+class TeamOwned(models.Model):
+    """Something that one user made for a team."""
+
+    team = models.ForeignKey(Team, models.PROTECT)
+    owner = models.ForeignKey(User, models.PROTECT)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def is_managed_by(self, user: User) -> bool:
+        return type(self)._default_manager.filter(managed_by(user), pk=self.pk).exists()
+
+
+def managed_by(user: User) -> Q:
+    """Of things that a team owns: a member's own, and all of them for the team's admins."""
+    return Q(owner=user, team__in=Team.objects.writable_by(user)) | Q(team__in=Team.objects.managed_by(user))
+
+
+class ApiTokenQuerySet(models.QuerySet["ApiToken"]):
+    def usable(self) -> Self:
+        unexpired = Q(expires_at=None) | Q(expires_at__gt=timezone.now())
+        return self.filter(unexpired, user__is_active=True)
+
+
+class ApiToken(models.Model):
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
+
+    objects = ApiTokenQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = "API token"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.user})"
+
+
+class SignInLink(models.Model):
+    user = models.ForeignKey(User, models.CASCADE)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        verbose_name = "sign-in link"
+
+    def __str__(self) -> str:
+        return f"Sign-in link for {self.user}"

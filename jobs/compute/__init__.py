@@ -1,0 +1,1 @@
+"""Clusters, their nodes, and the sizes in which they are handed out."""

@@ -1,0 +1,26 @@
+from typing import Any
+
+from django.db import transaction
+
+from jobs.compute.hardware import instance_sizes
+from jobs.compute.models import Cluster, InstanceType, Node
+
+
+@transaction.atomic
+def register_local_node(hardware: dict[str, Any]) -> Node:
+    """Bring the local cluster in line with this machine. Types that no longer fit stay for their old jobs."""
+    cluster, _ = Cluster.objects.get_or_create(executor="local", defaults={"name": "local"})
+    node, _ = Node.objects.update_or_create(cluster=cluster, defaults=hardware)
+    for name, size in instance_sizes(node):
+        instance, _ = InstanceType.objects.get_or_create(
+            cluster=cluster, name=name, defaults={**size, "generated": True}
+        )
+        InstanceType.objects.filter(pk=instance.pk, generated=True).update(**size)
+    return node
+
+
+def usable_instance_types(cluster: Cluster) -> list[InstanceType]:
+    """What a new job may ask for, smallest first."""
+    nodes = list(cluster.nodes.all())
+    offered = cluster.instance_types.filter(offered=True)
+    return [instance for instance in offered if any(node.could_hold(instance) for node in nodes)]

@@ -1,0 +1,70 @@
+from typing import Self
+
+from django.core.validators import MinValueValidator
+from django.db import models
+
+from jobs.accounts.models import User, validate_name
+
+
+class ClusterQuerySet(models.QuerySet["Cluster"]):
+    def visible_to(self, user: User) -> Self:
+        return self.all()  # clusters are shared by all teams
+
+
+class Cluster(models.Model):
+    name = models.CharField(max_length=100, unique=True, validators=[validate_name])
+    executor = models.CharField(max_length=20, default="local", editable=False)
+
+    objects = ClusterQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Node(models.Model):
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="nodes")
+    name = models.CharField(max_length=255)
+    cpus = models.PositiveIntegerField("CPUs")
+    memory_bytes = models.PositiveBigIntegerField()
+    # [{"uuid", "name", "kind", "memory_bytes"}]; `kind` is what instance types ask for.
+    gpus = models.JSONField("GPUs", default=list)
+    isolation = models.CharField(max_length=20)
+    isolation_advice = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def could_hold(self, instance: "InstanceType") -> bool:
+        gpus = sum(gpu["kind"] == instance.gpu_kind for gpu in self.gpus)
+        return (
+            instance.cpus <= self.cpus
+            and instance.memory_bytes <= self.memory_bytes
+            and instance.gpus <= gpus
+        )
+
+
+class InstanceType(models.Model):
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="instance_types")
+    name = models.CharField(max_length=100, validators=[validate_name])
+    cpus = models.PositiveIntegerField("CPUs", validators=[MinValueValidator(1)])
+    memory_bytes = models.PositiveBigIntegerField()
+    gpus = models.PositiveIntegerField("GPUs", default=0)
+    gpu_kind = models.CharField("GPU kind", max_length=100, blank=True, help_text="As in h100.80g.")
+    gpu_memory_bytes = models.PositiveBigIntegerField("bytes of memory per GPU", default=0)
+    offered = models.BooleanField(default=True, help_text="Whether new jobs may ask for it.")
+    generated = models.BooleanField(
+        default=False, help_text="Its size follows the hardware at each start. Untick to keep your own."
+    )
+
+    class Meta:
+        ordering = ["gpus", "cpus", "memory_bytes", "name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_instance_per_name")]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,21 @@
+"""Messages that make things prompt. The database is the record, so losing one costs only delay."""
+
+from celery import current_app
+from django.db import transaction
+from django.dispatch import Signal
+
+SCHEDULE = "jobs.schedule"
+LAUNCH = "jobs.launch"
+STOP = "jobs.stop"
+
+# Both carry `job_id`.
+state_changed = Signal()
+output_arrived = Signal()
+
+
+def send_task(name: str, *ids: int) -> None:
+    transaction.on_commit(lambda: current_app.send_task(name, args=ids, ignore_result=True), robust=True)
+
+
+def announce(signal: Signal, job_id: int) -> None:
+    transaction.on_commit(lambda: signal.send(None, job_id=job_id), robust=True)

@@ -1,0 +1,70 @@
+"""Every path in the server's home."""
+
+import os
+from pathlib import Path
+from uuid import UUID
+
+from django.conf import settings
+
+from runyard.errors import RunyardError
+from runyard.home import ADMIN_TOKEN_FILE, URL_FILE
+
+HOME_FORMAT = 1
+
+
+class Home:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.format = root / "format"
+        self.database = root / "runyard.sqlite3"
+        self.secret_key = root / "secret.key"
+        self.admin_token = root / ADMIN_TOKEN_FILE
+        self.url = root / URL_FILE
+        self.lock = root / "server.lock"
+        self.temp = root / "tmp"
+
+    def dataset(self, key: UUID) -> Path:
+        return self.root / "datasets" / key.hex
+
+    def workspace(self, key: UUID) -> Path:
+        return self.root / "workspaces" / key.hex
+
+    def cache(self, team_id: int) -> Path:
+        return self.root / "caches" / str(team_id)
+
+    def results(self, job_id: int) -> Path:
+        return self.root / "jobs" / str(job_id) / "results"
+
+    def spool(self, job_id: int, attempt: int, replica: int) -> Path:
+        return self.root / "jobs" / str(job_id) / f"attempt-{attempt}" / f"replica-{replica}"
+
+    def prepare(self) -> None:
+        """Make the home on first use, and refuse one that this version would misread."""
+        try:
+            self.temp.mkdir(parents=True, exist_ok=True)
+            if not self.format.exists():
+                self.root.chmod(0o700)
+                write_private(self.format, str(HOME_FORMAT))
+            if not self.secret_key.exists():
+                write_private(self.secret_key, os.urandom(48).hex())
+            found = self.format.read_text().strip()
+        except OSError as error:
+            raise RunyardError(f"Cannot use {self.root} as the home: {error.strerror}.") from None
+        if found != str(HOME_FORMAT):
+            raise RunyardError(
+                f"{self.root} has format {found}; this version reads format {HOME_FORMAT}. Upgrade Runyard."
+            )
+
+
+def current() -> Home:
+    return Home(settings.RUNYARD_HOME)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Write one line that only this user can read, whole or not at all."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(text + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

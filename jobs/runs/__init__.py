@@ -1,0 +1,1 @@
+"""Jobs, their lifecycle, and templates."""

@@ -1,0 +1,78 @@
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from pydantic import BaseModel
+
+from jobs import hints
+from jobs.accounts.models import User
+from jobs.runs import lifecycle
+from jobs.runs.models import Event, Job, Reason, State, Template
+from jobs.runs.resolution import resolve
+from runyard.errors import SpecError
+from runyard.spec import JobSpec, fields
+from runyard.spec.validation import validate
+
+
+class _TemplateName(BaseModel):
+    template_name: fields.Title
+
+
+def submit(user: User, spec: JobSpec) -> Job:
+    resolution = resolve(user, spec)
+    with transaction.atomic():
+        job = Job.objects.create(
+            owner=user,
+            team=resolution.team,
+            name=spec.name,
+            spec=resolution.spec,
+            resolved=resolution.resolved,
+            cluster=resolution.instance.cluster,
+            instance=resolution.instance,
+        )
+        job.results.root.mkdir(parents=True, exist_ok=True)
+        Event.objects.create(job=job, time=job.created_at, state=State.QUEUED, user=user)
+        hints.send_task(hints.SCHEDULE)
+        hints.announce(hints.state_changed, job_id=job.pk)
+    return job
+
+
+def kill(user: User, job: Job) -> None:
+    """Harmless on a job that is already stopping or has ended."""
+    if not job.is_managed_by(user):
+        raise PermissionDenied("Only the job's owner or a team admin can kill it.")
+    reason = Reason.USER if job.owner_id == user.pk else Reason.ADMIN
+    with transaction.atomic():
+        current = lifecycle.locked(job.pk)
+        if current.state == State.QUEUED:
+            lifecycle.move(current, State.KILLED, reason=reason, user=user)
+            hints.send_task(hints.SCHEDULE)  # it may have been holding up the queue
+        elif lifecycle.move(current, State.STOPPING, reason=reason, user=user):
+            hints.send_task(hints.STOP, job.pk)
+    job.refresh_from_db()
+
+
+@transaction.atomic
+def save_template(user: User, name: str, spec: JobSpec, template: Template | None = None) -> Template:
+    """Make a template, or change the given one."""
+    if template and not template.is_managed_by(user):
+        raise PermissionDenied("Only the template's owner or a team admin can change it.")
+    resolution = resolve(user, spec)
+    template = template or Template(owner=user)
+    template.team, template.spec = resolution.team, resolution.spec
+    template.name = validate(_TemplateName, {"template_name": name}).template_name
+    if Template.objects.filter(team=template.team, name=template.name).exclude(pk=template.pk).exists():
+        message = f'The team already has a template "{template.name}". Choose another name.'
+        raise SpecError({"template_name": message})
+    template.save()
+    return template
+
+
+@transaction.atomic
+def submit_and_save_template(user: User, spec: JobSpec, template_name: str) -> Job:
+    save_template(user, template_name, spec)
+    return submit(user, spec)
+
+
+def delete_template(user: User, template: Template) -> None:
+    if not template.is_managed_by(user):
+        raise PermissionDenied("Only the template's owner or a team admin can delete it.")
+    template.delete()

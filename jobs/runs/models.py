@@ -1,0 +1,192 @@
+from typing import Self
+
+from django.db import models
+from django.utils import timezone
+
+from jobs import home
+from jobs.accounts.models import Team, TeamOwned, User
+from jobs.compute.models import Cluster, InstanceType, Node
+from jobs.storage.volumes import Volume
+from training.supervisor.spool import Spool
+
+SPEC_FORMAT = 1
+
+
+class State(models.TextChoices):
+    QUEUED = "queued"
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    KILLED = "killed"
+
+
+class Reason(models.TextChoices):
+    EXIT = "exit"
+    USER = "user"
+    ADMIN = "admin"
+    SETUP = "setup"
+    TIME_LIMIT = "time_limit"
+    LOST = "lost"
+
+
+PLACED_STATES = (State.STARTING, State.RUNNING, State.STOPPING)
+FINAL_STATES = (State.SUCCEEDED, State.FAILED, State.KILLED)
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(team__in=Team.objects.visible_to(user))
+
+    def with_names(self) -> Self:
+        return self.select_related("team", "owner", "cluster", "instance")
+
+
+class Job(TeamOwned):
+    name = models.CharField(max_length=200)
+    spec = models.JSONField()
+    spec_format = models.PositiveSmallIntegerField(default=SPEC_FORMAT)
+    # What the spec's names and defaults meant at submission; see `resolution`.
+    resolved = models.JSONField()
+    cluster = models.ForeignKey(Cluster, models.PROTECT)
+    instance = models.ForeignKey(InstanceType, models.PROTECT)
+
+    # Only `lifecycle` writes the fields below.
+    state = models.CharField(max_length=20, choices=State, default=State.QUEUED, db_index=True)
+    reason = models.CharField(max_length=20, choices=Reason, blank=True)
+    message = models.TextField(blank=True)
+    exit_code = models.IntegerField(null=True)
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    stale_since = models.DateTimeField(null=True)
+
+    objects = JobQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"{self.pk} {self.name}"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in FINAL_STATES
+
+    @property
+    def results(self) -> Volume:
+        return Volume(home.current().results(self.pk))
+
+    def replica(self, index: int = 0, attempt: int | None = None) -> "Replica | None":
+        """A replica of the given attempt, or of the newest."""
+        replicas = Replica.objects.filter(attempt__job=self, index=index).select_related("attempt", "node")
+        if attempt is not None:
+            replicas = replicas.filter(attempt__number=attempt)
+        return replicas.order_by("-attempt__number").first()
+
+
+class Attempt(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
+    number = models.PositiveIntegerField()
+    master_port = models.PositiveIntegerField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "number"], name="one_attempt_per_number")]
+
+    def __str__(self) -> str:
+        return f"Job {self.job_id}, attempt {self.number}"
+
+
+class ReplicaQuerySet(models.QuerySet["Replica"]):
+    def live(self) -> Self:
+        """Those that hold resources."""
+        return self.filter(released_at=None).select_related("attempt__job__cluster", "node")
+
+
+class Replica(models.Model):
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="replicas")
+    index = models.PositiveIntegerField()
+    node = models.ForeignKey(Node, models.PROTECT)
+    cpus = models.PositiveIntegerField("CPUs")
+    memory_bytes = models.PositiveBigIntegerField()
+    gpus = models.JSONField("GPUs", default=list)  # UUIDs
+    ports = models.JSONField(default=list)
+    released_at = models.DateTimeField(null=True, db_index=True)
+
+    objects = ReplicaQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["attempt", "index"], name="one_replica_per_index")]
+
+    def __str__(self) -> str:
+        return f"{self.attempt}, replica {self.index}"
+
+    @property
+    def job(self) -> Job:
+        return self.attempt.job
+
+    @property
+    def spool(self) -> Spool:
+        return Spool(home.current().spool(self.attempt.job_id, self.attempt.number, self.index))
+
+
+class Event(models.Model):
+    """A line of a job's history: a change of state, or, with no state, a notice."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="events")
+    time = models.DateTimeField(default=timezone.now)
+    state = models.CharField(max_length=20, choices=State, blank=True)
+    reason = models.CharField(max_length=20, choices=Reason, blank=True)
+    message = models.TextField(blank=True)
+    user = models.ForeignKey(User, models.PROTECT, null=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"Job {self.job_id}: {self.state or 'notice'}"
+
+
+class Checkpoint(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="checkpoints")
+    attempt = models.PositiveIntegerField()
+    step = models.BigIntegerField()
+    # Relative to the results, or absolute as the job saw it.
+    path = models.TextField()
+    created_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["step", "id"]
+
+    def __str__(self) -> str:
+        return f"Job {self.job_id}, step {self.step}"
+
+    @property
+    def is_in_results(self) -> bool:
+        """False for one that was written elsewhere, or that the job has since deleted."""
+        try:
+            return not self.path.startswith("/") and self.job.results.entry(self.path).kind != "other"
+        except OSError:
+            return False
+
+
+class TemplateQuerySet(models.QuerySet["Template"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(team__in=Team.objects.visible_to(user))
+
+
+class Template(TeamOwned):
+    name = models.CharField(max_length=200)
+    spec = models.JSONField()
+    spec_format = models.PositiveSmallIntegerField(default=SPEC_FORMAT)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    objects = TemplateQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["team", "name"], name="one_template_per_name")]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,148 @@
+"""Check a spec against what exists, and pin what its names and defaults mean right now."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from jobs.accounts.actions import team_to_work_in
+from jobs.accounts.models import Team, User
+from jobs.compute.actions import usable_instance_types
+from jobs.compute.models import Cluster, InstanceType
+from jobs.storage.models import Dataset, Workspace
+from runyard.errors import SpecError, suggest
+from runyard.spec import DatasetMount, JobSpec, WorkspaceMount
+from runyard.spec.fields import overlap
+from runyard.spec.validation import validate
+from runyard.units import count_of, format_bytes
+from training.catalog import RECIPES
+from training.supervisor.isolation import reserved_paths
+
+
+@dataclass(frozen=True)
+class Resolution:
+    team: Team
+    instance: InstanceType
+    spec: dict[str, Any]
+    resolved: dict[str, Any]
+
+
+def resolve(user: User, spec: JobSpec) -> Resolution:
+    """Raises one SpecError that lists every fault."""
+    team = team_to_work_in(user, spec.team)
+    errors: dict[str, list[str]] = {}
+    submitted = spec.to_dict()
+    resolved: dict[str, Any] = {"datasets": [], "workspaces": []}
+
+    @contextmanager
+    def collecting() -> Iterator[None]:
+        try:
+            yield
+        except SpecError as error:
+            errors.update(error.errors)
+
+    with collecting():
+        instance = _instance(_cluster(user, spec.cluster), spec.instance)
+        resolved["processes"] = _processes(spec, instance)
+    for index, dataset in enumerate(spec.datasets):
+        with collecting():
+            resolved["datasets"].append(_dataset(user, team, dataset, f"datasets.{index}.name"))
+    for index, workspace in enumerate(spec.workspaces):
+        with collecting():
+            resolved["workspaces"].append(_workspace(user, team, workspace, f"workspaces.{index}.name"))
+    with collecting():
+        _check_mount_points(spec)
+    if spec.recipe:
+        with collecting():
+            resolved["params"] = _params(spec.recipe, spec)
+            if spec.params:  # the recipe knows that "0.10" is a number and 7 a name
+                submitted["params"] = {name: resolved["params"][name] for name in spec.params}
+    if errors:
+        raise SpecError(errors)
+    return Resolution(team, instance, submitted, resolved)
+
+
+def _cluster(user: User, name: str | None) -> Cluster:
+    clusters = {cluster.name: cluster for cluster in Cluster.objects.visible_to(user)}
+    name = name or next(iter(clusters), "local")
+    if name not in clusters:
+        raise SpecError({"cluster": f'There is no cluster "{name}". {suggest(name, clusters)}'})
+    return clusters[name]
+
+
+def _instance(cluster: Cluster, name: str | None) -> InstanceType:
+    usable = {instance.name: instance for instance in usable_instance_types(cluster)}
+    name = name or next(iter(usable), "cpu.1")
+    if name in usable:
+        return usable[name]
+    choices = f"Choose from: {', '.join(usable)}." if usable else "Ask an admin to offer one."
+    too_large = cluster.instance_types.filter(name=name, offered=True).first()
+    if too_large is None:
+        raise SpecError({"instance": f'The cluster {cluster} has no instance "{name}". {choices}'})
+    needs = (
+        f"{count_of(too_large.gpus, 'GPU')}, {count_of(too_large.cpus, 'CPU')} "
+        f"and {format_bytes(too_large.memory_bytes)} of memory"
+    )
+    raise SpecError(
+        {"instance": f"No node of {cluster} could ever fit {name}, which needs {needs}. {choices}"}
+    )
+
+
+def _processes(spec: JobSpec, instance: InstanceType) -> int:
+    if spec.command:
+        return 1
+    if spec.recipe and spec.processes and 0 < instance.gpus < spec.processes:
+        gpus = count_of(instance.gpus, "GPU")
+        message = (
+            f"A recipe needs a GPU for each process, and {instance} has {gpus}. Lower it or take more GPUs."
+        )
+        raise SpecError({"processes": message})
+    return spec.processes or instance.gpus or 1
+
+
+def _dataset(user: User, team: Team, mount: DatasetMount, field: str) -> dict[str, Any]:
+    datasets = Dataset.objects.visible_to(user).filter(team=team)
+    dataset = datasets.filter(name=mount.dataset).first()
+    if dataset is None:
+        advice = suggest(mount.dataset, datasets.values_list("name", flat=True))
+        advice = advice or f"Add it with `runyard dataset push {mount.dataset} PATH`."
+        raise SpecError({field: f'The team {team} has no dataset "{mount.dataset}". {advice}'})
+    versions = {version.number: version for version in dataset.versions.all()}
+    version = versions.get(mount.version or max(versions))
+    if version is None:
+        raise SpecError({field: f"{dataset} has no version {mount.version}. The newest is {max(versions)}."})
+    return {"name": dataset.name, "version": version.number, "version_id": version.pk, "mount": mount.target}
+
+
+def _workspace(user: User, team: Team, mount: WorkspaceMount, field: str) -> dict[str, Any]:
+    workspaces = Workspace.objects.visible_to(user).filter(team=team)
+    workspace = workspaces.filter(name=mount.name).first()
+    if workspace is None:
+        advice = suggest(mount.name, workspaces.values_list("name", flat=True))
+        advice = advice or f"Make it with `runyard workspace create {mount.name}`."
+        raise SpecError({field: f'You have no workspace "{mount.name}" in the team {team}. {advice}'})
+    return {"name": workspace.name, "id": workspace.pk, "mount": mount.target, "mode": mount.mode}
+
+
+def _check_mount_points(spec: JobSpec) -> None:
+    errors = {
+        field: f"{path} overlaps {reserved}, which every job needs. Choose another, such as /mnt{path}."
+        for field, path in spec.mount_points()
+        for reserved in reserved_paths()
+        if overlap(path, reserved)
+    }
+    if errors:
+        raise SpecError(errors)
+
+
+def _params(recipe: str, spec: JobSpec) -> dict[str, Any]:
+    """Every parameter, so that the job keeps its meaning if a later version changes a default."""
+    if recipe not in RECIPES:
+        raise SpecError({"recipe": f'There is no recipe "{recipe}". {suggest(recipe, RECIPES)}'})
+    params = dict(spec.params)
+    unused = [mount.target for mount in spec.datasets if mount.target not in params.values()]
+    if unused and not params.get("train_data"):
+        if len(unused) > 1:
+            raise SpecError({"params.train_data": f"Say which dataset to train on: {' or '.join(unused)}."})
+        params["train_data"] = unused[0]
+    return validate(RECIPES[recipe].params, params, prefix=("params",)).model_dump()

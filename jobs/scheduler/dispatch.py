@@ -1,0 +1,81 @@
+"""Hand replicas to their executor."""
+
+import re
+from pathlib import Path
+
+from django.conf import settings
+
+from jobs import home
+from jobs.executors.base import Executor
+from jobs.executors.local import LocalExecutor
+from jobs.runs.models import Job, Replica, State
+from jobs.storage.models import DatasetVersion, Workspace
+from runyard.spec import JobSpec
+from training.catalog import RECIPES
+from training.supervisor.launch import Launch, Mount
+
+EXECUTORS: dict[str, Executor] = {"local": LocalExecutor()}
+
+
+def executor_of(replica: Replica) -> Executor:
+    return EXECUTORS[replica.job.cluster.executor]
+
+
+def launch(replica_id: int) -> None:
+    """The executor starts a replica at most once, so this may be repeated and may race a kill."""
+    replica = Replica.objects.live().filter(pk=replica_id, attempt__job__state=State.STARTING).first()
+    if replica is not None:
+        executor_of(replica).start(replica.spool, describe(replica))
+
+
+def stop(replica: Replica) -> None:
+    executor_of(replica).stop(replica.spool)
+
+
+def describe(replica: Replica) -> Launch:
+    job = replica.job
+    spec = JobSpec.from_dict(job.spec)
+    cache = home.current().cache(job.team_id)
+    cache.mkdir(parents=True, exist_ok=True)
+    return Launch(
+        job=job.pk,
+        name=job.name,
+        attempt=replica.attempt.number,
+        replica=replica.index,
+        results=Mount(str(job.results.root), spec.results, writable=True, variable="RUNYARD_RESULTS"),
+        workdir=spec.workdir or spec.results,
+        cache=str(cache),
+        master_port=replica.attempt.master_port,
+        command=spec.command,
+        script=spec.script,
+        module=RECIPES[spec.recipe].module if spec.recipe else None,
+        args=spec.args,
+        params=job.resolved.get("params", {}),
+        processes=job.resolved["processes"],
+        cpus=replica.cpus,
+        gpus=replica.gpus,
+        mounts=_mounts(job),
+        hidden=[str(home.current().root), str(Path.home())],
+        env=spec.env,
+        isolation=replica.node.isolation,
+        max_runtime=spec.max_runtime_seconds,
+        grace_seconds=settings.RUNYARD_GRACE_SECONDS,
+    )
+
+
+def _mounts(job: Job) -> list[Mount]:
+    mounts: list[Mount] = []
+
+    def add(kind: str, pinned: dict[str, str], folder: Path, writable: bool) -> None:
+        variable = first_choice = f"RUNYARD_{kind}_{re.sub('[^A-Z0-9]', '_', pinned['name'].upper())}"
+        number = 1
+        while any(mount.variable == variable for mount in mounts):
+            number += 1
+            variable = f"{first_choice}_{number}"
+        mounts.append(Mount(str(folder), pinned["mount"], writable, variable))
+
+    for pinned in job.resolved["datasets"]:
+        add("DATASET", pinned, DatasetVersion.objects.get(pk=pinned["version_id"]).volume.root, False)
+    for pinned in job.resolved["workspaces"]:
+        add("WORKSPACE", pinned, Workspace.objects.get(pk=pinned["id"]).volume.root, pinned["mode"] == "rw")
+    return mounts

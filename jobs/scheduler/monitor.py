@@ -1,0 +1,82 @@
+"""The timer behind `reconcile`, and between its passes a quick look at the spools."""
+
+import logging
+import threading
+import time
+from pathlib import Path
+
+from django.db import connection
+
+from jobs import hints
+from jobs.runs.models import Replica
+from jobs.scheduler import reconcile
+from jobs.storage.actions import discard_abandoned_uploads
+
+logger = logging.getLogger(__name__)
+
+RECONCILE_SECONDS = 1.0
+GLANCE_SECONDS = 0.04
+TIDY_SECONDS = 3600.0
+
+Stamp = tuple[int, int] | None
+
+
+class Monitor(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(name="monitor", daemon=True)
+        self._closing = False
+        self._states_changed = threading.Event()
+        self._replicas: list[Replica] = []
+        self._stamps: dict[Path, Stamp] = {}
+        self._reconcile_at = self._tidy_at = 0.0
+
+    def run(self) -> None:
+        hints.state_changed.connect(self._wake)
+        while not self._closing:
+            try:
+                self._tick()
+            except Exception:
+                logger.exception("The monitor's pass failed; it will try again")
+                connection.close()
+                time.sleep(RECONCILE_SECONDS)
+            self._states_changed.wait(GLANCE_SECONDS if self._replicas else RECONCILE_SECONDS)
+        connection.close()
+
+    def close(self) -> None:
+        self._closing = True
+        self._wake()
+        self.join(timeout=10)
+
+    def _wake(self, **_: object) -> None:
+        self._states_changed.set()
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        if now >= self._tidy_at:
+            self._tidy_at = now + TIDY_SECONDS
+            discard_abandoned_uploads()
+        if now >= self._reconcile_at:
+            reconcile.reconcile()
+            self._reconcile_at = time.monotonic() + RECONCILE_SECONDS
+            self._wake()
+        if self._states_changed.is_set():
+            self._states_changed.clear()
+            self._replicas = list(Replica.objects.live())
+            folders = {replica.spool.folder for replica in self._replicas}
+            self._stamps = {path: stamp for path, stamp in self._stamps.items() if path.parent in folders}
+        for replica, status in reconcile.poll(self._replicas):
+            spool = replica.spool
+            if self._changed(spool.log) | self._changed(spool.screen):
+                hints.announce(hints.output_arrived, job_id=replica.job.pk)
+            if self._changed(spool.events) or status.exit:
+                reconcile.follow(replica, status)
+
+    def _changed(self, path: Path) -> bool:
+        try:
+            status = path.stat()
+            stamp: Stamp = (status.st_size, status.st_mtime_ns)
+        except OSError:
+            stamp = None
+        changed = stamp != self._stamps.get(path)
+        self._stamps[path] = stamp
+        return changed

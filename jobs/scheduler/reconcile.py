@@ -1,0 +1,55 @@
+"""Make the database agree with what is really running. Needs no message to have arrived."""
+
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.utils import timezone
+
+from jobs.executors.base import Phase, Status
+from jobs.runs import lifecycle
+from jobs.runs.models import Replica, State
+from jobs.scheduler import dispatch, queue
+from jobs.telemetry import ingest
+
+logger = logging.getLogger(__name__)
+
+# After this long, the launch message is taken to be lost.
+LAUNCH_PATIENCE = timedelta(seconds=2)
+
+
+def reconcile() -> None:
+    for replica, status in poll(list(Replica.objects.live())):
+        follow(replica, status)
+    queue.schedule()
+
+
+def poll(replicas: Sequence[Replica]) -> list[tuple[Replica, Status]]:
+    """One question to each executor."""
+    answers: list[tuple[Replica, Status]] = []
+    for executor in dispatch.EXECUTORS.values():
+        own = [replica for replica in replicas if dispatch.executor_of(replica) is executor]
+        answers += zip(own, executor.poll([replica.spool for replica in own]), strict=True)
+    return answers
+
+
+def follow(replica: Replica, status: Status) -> None:
+    try:
+        _follow(replica, status)
+    except Exception:  # one job's trouble must not stall the others; the next pass tries again
+        logger.exception("Could not follow %s", replica)
+
+
+def _follow(replica: Replica, status: Status) -> None:
+    lifecycle.set_stale(replica.job, status.phase is Phase.UNKNOWN)
+    # The status was read first, so an ended replica has written all that it ever will.
+    caught_up = ingest.read_new_events(replica)
+    if status.exit is not None:
+        if caught_up:
+            lifecycle.finish(replica, status.exit)
+            dispatch.executor_of(replica).cleanup(replica.spool)
+            replica.spool.events.unlink(missing_ok=True)  # all of it is in the database
+    elif replica.job.state == State.STOPPING:
+        dispatch.stop(replica)
+    elif status.phase is Phase.ABSENT and timezone.now() - replica.attempt.created_at > LAUNCH_PATIENCE:
+        dispatch.launch(replica.pk)

@@ -1,0 +1,1 @@
+"""Datasets, workspaces, and safe access to folders that jobs write."""

@@ -1,0 +1,23 @@
+"""Celery's tasks. Each returns at once and is harmless to repeat."""
+
+from celery import shared_task
+
+from jobs import hints
+from jobs.runs.models import Replica
+from jobs.scheduler import dispatch, queue
+
+
+@shared_task(name=hints.SCHEDULE)
+def schedule() -> None:
+    queue.schedule()
+
+
+@shared_task(name=hints.LAUNCH)
+def launch(replica_id: int) -> None:
+    dispatch.launch(replica_id)
+
+
+@shared_task(name=hints.STOP)
+def stop(job_id: int) -> None:
+    for replica in Replica.objects.live().filter(attempt__job=job_id):
+        dispatch.stop(replica)

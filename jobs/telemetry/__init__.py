@@ -1,0 +1,1 @@
+"""What jobs report: logs, metrics and hardware samples."""

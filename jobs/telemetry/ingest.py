@@ -1,0 +1,109 @@
+"""Move a replica's events from its spool into the database, each exactly once."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+
+import numpy as np
+from django.db import transaction
+
+from jobs import hints
+from jobs.runs import lifecycle
+from jobs.runs.models import Checkpoint, Event, Replica, State
+from jobs.telemetry import columns, store
+from jobs.telemetry.models import Feed, Series
+from jobs.telemetry.records import Record, read_records
+
+BATCH_BYTES = 1 << 20
+# A backlog is read in parts, so that other jobs get their turn.
+BATCHES_PER_TURN = 8
+MAX_METRICS = 2000
+MAX_NAME_LENGTH = 250
+
+# device, name, source
+SeriesKey = tuple[str, str, str]
+
+
+def read_new_events(replica: Replica) -> bool:
+    """Returns whether the spool has been read to its end."""
+    for _ in range(BATCHES_PER_TURN):
+        feed, _ = Feed.objects.get_or_create(replica=replica)
+        records, end = read_records(replica.spool.events, feed.offset, BATCH_BYTES)
+        if end == feed.offset:
+            return True
+        _store(replica, feed, records, end)
+    return False
+
+
+@transaction.atomic
+def _store(replica: Replica, feed: Feed, records: list[Record], end: int) -> None:
+    job = lifecycle.locked(replica.attempt.job_id)
+    batch = store.latest_batch(job.pk) + 1
+    if not Feed.objects.filter(pk=feed.pk, offset=feed.offset).update(offset=end, batch=batch):
+        return  # another reader stored these
+    rows: dict[SeriesKey, list[tuple[int, int, int, float]]] = defaultdict(list)
+    for record in records:
+        milliseconds = round(record["time"] * 1000)
+        match record["type"]:
+            case "points":
+                for name, value in record["values"].items():
+                    rows["", name, record["source"]].append((record["step"], milliseconds, batch, value))
+            case "sample":
+                for device, readings in record["devices"].items():
+                    for name, value in readings.items():
+                        # NaN stands for "unavailable", which the API gives as null.
+                        point = (0, milliseconds, batch, np.nan if value is None else value)
+                        rows[device, name, "supervisor"].append(point)
+            case "started":
+                lifecycle.move(job, State.RUNNING, time=_time(record))
+            case "checkpoint":
+                _record_checkpoint(replica, record)
+            case "notice":
+                _notice(replica, record["text"])
+    known = _series_for(replica, list(rows))
+    store.append({known[key]: np.array(rows[key], columns.POINT) for key in rows if key in known})
+    hints.announce(hints.output_arrived, job_id=job.pk)
+
+
+def _series_for(replica: Replica, keys: list[SeriesKey]) -> dict[SeriesKey, Series]:
+    place = {"job": replica.job, "attempt": replica.attempt.number, "replica": replica.index}
+    known = {(series.device, series.name, series.source): series for series in Series.objects.filter(**place)}
+    metrics = sum(not device for device, _, _ in known)
+    notices = set()
+    for key in keys:
+        device, name, source = key
+        if key in known:
+            continue
+        if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+            notices.add(f"A metric was dropped: names are printable and up to {MAX_NAME_LENGTH} characters.")
+        elif not device and metrics >= MAX_METRICS:
+            notices.add(f"A job can have {MAX_METRICS:,} metrics. Further names are dropped.")
+        else:
+            known[key] = Series.objects.create(**place, device=device, name=name, source=source)
+            metrics += not device
+    for text in notices:
+        _notice(replica, text)
+    return known
+
+
+def _record_checkpoint(replica: Replica, record: Record) -> None:
+    # A script that overwrites one file leaves one checkpoint, at its latest step.
+    Checkpoint.objects.update_or_create(
+        job=replica.job,
+        path=_storable(record["path"]),
+        defaults={"attempt": replica.attempt.number, "step": record["step"], "created_at": _time(record)},
+    )
+    hints.announce(hints.state_changed, job_id=replica.job.pk)
+
+
+def _notice(replica: Replica, text: str) -> None:
+    if Event.objects.get_or_create(job=replica.job, state="", message=_storable(text))[1]:
+        hints.announce(hints.state_changed, job_id=replica.job.pk)
+
+
+def _time(record: Record) -> datetime:
+    return datetime.fromtimestamp(record["time"], UTC)
+
+
+def _storable(text: str) -> str:
+    """Text from a job may hold what no database takes."""
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd")

@@ -1,0 +1,41 @@
+"""Read a growing file of JSON lines by byte offset."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+logger = logging.getLogger(__name__)
+
+Record = dict[str, Any]
+
+
+def read_records(path: Path, offset: int, budget: int) -> tuple[list[Record], int]:
+    """The whole records from `offset` on, about `budget` bytes of them, and the offset after them."""
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            lines = file.readlines(budget)
+    except FileNotFoundError:
+        return [], offset
+    if lines and not lines[-1].endswith(b"\n"):
+        lines.pop()  # still being written
+    records = []
+    for line in lines:
+        try:
+            records.append(json.loads(line))
+        except ValueError:  # a power cut can leave a stretch of zeros
+            logger.warning("Skipped a damaged record in %s", path)
+    return records, offset + sum(map(len, lines))
+
+
+def record_start(path: Path, offset: int) -> int | None:
+    """The first offset at or after the given one where a record starts; None beyond the file's end."""
+    if offset == 0:
+        return 0
+    try:
+        with path.open("rb") as file:
+            file.seek(offset - 1)
+            return file.tell() if file.readline().endswith(b"\n") else None
+    except FileNotFoundError:
+        return None
