@@ -1,0 +1,36 @@
+// The Results tab: folders open in place, and the listing keeps up with a running job.
+import { opensElsewhere } from "../shared/tabs.js";
+import { updateTimes } from "../shared/times.js";
+
+const REFRESH_MILLISECONDS = 2000;
+const panel = document.getElementById("results");
+let timer;
+let shown;
+
+async function refresh() {
+  if (panel.hidden) return;
+  const query = location.search;
+  const response = await fetch(panel.dataset.source + query).catch(() => null);
+  if (!response?.ok || response.redirected) return;
+  const html = await response.text();
+  if (query !== location.search || html === shown) return;
+  const focused = panel.contains(document.activeElement) && document.activeElement.href;
+  panel.innerHTML = shown = html;
+  [...panel.querySelectorAll("a")].find((link) => link.href === focused)?.focus();
+  updateTimes();
+}
+
+export function followResults(running) {
+  clearInterval(timer);
+  if (running) timer = setInterval(refresh, REFRESH_MILLISECONDS);
+  refresh();
+}
+
+panel.addEventListener("click", (event) => {
+  const link = event.target.closest("[data-folder]");
+  if (!link || opensElsewhere(event)) return;
+  event.preventDefault();
+  history.pushState(null, "", link.href);
+  refresh();
+});
+document.getElementById("tab-results").addEventListener("tab-shown", refresh);

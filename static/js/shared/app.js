@@ -1,0 +1,38 @@
+// What every signed-in page does.
+import "./tabs.js";
+import "./times.js";
+import { keepConnected } from "./socket.js";
+
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const source = document.querySelector(button.dataset.copy);
+  if (navigator.clipboard) {
+    await navigator.clipboard.writeText(source.textContent);
+  } else {
+    // Over plain HTTP, browsers offer only the old way.
+    getSelection().selectAllChildren(source);
+    document.execCommand("copy");
+  }
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+});
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+for (const form of document.querySelectorAll("[data-filter]")) {
+  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("input", () => {
+    const url = new URL(location);
+    url.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+    history.replaceState(null, "", url);
+    htmx.trigger(form.dataset.filter, "refresh");
+  });
+}
+
+if (document.querySelector("[data-watch-jobs]")) {
+  keepConnected(() => "/ws/jobs/", () => htmx.trigger(document.body, "jobs-changed"));
+}

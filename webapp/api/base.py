@@ -1,0 +1,51 @@
+"""What the API's views share."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+from django.db.models import QuerySet
+from rest_framework import serializers
+from rest_framework.generics import GenericAPIView
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs.accounts.models import User
+
+
+class _IgnoreAccept(DefaultContentNegotiation):
+    """Each route has one form of answer, so `Accept: text/plain` on a log must not be refused."""
+
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        renderer = next(iter(renderers))
+        return renderer, renderer.media_type
+
+
+class NameFilter(serializers.Serializer[Any]):
+    name = serializers.CharField(required=False)
+    team = serializers.CharField(required=False, source="team__name")
+
+
+class ApiView(GenericAPIView[Any]):
+    content_negotiation_class = _IgnoreAccept  # type: ignore[assignment]
+
+    @property
+    def user(self) -> User:
+        return cast(User, self.request.user)
+
+    def query(self, serializer: type[serializers.Serializer[Any]]) -> dict[str, Any]:
+        return _checked(serializer(data=self.request.query_params))
+
+    def body(self, serializer: type[serializers.Serializer[Any]]) -> dict[str, Any]:
+        return _checked(serializer(data=self.request.data))
+
+    def page(self, rows: QuerySet[Any]) -> Response:
+        return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)
+
+
+def _checked(serializer: serializers.Serializer[Any]) -> dict[str, Any]:
+    serializer.is_valid(raise_exception=True)
+    return serializer.validated_data

@@ -1,0 +1,81 @@
+"""A job as the API and the websocket show it."""
+
+from typing import Any
+
+from django.urls import reverse
+from rest_framework import serializers
+
+from jobs.runs.models import Checkpoint, Event, Job, State
+from jobs.scheduler.queue import waiting_for
+
+
+class NullIfBlank(serializers.CharField):
+    def to_representation(self, value: str) -> Any:
+        return value or None
+
+
+class EventSerializer(serializers.ModelSerializer[Event]):
+    state = NullIfBlank(allow_null=True, help_text="Null for a notice.")
+    reason = NullIfBlank(allow_null=True)
+    user = serializers.CharField(allow_null=True)
+
+    class Meta:
+        model = Event
+        fields = ["time", "state", "reason", "message", "user"]
+
+
+class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):
+    downloadable = serializers.BooleanField(source="is_in_results")
+
+    class Meta:
+        model = Checkpoint
+        fields = ["step", "path", "attempt", "created_at", "downloadable"]
+
+
+class JobSerializer(serializers.ModelSerializer[Job]):
+    """Needs `origin` in its context: the scheme and host under which the client reached the server."""
+
+    team = serializers.CharField()
+    owner = serializers.CharField()
+    cluster = serializers.CharField()
+    instance = serializers.CharField()  # type: ignore[assignment]
+    reason = NullIfBlank(allow_null=True)
+    ports = serializers.SerializerMethodField()
+    diagnosis = serializers.SerializerMethodField()
+    url = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Job
+        fields = [
+            *("id", "name", "state", "reason", "exit_code", "diagnosis", "stale_since"),
+            *("team", "owner", "cluster", "instance", "created_at", "started_at", "ended_at"),
+            *("spec", "resolved", "ports", "url"),
+        ]
+
+    def get_ports(self, job: Job) -> list[dict[str, Any]]:
+        return port_links(job)
+
+    def get_diagnosis(self, job: Job) -> dict[str, str] | None:
+        return {"summary": job.message} if job.state == State.FAILED and job.message else None
+
+    def get_url(self, job: Job) -> str:
+        return self.context["origin"] + reverse("job", args=[job.pk])
+
+
+class JobDetailSerializer(JobSerializer):
+    waiting_for = serializers.SerializerMethodField()
+    history = EventSerializer(source="events", many=True)
+
+    class Meta(JobSerializer.Meta):
+        fields = [*JobSerializer.Meta.fields, "waiting_for", "history"]
+
+    def get_waiting_for(self, job: Job) -> str | None:
+        return waiting_for(job)
+
+
+def port_links(job: Job) -> list[dict[str, Any]]:
+    # A host name of its own, because browsers send the dashboard's cookies to every port of its host.
+    return [
+        {"port": port, "url": f"http://{port}-{job.pk}.localhost:{port}/"}
+        for port in job.spec.get("ports", ())
+    ]

@@ -1,0 +1,94 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, inline_serializer
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs.runs import actions
+from jobs.runs.models import Job, State, Template
+from runyard.spec import JobSpec, documents
+from webapp.api.base import ApiView, NameFilter
+from webapp.api.job_json import CheckpointSerializer, JobDetailSerializer, JobSerializer
+from webapp.lookups import visible_job
+
+
+class JobFilter(NameFilter):
+    state = serializers.ChoiceField(State.values, required=False)
+    mine = serializers.BooleanField(default=False)
+
+
+class TemplateSerializer(serializers.ModelSerializer[Template]):
+    team = serializers.CharField()
+    owner = serializers.CharField()
+
+    class Meta:
+        model = Template
+        fields = ["id", "name", "team", "owner", "spec", "created_at", "updated_at"]
+
+
+class JobView(ApiView):
+    serializer_class: type[JobSerializer] = JobDetailSerializer
+
+    def get_serializer_context(self) -> dict[str, Any]:
+        return {"origin": self.request.build_absolute_uri("/").removesuffix("/") if self.request else ""}
+
+    def answer(self, job: Job, status: int = 200) -> Response:
+        return Response(JobDetailSerializer(job, context=self.get_serializer_context()).data, status)
+
+
+class JobList(JobView):
+    serializer_class = JobSerializer
+
+    @extend_schema(operation_id="list_jobs", parameters=[JobFilter], responses=JobSerializer(many=True))
+    def get(self, request: Request) -> Response:
+        filters = self.query(JobFilter)
+        if filters.pop("mine"):
+            filters["owner"] = self.user
+        return self.page(Job.objects.visible_to(self.user).filter(**filters).with_names())
+
+    @extend_schema(
+        operation_id="submit_job",
+        request={"application/json": JobSpec, "application/yaml": JobSpec},
+        responses={201: JobDetailSerializer, 400: dict[str, list[str]]},
+    )
+    def post(self, request: Request) -> Response:
+        """Queue a job. A bad spec gets 400 with a list of messages under each faulty key."""
+        body = request.stream.read(documents.MAX_DOCUMENT_BYTES + 1) if request.stream else b""
+        return self.answer(actions.submit(self.user, JobSpec.from_yaml(body)), 201)
+
+
+class JobDetail(JobView):
+    @extend_schema(operation_id="get_job")
+    def get(self, request: Request, job_id: int) -> Response:
+        return self.answer(visible_job(self.user, job_id))
+
+
+class JobKill(JobView):
+    @extend_schema(operation_id="kill_job", request=None)
+    def post(self, request: Request, job_id: int) -> Response:
+        """Ask a job to stop. Harmless to repeat."""
+        job = visible_job(self.user, job_id)
+        actions.kill(self.user, job)
+        return self.answer(job)
+
+
+class CheckpointList(ApiView):
+    @extend_schema(
+        operation_id="list_checkpoints",
+        responses=inline_serializer("Checkpoints", {"results": CheckpointSerializer(many=True)}),
+    )
+    def get(self, request: Request, job_id: int) -> Response:
+        checkpoints = visible_job(self.user, job_id).checkpoints.all()
+        return Response({"results": CheckpointSerializer(checkpoints, many=True).data})
+
+
+class TemplateList(ApiView):
+    serializer_class = TemplateSerializer
+
+    @extend_schema(
+        operation_id="list_templates", parameters=[NameFilter], responses=TemplateSerializer(many=True)
+    )
+    def get(self, request: Request) -> Response:
+        templates = Template.objects.visible_to(self.user).filter(**self.query(NameFilter))
+        return self.page(templates.select_related("team", "owner"))

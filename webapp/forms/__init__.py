@@ -1,0 +1,1 @@
+"""Forms. They map fields to and from a spec or an action, which does the checking."""

@@ -1,0 +1,180 @@
+"""The Create Job form: what was typed, as a spec, and a spec as what to type. The spec does the checking."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from django.utils.datastructures import MultiValueDict
+
+from runyard.errors import SpecError
+from runyard.spec import JobSpec
+from runyard.spec.model import DEFAULT_RESULTS, RUN_KEYS
+from training.catalog import RECIPES
+from webapp.forms.params import param_fields, params_from
+
+TEXT_FIELDS = ("name", "team", "cluster", "instance", "results", "workdir", "max_runtime")
+ROWS = {"datasets": ("name", "mount"), "workspaces": ("name", "mount", "mode"), "env": ("name", "value")}
+_OWN_ERROR_SLOT = {*TEXT_FIELDS, *RUN_KEYS, "args", "processes", "ports", "labels", "template_name"}
+
+
+class JobForm:
+    def __init__(self, typed: MultiValueDict[str, str]) -> None:
+        # Browsers send a text area's line ends as CRLF.
+        self.typed = MultiValueDict(
+            {name: [text.replace("\r\n", "\n") for text in texts] for name, texts in typed.lists()}
+        )
+        self.values: dict[str, str] = {name: texts[-1] for name, texts in self.typed.lists() if texts}
+        self.run = self.values["run"] if self.values.get("run") in RUN_KEYS else "recipe"
+        self.recipe = self.values.get("recipe") or next(iter(RECIPES))
+        self.errors: dict[str, list[str]] = {}
+
+    @classmethod
+    def from_spec(cls, spec: Mapping[str, Any], **more: str) -> Self:
+        typed = {key: [str(spec[key])] for key in (*TEXT_FIELDS, *RUN_KEYS, "processes") if key in spec}
+        typed["run"] = [key for key in RUN_KEYS if key in spec]
+        typed["args"] = [shlex.join(spec.get("args", []))]
+        for key in ("ports", "labels"):
+            typed[key] = [", ".join(map(str, spec.get(key, [])))]
+        for name, value in spec.get("params", {}).items():
+            text = str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
+            typed[f"params.{spec['recipe']}.{name}"] = [text]
+        variables = [{"name": name, "value": value} for name, value in spec.get("env", {}).items()]
+        for key, columns in ROWS.items():
+            rows = variables if key == "env" else spec.get(key, [])
+            typed |= {f"{key}.{column}": [row.get(column) or "" for row in rows] for column in columns}
+        return cls(MultiValueDict(typed | {name: [text] for name, text in more.items()}))
+
+    def preselect(self, **choices: str) -> None:
+        """Choose where nothing is chosen yet."""
+        for name, choice in choices.items():
+            if not self.values.get(name):
+                self.values[name] = self.typed[name] = choice
+
+    def spec(self) -> JobSpec:
+        """Raises SpecError, after noting its messages beside their fields."""
+        data = self.spec_data()
+        try:
+            spec = JobSpec.from_dict(data)
+        except SpecError as error:
+            self.errors = error.errors | self.errors
+        if self.errors:
+            raise SpecError(self.errors)
+        return spec
+
+    def spec_data(self) -> dict[str, Any]:
+        """What is filled in, valid or not. Blank fields are left out."""
+        data: dict[str, Any] = {key: self._text(key) for key in TEXT_FIELDS}
+        if data["results"] == DEFAULT_RESULTS:
+            del data["results"]
+        data["datasets"] = [_filled(row) for row in self._rows("datasets")]
+        data["workspaces"] = [
+            _filled(row | {"mode": "" if row["mode"] == "rw" else row["mode"]})
+            for row in self._rows("workspaces")
+        ]
+        data |= self._run_data()
+        data["ports"] = [_number(port) for port in re.findall(r"[^\s,;]+", self._text("ports"))]
+        data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
+        data["max_runtime"] = _number(data["max_runtime"])
+        data["env"] = {}
+        for row in self._rows("env"):
+            if row["name"] in data["env"]:
+                self.errors[f"env.{row['name']}"] = ["This variable is set twice. Remove one."]
+            data["env"][row["name"]] = row["value"]
+        return {key: data[key] for key in JobSpec.model_fields if data.get(key) not in (None, "", [], {})}
+
+    @property
+    def field_errors(self) -> dict[str, list[str]]:
+        """Messages by top-level key, for the fields that are a single box."""
+        grouped: dict[str, list[str]] = {}
+        for path, messages in self.errors.items():
+            key = path.partition(".")[0]
+            if key in _OWN_ERROR_SLOT:
+                grouped.setdefault(key, []).extend(messages)
+        return grouped
+
+    @property
+    def other_errors(self) -> list[str]:
+        """Messages that have no field to stand beside."""
+        return [
+            f"{path}: {message}"
+            for path, messages in self.errors.items()
+            for message in messages
+            if path.partition(".")[0] not in _OWN_ERROR_SLOT and "." not in path
+        ]
+
+    @property
+    def rows(self) -> dict[str, list[dict[str, Any]]]:
+        """Each table's rows with their messages, or one blank row to start on."""
+        tables: dict[str, list[dict[str, Any]]] = {}
+        for key in ROWS:
+            tables[key] = [
+                {**row, "errors": self._errors_under(f"{key}.{row['name'] if key == 'env' else index}")}
+                for index, row in enumerate(self._rows(key))
+            ] or [{}]
+        return tables
+
+    @property
+    def recipes(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "recipe": recipe,
+                "fields": param_fields(
+                    recipe, self.values, self.errors if recipe.name == self.recipe else {}
+                ),
+            }
+            for recipe in RECIPES.values()
+        ]
+
+    def _run_data(self) -> dict[str, Any]:
+        if self.run == "command":
+            return {"command": self.values.get("command", "")}
+        data: dict[str, Any] = {"processes": _number(self._text("processes"))}
+        if self.run == "recipe":
+            recipe = RECIPES.get(self.recipe)
+            return data | {
+                "recipe": self.recipe,
+                "params": params_from(recipe, self.values) if recipe else {},
+            }
+        if not self._text("script"):
+            self.errors["script"] = ["Give the path of a Python file, as the job sees it."]
+        try:
+            data["args"] = _split_arguments(self.values.get("args", ""))
+        except ValueError as error:
+            self.errors["args"] = [f"{error}. Quote arguments as in a shell."]
+        return data | {"script": self._text("script")}
+
+    def _text(self, name: str) -> str:
+        return self.values.get(name, "").strip()
+
+    def _rows(self, key: str) -> list[dict[str, str]]:
+        columns = [self.typed.getlist(f"{key}.{column}") for column in ROWS[key]]
+        rows = [
+            {
+                column: text if column == "value" else text.strip()
+                for column, text in zip(ROWS[key], texts, strict=True)
+            }
+            for texts in zip(*columns, strict=False)
+        ]
+        return [row for row in rows if any(text for column, text in row.items() if column != "mode")]
+
+    def _errors_under(self, prefix: str) -> list[str]:
+        matching = [texts for path, texts in self.errors.items() if f"{path}.".startswith(f"{prefix}.")]
+        return [text for texts in matching for text in texts]
+
+
+def _filled(row: Mapping[str, str]) -> dict[str, str]:
+    return {column: text for column, text in row.items() if text}
+
+
+def _number(text: str) -> int | str:
+    return int(text) if re.fullmatch("[0-9]{1,18}", text) else text
+
+
+def _split_arguments(text: str) -> Sequence[str]:
+    with suppress(ValueError):
+        if shlex.join(arguments := shlex.split(text)) == text:
+            return arguments
+    # shlex does not know the backslash that continues a pasted line.
+    return shlex.split(text.replace("\\\n", " "))

@@ -1,0 +1,1 @@
+"""What `up` runs: the whole server in one process."""

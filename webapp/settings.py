@@ -1,0 +1,167 @@
+"""Django's settings, from the RUNYARD_* variables and the home. Reading them writes nothing."""
+
+import hashlib
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from jobs.home import Home
+from runyard import __version__
+from runyard.errors import RunyardError
+from runyard.home import home_folder
+
+
+def _list(name: str) -> list[str]:
+    return os.environ.get(name, "").replace(",", " ").split()
+
+
+def _seconds(name: str, default: int) -> int:
+    text = os.environ.get(name) or str(default)
+    if not text.isdecimal():
+        raise RunyardError(f'{name} is "{text}". Give a whole number of seconds.')
+    return int(text)
+
+
+def _asset_folder(name: str) -> Path:
+    """Inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parent
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+def _package_folder(name: str) -> Path:
+    """Found without importing the package, which would cost time and memory."""
+    spec = find_spec(name)
+    if spec is None or spec.origin is None:
+        raise RunyardError(f"The package {name} is not installed.")
+    return Path(spec.origin).parent
+
+
+for _name in ("RUNYARD_DATABASE_URL", "RUNYARD_REDIS_URL"):
+    if os.environ.get(_name):
+        raise RunyardError(f"{_name} is not supported by this version, which runs on SQLite alone. Unset it.")
+
+RUNYARD_HOME = home_folder()
+RUNYARD_GRACE_SECONDS = _seconds("RUNYARD_GRACE_SECONDS", 10)
+RUNYARD_ISOLATION = os.environ.get("RUNYARD_ISOLATION") or None
+_home = Home(RUNYARD_HOME)
+
+DEBUG = False
+# `up` makes the key first; commands that run without a home sign nothing that lasts.
+SECRET_KEY = _home.secret_key.read_text().strip() if _home.secret_key.exists() else os.urandom(48).hex()
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_list("RUNYARD_ALLOWED_HOSTS")]
+ROOT_URLCONF = "webapp.urls"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+INSTALLED_APPS = [
+    "webapp.apps.WebappConfig",
+    "jobs.accounts",
+    "jobs.compute",
+    "jobs.storage",
+    "jobs.runs",
+    "jobs.telemetry",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "webapp.middleware.SignInRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": _home.database,
+        # A transaction that takes the write lock at once waits its turn; one that takes it later may fail.
+        "OPTIONS": {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 60,
+            "init_command": "PRAGMA journal_mode=WAL",
+        },
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+AUTH_USER_MODEL = "accounts.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
+LOGIN_REDIRECT_URL = "dashboard"
+# Browsers share cookies between the ports of a host, so two servers on one machine need different names.
+_cookie_suffix = hashlib.sha256(os.fsencode(RUNYARD_HOME)).hexdigest()[:8]
+SESSION_COOKIE_NAME = f"runyard_session_{_cookie_suffix}"
+CSRF_COOKIE_NAME = f"runyard_csrf_{_cookie_suffix}"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_asset_folder("templates")],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+            "builtins": ["django.templatetags.static", "webapp.templatetags.display"],
+        },
+    }
+]
+STATIC_URL = "/static/"
+# `asgi` serves these folders under their prefixes.
+RUNYARD_STATIC_FOLDERS = [
+    ("", _asset_folder("static")),
+    ("", _package_folder("django") / "contrib/admin/static"),
+    ("", _package_folder("django_htmx") / "static"),
+    ("plotly", _package_folder("plotly") / "package_data"),
+]
+
+CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+CELERY_BROKER_URL = "memory://localhost/"
+CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+# No limit: this worker acknowledges between polls, so at a limit it would stall for seconds.
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "webapp.api.authentication.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PAGINATION_CLASS": "webapp.api.pagination.NewestFirst",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "webapp.api.errors.handle",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Runyard",
+    "VERSION": __version__,
+    "OAS_VERSION": "3.1.0",
+    "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+}

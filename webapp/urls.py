@@ -1,0 +1,32 @@
+from django.contrib import admin
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import include, path
+from django.views.generic import RedirectView
+
+from webapp.views import accounts, dashboard, health, job_form, jobs, storage, templates
+
+admin.site.site_header = admin.site.site_title = "Runyard admin"
+
+urlpatterns = [
+    path("", dashboard.dashboard, name="dashboard"),
+    path("healthz", health.health, name="health"),
+    path("sign-in/", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
+    path("sign-in/<str:secret>/", accounts.sign_in_by_link, name="sign-in-link"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("jobs/", jobs.job_list, name="jobs"),
+    path("jobs/new/", job_form.create, name="job-create"),
+    path("jobs/new/preview/", job_form.preview, name="job-preview"),
+    path("jobs/<int:job_id>/", jobs.job_page, name="job"),
+    path("jobs/<int:job_id>/kill/", jobs.kill, name="job-kill"),
+    path("jobs/<int:job_id>/summary/", jobs.summary, name="job-summary"),
+    path("jobs/<int:job_id>/files/", jobs.files, name="job-files"),
+    path("jobs/<int:job_id>/<slug:tab>/", jobs.job_page, name="job-tab"),
+    path("templates/", templates.template_list, name="templates"),
+    path("templates/<int:template_id>/", job_form.edit_template, name="template-edit"),
+    path("templates/<int:template_id>/delete/", templates.delete, name="template-delete"),
+    path("datasets/", storage.datasets, name="datasets"),
+    path("workspaces/", storage.workspaces, name="workspaces"),
+    path("api/v1/", include("webapp.api.urls")),
+    path("admin/login/", RedirectView.as_view(pattern_name="sign-in", query_string=True)),
+    path("admin/", admin.site.urls),
+]

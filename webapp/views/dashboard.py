@@ -1,0 +1,41 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from jobs.compute.models import Cluster
+from jobs.runs.models import FINAL_STATES, PLACED_STATES, Job, State
+from jobs.scheduler import capacity
+from webapp.lookups import signed_in
+
+ROWS = 20
+
+
+@require_safe
+def dashboard(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    jobs = Job.objects.visible_to(user).with_names()
+    running, queued = jobs.filter(state__in=PLACED_STATES), jobs.filter(state=State.QUEUED)
+    context = {
+        "running": running[:ROWS],
+        "running_count": running.count(),
+        "queued": queued.order_by("id")[:ROWS],
+        "queued_count": queued.count(),
+        "ended": jobs.filter(state__in=FINAL_STATES)[:8],
+        "clusters": [_capacity(cluster) for cluster in Cluster.objects.visible_to(user)],
+    }
+    return render(request, "dashboard/page.html", context)
+
+
+def _capacity(cluster: Cluster) -> dict[str, Any]:
+    rooms = capacity.free_rooms(cluster)
+    cpus, gpus = sum(node.cpus for node in rooms), sum(len(node.gpus) for node in rooms)
+    return {
+        "name": cluster.name,
+        "cpus": cpus,
+        "cpus_used": cpus - sum(room.cpus for room in rooms.values()),
+        "gpus": gpus,
+        "gpus_used": gpus - sum(len(room.gpus) for room in rooms.values()),
+        "offers": capacity.offers(cluster),
+    }

@@ -1,0 +1,95 @@
+from itertools import accumulate
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from jobs.accounts.models import Team, User
+from jobs.runs import actions
+from jobs.runs.models import Job, State
+from jobs.scheduler.queue import waiting_for
+from runyard.spec import documents
+from runyard.spec.model import DEFAULT_RESULTS
+from webapp.api.job_json import port_links
+from webapp.lookups import signed_in, visible_job
+
+TABS = ("overview", "charts", "telemetry", "logs", "results")
+JOBS_PER_PAGE = 50
+MOST_FILES = 1000
+MOST_CHECKPOINTS = 100
+
+
+@require_safe
+def job_list(request: HttpRequest) -> HttpResponse:
+    jobs = Job.objects.visible_to(signed_in(request)).with_names()
+    state, search = request.GET.get("state", ""), request.GET.get("q", "").strip()
+    if state:
+        jobs = jobs.filter(state=state)
+    if search:
+        jobs = jobs.filter(name__icontains=search)
+    page = Paginator(jobs, JOBS_PER_PAGE).get_page(request.GET.get("page"))
+    return render(
+        request, "jobs/list.html", {"page": page, "state": state, "search": search, "states": State.values}
+    )
+
+
+@require_safe
+def job_page(request: HttpRequest, job_id: int, tab: str = "overview") -> HttpResponse:
+    if tab not in TABS:
+        raise Http404
+    user = signed_in(request)
+    job = visible_job(user, job_id)
+    context = {"tabs": TABS, "tab": tab, "spec_yaml": documents.dump(job.spec)}
+    return render(
+        request, "jobs/page.html", context | _summary(user, job) | _files(job, request.GET.get("path", ""))
+    )
+
+
+@require_safe
+def summary(request: HttpRequest, job_id: int) -> HttpResponse:
+    user = signed_in(request)
+    return render(request, "jobs/summary_update.html", _summary(user, visible_job(user, job_id)))
+
+
+@require_safe
+def files(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = visible_job(signed_in(request), job_id)
+    return render(request, "jobs/results.html", _files(job, request.GET.get("path", "")))
+
+
+@require_POST
+def kill(request: HttpRequest, job_id: int) -> HttpResponse:
+    user = signed_in(request)
+    actions.kill(user, visible_job(user, job_id))
+    return HttpResponse(status=204) if getattr(request, "htmx", None) else redirect("job", job_id)
+
+
+def _summary(user: User, job: Job) -> dict[str, Any]:
+    return {
+        "job": job,
+        "replica": job.replica(),
+        "events": job.events.select_related("user"),
+        "waiting_for": waiting_for(job),
+        "ports": port_links(job),
+        "results_mount": job.spec.get("results", DEFAULT_RESULTS),
+        "can_kill": job.state != State.STOPPING and not job.has_ended and job.is_managed_by(user),
+        "can_clone": Team.objects.writable_by(user).filter(pk=job.team_id).exists(),
+    }
+
+
+def _files(job: Job, path: str) -> dict[str, Any]:
+    names = [name for name in path.split("/") if name]
+    try:
+        entries = job.results.entries(path)
+    except OSError:
+        entries = None
+    return {
+        "job": job,
+        "path": "/".join(names),
+        "crumbs": list(zip(names, accumulate(names, lambda above, name: f"{above}/{name}"), strict=True)),
+        "entries": entries and entries[:MOST_FILES],
+        "entries_left_out": max(0, len(entries or ()) - MOST_FILES),
+        "checkpoints": job.checkpoints.reverse()[:MOST_CHECKPOINTS],
+    }
