@@ -1,0 +1,74 @@
+"""Runs inside the namespace that `ray_peer` makes: starts Ray, and prints its times as JSON."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from benchmarks import first_line, loopback
+
+DASHBOARD_PORT = 8265
+
+
+class RayJobs:
+    def __init__(self, token: str) -> None:
+        self._http = httpx.Client(
+            base_url=f"http://127.0.0.1:{DASHBOARD_PORT}",
+            headers={"Authorization": f"Bearer {token}"},
+            trust_env=False,
+            timeout=first_line.HANG_SECONDS,
+        )
+
+    def submit(self, command: str) -> str:
+        response = self._http.post("/api/jobs/", json={"entrypoint": command})
+        return response.raise_for_status().json()["submission_id"]
+
+    def log(self, job_id: str) -> str:
+        return self._http.get(f"/api/jobs/{job_id}/logs").raise_for_status().json()["logs"]
+
+    def has_succeeded(self, job_id: str) -> bool:
+        return self._http.get(f"/api/jobs/{job_id}").raise_for_status().json()["status"] == "SUCCEEDED"
+
+
+def main(environment: Path, jobs: int, home: Path) -> None:
+    loopback.bring_up_alone()
+    output = home / "output"
+    token = secrets.token_hex(32)
+    head = _start_head(environment, home, token, output)
+    try:
+        first_line.wait_until(
+            lambda: head.poll() is not None or "Ray runtime started" in output.read_text(), "Ray to start"
+        )
+        if head.poll() is not None:
+            raise SystemExit(f"Ray has exited:\n{output.read_text()}")
+        print(json.dumps(first_line.measure(RayJobs(token), jobs)))
+    finally:
+        head.terminate()  # `ray stop` would end processes by name
+        head.wait(60)
+
+
+def _start_head(environment: Path, home: Path, token: str, output: Path) -> subprocess.Popen[bytes]:
+    # Without this file Ray asks the clouds' metadata addresses where it is, even with usage stats off.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    variables = {
+        "HOME": str(home),
+        "PATH": f"{environment / 'bin'}:{os.defpath}",
+        "PYTHONUNBUFFERED": "1",
+        "RAY_AUTH_TOKEN": token,
+        "RAY_TMPDIR": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # Also read on Linux: Ray takes loopback as its address, and seeks no route to a public resolver.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    flags = ["--head", "--block", "--disable-usage-stats", f"--dashboard-port={DASHBOARD_PORT}"]
+    with output.open("w") as file:
+        command = [str(environment / "bin/ray"), "start", *flags]
+        return subprocess.Popen(command, env=variables, cwd=home, stdout=file, stderr=file)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]))

@@ -1,0 +1,27 @@
+"""Figures beside their targets, as a Markdown table that the docs can take as it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    measure: str
+    result: str
+    target: str = ""
+    missed: bool = False
+
+
+def figure(measure: str, value: float, unit: str, *, under: float | None = None, decimals: int = 0) -> Row:
+    result = f"{value:,.{decimals}f} {unit}"
+    if under is None:
+        return Row(measure, result)
+    return Row(measure, result, f"under {under} {unit}", missed=value >= under)
+
+
+def table(rows: Sequence[Row]) -> str:
+    header = ("Measure", "Result", "Target")
+    body = [(row.measure, row.result, row.target + (": MISSED" if row.missed else "")) for row in rows]
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    rule = ["-" * width for width in widths]
+    return "\n".join(f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in (header, rule, *body))
