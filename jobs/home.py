@@ -41,19 +41,17 @@ class Home:
     def prepare(self) -> None:
         """Make the home on first use, and refuse one that this version would misread."""
         try:
-            self.temp.mkdir(parents=True, exist_ok=True)
             if not self.format.exists():
+                self.root.mkdir(parents=True, exist_ok=True)
                 self.root.chmod(0o700)
                 write_private(self.format, str(HOME_FORMAT))
+            if (found := self.format.read_text().strip()) != str(HOME_FORMAT):
+                raise RunyardError(f"{self.root} has format {found}, not {HOME_FORMAT}. Upgrade Runyard.")
             if not self.secret_key.exists():
                 write_private(self.secret_key, os.urandom(48).hex())
-            found = self.format.read_text().strip()
+            self.temp.mkdir(exist_ok=True)
         except OSError as error:
             raise RunyardError(f"Cannot use {self.root} as the home: {error.strerror}.") from None
-        if found != str(HOME_FORMAT):
-            raise RunyardError(
-                f"{self.root} has format {found}; this version reads format {HOME_FORMAT}. Upgrade Runyard."
-            )
 
 
 def current() -> Home:

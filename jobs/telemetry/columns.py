@@ -25,7 +25,7 @@ def encode(points: Points) -> bytes:
     return bytes([CHUNK_FORMAT]) + zlib.compress(words.view(np.uint8).T.tobytes(), 1)
 
 
-def decode(blob: bytes) -> Points:
+def decode(blob: bytes | memoryview) -> Points:
     if blob[0] != CHUNK_FORMAT:
         raise ValueError(f"A series chunk has format {blob[0]}; this version reads format {CHUNK_FORMAT}.")
     planes = np.frombuffer(zlib.decompress(blob[1:]), np.uint8).reshape(POINT.itemsize, -1)
@@ -34,7 +34,7 @@ def decode(blob: bytes) -> Points:
     return words.view(POINT).ravel()
 
 
-def join(blobs: Iterable[bytes]) -> Points:
+def join(blobs: Iterable[bytes | memoryview]) -> Points:
     return np.concatenate([np.empty(0, POINT), *map(decode, blobs)])
 
 

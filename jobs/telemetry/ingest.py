@@ -16,8 +16,6 @@ from jobs.telemetry.records import Record, read_records
 BATCH_BYTES = 1 << 20
 # A backlog is read in parts, so that other jobs get their turn.
 BATCHES_PER_TURN = 8
-MAX_METRICS = 2000
-MAX_NAME_LENGTH = 250
 
 # device, name, source
 SeriesKey = tuple[str, str, str]
@@ -60,28 +58,20 @@ def _store(replica: Replica, feed: Feed, records: list[Record], end: int) -> Non
             case "notice":
                 _notice(replica, record["text"])
     known = _series_for(replica, list(rows))
-    store.append({known[key]: np.array(rows[key], columns.POINT) for key in rows if key in known})
+    store.append({known[key]: np.array(rows[key], columns.POINT) for key in rows})
     hints.announce(hints.output_arrived, job_id=job.pk)
 
 
 def _series_for(replica: Replica, keys: list[SeriesKey]) -> dict[SeriesKey, Series]:
+    """The supervisor has already checked the names, and limited their number."""
     place = {"job": replica.job, "attempt": replica.attempt.number, "replica": replica.index}
-    known = {(series.device, series.name, series.source): series for series in Series.objects.filter(**place)}
-    metrics = sum(not device for device, _, _ in known)
-    notices = set()
-    for key in keys:
-        device, name, source = key
-        if key in known:
-            continue
-        if len(name) > MAX_NAME_LENGTH or not name.isprintable():
-            notices.add(f"A metric was dropped: names are printable and up to {MAX_NAME_LENGTH} characters.")
-        elif not device and metrics >= MAX_METRICS:
-            notices.add(f"A job can have {MAX_METRICS:,} metrics. Further names are dropped.")
-        else:
-            known[key] = Series.objects.create(**place, device=device, name=name, source=source)
-            metrics += not device
-    for text in notices:
-        _notice(replica, text)
+    stored = Series.objects.filter(**place, name__in={name for _, name, _ in keys})
+    known = {(series.device, series.name, series.source): series for series in stored}
+    for device, name, source in keys:
+        if (device, name, source) not in known:
+            known[device, name, source] = Series.objects.create(
+                **place, device=device, name=name, source=source
+            )
     return known
 
 

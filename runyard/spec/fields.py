@@ -73,7 +73,7 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
 
 def _absolute(path: str) -> str:
     if not path.startswith("/"):
-        example = posixpath.normpath("/" + path.lstrip("~"))
+        example = posixpath.normpath("/" + path.lstrip("~/"))
         raise ValueError(f'"{path}" is a relative path. Start it with a slash, as in {example}.')
     if ".." in path.split("/"):
         raise ValueError('Write the path without "..".')

@@ -25,8 +25,12 @@ def parse_dataset(text: str) -> dict[str, str]:
 def parse_workspace(text: str) -> dict[str, str]:
     """NAME[:/MOUNT][:ro|:rw]"""
     name, *rest = text.split(":")
-    mode = {"mode": rest.pop().lower()} if rest and rest[-1].lower() in ("ro", "rw") else {}
-    return {"name": name} | ({"mount": ":".join(rest)} if rest else {}) | mode
+    mode = rest.pop().lower() if rest and rest[-1].lower() in ("ro", "rw") else "rw"
+    return (
+        {"name": name}
+        | ({"mount": ":".join(rest)} if rest else {})
+        | ({"mode": mode} if mode == "ro" else {})
+    )
 
 
 def parse_pairs(key: str, texts: list[str]) -> dict[str, str]:

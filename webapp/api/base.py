@@ -30,7 +30,7 @@ class NameFilter(serializers.Serializer[Any]):
 
 
 class ApiView(GenericAPIView[Any]):
-    content_negotiation_class = _IgnoreAccept  # type: ignore[assignment]
+    content_negotiation_class = _IgnoreAccept
 
     @property
     def user(self) -> User:

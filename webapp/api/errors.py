@@ -1,5 +1,8 @@
 from typing import Any
 
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
@@ -10,3 +13,11 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, SpecError):
         return Response(error.by_key(), status=400)
     return exception_handler(error, context)
+
+
+@csrf_exempt
+@login_not_required
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    """Not a redirect to the same path with a slash: clients would follow it with GET and drop their body."""
+    advice = "/api/v1/schema/ lists them." if request.path.endswith("/") else "Does it lack its final slash?"
+    return JsonResponse({"detail": f"There is no such route. {advice}"}, status=404)

@@ -1,8 +1,8 @@
-from django.urls import path, register_converter
+from django.urls import path, re_path, register_converter
 from django.urls.converters import PathConverter
 from drf_spectacular.views import SpectacularAPIView
 
-from webapp.api import jobs, output, results, storage
+from webapp.api import errors, jobs, output, results, storage
 
 
 class FilePathConverter(PathConverter):
@@ -35,4 +35,5 @@ urlpatterns = [
         storage.WorkspaceFile.as_view(),
         name="workspace-file",
     ),
+    re_path("", errors.no_such_route, name="no-such-route"),
 ]

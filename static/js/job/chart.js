@@ -123,7 +123,7 @@ export class Chart {
       uirevision: "keep the zoom",
       width: this.plot.clientWidth,
       height: this.plot.clientHeight,
-      margin: { l: 48, r: 18, t: 6, b: 34 },
+      margin: { l: this.unit ? 76 : 54, r: 20, t: 6, b: 44 },
       paper_bgcolor: colour("surface"),
       plot_bgcolor: colour("surface"),
       font: { family: getComputedStyle(this.plot).fontFamily, size: 11, color: colour("muted") },

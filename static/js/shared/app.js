@@ -19,7 +19,7 @@ document.addEventListener("click", async (event) => {
 });
 
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
+  const question = event.target.getAttribute("data-confirm");
   if (question && !confirm(question)) event.preventDefault();
 });
 

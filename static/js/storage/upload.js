@@ -1,12 +1,13 @@
 // Sends a chosen folder through the same API as `runyard dataset push`.
 
 const form = document.getElementById("dataset-form");
+const uploads = form?.getAttribute("data-uploads"); // `form.dataset` is the field of that name
 const progress = document.getElementById("upload-progress");
 const problem = document.getElementById("upload-error");
 
 async function call(method, path, body, type = "application/json") {
   const headers = { "X-CSRFToken": form.elements.csrfmiddlewaretoken.value, "Content-Type": type };
-  const response = await fetch(form.dataset.uploads + path, { method, body, headers });
+  const response = await fetch(uploads + path, { method, body, headers });
   const answer = await response.json().catch(() => null);
   if (response.ok) return answer;
   throw new Error(answer ? Object.values(answer).flat().join(" ") : `The server answered ${response.status}.`);

@@ -1,0 +1,69 @@
+"""Real supervisors, with every message under the test's control."""
+
+from datetime import timedelta
+
+import pytest
+
+from jobs import tasks
+from jobs.executors.base import Phase, Status
+from jobs.runs import actions
+from jobs.scheduler import reconcile
+from tests.support.waiting import wait_for
+
+
+def reconciled_to_its_end(job):
+    def ended():
+        reconcile.reconcile()
+        job.refresh_from_db()
+        return job.has_ended
+
+    wait_for(ended)
+    return job.state
+
+
+def starts(job):
+    marks = job.results.root / "starts"
+    return len(marks.read_text()) if marks.exists() else 0
+
+
+@pytest.fixture
+def job(site):
+    job = site.submit(command="printf x >> starts")
+    tasks.schedule()
+    return job
+
+
+def test_a_job_runs_although_every_message_is_lost(site, monkeypatch):
+    monkeypatch.setattr(reconcile, "LAUNCH_PATIENCE", timedelta(0))
+    job = site.submit(command="printf x >> starts")
+    assert (reconciled_to_its_end(job), starts(job)) == ("succeeded", 1)
+
+
+def test_a_kill_works_although_its_message_is_lost(site):
+    job = site.submit(command="sleep 600")
+    tasks.schedule()
+    tasks.launch(job.replica().pk)
+    actions.kill(site.owner, job)
+    assert reconciled_to_its_end(job) == "killed"
+
+
+def test_a_launch_message_that_arrives_again_and_again_starts_the_job_once(job):
+    for _ in range(3):
+        tasks.launch(job.replica().pk)
+    assert reconciled_to_its_end(job) == "succeeded"
+    tasks.launch(job.replica().pk)
+    assert starts(job) == 1
+
+
+def test_a_launch_message_that_arrives_after_a_kill_starts_nothing(site, job):
+    actions.kill(site.owner, job)
+    tasks.launch(job.replica().pk)
+    assert (reconciled_to_its_end(job), starts(job), job.exit_code) == ("killed", 0, None)
+
+
+def test_no_answer_from_the_backend_marks_the_job_stale_and_not_failed(job):
+    reconcile.follow(job.replica(), Status(Phase.UNKNOWN))
+    job.refresh_from_db()
+    assert (job.state, bool(job.stale_since)) == ("starting", True)
+    tasks.launch(job.replica().pk)
+    assert (reconciled_to_its_end(job), job.stale_since) == ("succeeded", None)

@@ -1,0 +1,107 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from runyard import Client, RunyardError, SpecError
+from tests.support.server import BIN
+
+
+def test_run_follows_the_log_and_exits_as_the_job_did(server):
+    good = server.cli("job", "run", "--name", "good", "--command", "echo one; echo two", "--follow")
+    assert (good.returncode, good.stdout.splitlines()[1:3]) == (0, ["one", "two"])
+    bad = server.cli("job", "run", "--name", "bad", "--command", "exit 3", "--wait")
+    assert bad.returncode == 1
+    assert "failed (exit code 3)" in bad.stdout
+
+
+def test_flags_override_a_file(server, tmp_path):
+    (tmp_path / "job.yaml").write_text("name: from-file\ncommand: echo $A $B\nenv: {A: no, B: 1}\n")
+    done = server.cli("job", "run", "-f", tmp_path / "job.yaml", "--env", "B=3.10", "--wait", "--json")
+    assert server.text(json.loads(done.stdout)["id"]) == "no 3.10\n"
+
+
+def test_list_info_logs_and_kill(server):
+    job = server.submit("echo [bold]up; sleep 600", name="[red]markup")
+    server.wait_for_text(job, "up")
+    assert "[red]markup" in server.cli("job", "list").stdout
+    assert json.loads(server.cli("job", "list", "--json", "--limit", 1).stdout)[0]["id"] == job
+    assert json.loads(server.cli("job", "info", "--last", "--json").stdout)["id"] == job
+    assert server.cli("job", "logs", job).stdout == "[bold]up\n"
+    assert server.cli("job", "kill", job, "--wait").stdout.startswith(f"Job {job}: killed (user")
+    assert "State      killed" in server.cli("job", "info", job).stdout
+
+
+def test_files_go_in_and_come_out_under_their_names(server, tmp_path):
+    files = {"a b.txt": b"1", "sub/é?#%25.bin": bytes(range(256)), "sub/empty": b"", "line\nbreak": b"2"}
+    for name, content in files.items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_bytes(content)
+    assert "Stored cli-data:1 (4 files" in server.cli("dataset", "push", "cli-data", tmp_path / "in").stdout
+    assert server.cli("workspace", "create", "cli-space").returncode == 0
+    assert server.cli("workspace", "upload", "cli-space", tmp_path / "in" / "a b.txt").returncode == 0
+    assert "cli-data" in server.cli("dataset", "list").stdout
+    assert "cli-space" in server.cli("workspace", "list").stdout
+
+    copy = (
+        'cp -r "$RUNYARD_DATASET_CLI_DATA"/. . && cp "$RUNYARD_WORKSPACE_CLI_SPACE/a b.txt" w; ln -s /etc out'
+    )
+    job = server.run(copy, datasets=[{"name": "cli-data"}], workspaces=[{"name": "cli-space"}])
+    done = server.cli("result", "download", job["id"], tmp_path / "out")
+    saved = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert {str(path.relative_to(tmp_path / "out")): path.read_bytes() for path in saved} == files | {
+        "w": b"1"
+    }
+    assert "Skipped out" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        ("job run", 2, "Give a spec"),
+        ("job run --nmae a", 2, "--name"),
+        ("job run -f missing.yaml", 2, "Cannot read missing.yaml"),
+        ("job run -n a -c ls --env A", 2, "NAME=VALUE"),
+        ("job info", 2, "--last"),
+        ("dataset push a missing", 2, "missing"),
+        ("job run -n a -c ls --instance gpu.9", 1, "instance: The cluster local has no instance"),
+        ("job run -n a -c ls --dataset nope:/data", 1, "datasets.0.name: "),
+        ("job run --template nope", 1, 'no template "nope"'),
+        ("job logs 987654", 1, "There is no job 987654"),
+        ("job list --state done", 1, "state"),
+    ],
+)
+def test_a_wrong_call_exits_2_and_a_failure_1(server, arguments, code, cause):
+    done = server.cli(*arguments.split())
+    assert (done.returncode, done.stdout) == (code, "")
+    assert cause in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_without_a_server_it_says_how_to_name_one(tmp_path):
+    env = {"PATH": os.environ["PATH"], "RUNYARD_HOME": str(tmp_path)}
+    done = subprocess.run([BIN / "runyard", "job", "list"], env=env, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "RUNYARD_URL" in done.stderr
+
+
+def test_the_local_admins_token_goes_to_no_other_address(server, monkeypatch):
+    monkeypatch.setenv("RUNYARD_HOME", str(server.home))
+    monkeypatch.delenv("RUNYARD_TOKEN", raising=False)
+    with pytest.raises(RunyardError, match="Set RUNYARD_TOKEN"):
+        Client(server.url + "/elsewhere")
+
+
+def test_the_client_raises_errors_by_field(server):
+    with pytest.raises(SpecError) as refusal:
+        server.submit("ls", datasets=[{"name": "a", "mount": "data"}])
+    assert list(refusal.value.errors) == ["datasets.0.mount"]
+
+
+def test_the_client_and_cli_load_neither_django_nor_torch():
+    code = "import sys, runyard.cli.main; from runyard import Client, JobSpec, track; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "runyard.client" in modules
+    assert not {"django", "torch"} & set(modules)

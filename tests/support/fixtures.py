@@ -1,0 +1,64 @@
+import io
+from types import SimpleNamespace
+
+import pytest
+
+from jobs import hints
+from jobs.accounts.actions import create_first_admin
+from jobs.accounts.models import Membership, Team, User
+from jobs.compute.actions import register_local_node
+from jobs.runs.actions import submit
+from jobs.storage import actions as storage
+from runyard import JobSpec
+from tests.support.server import Server
+
+MACHINE = {"name": "box", "cpus": 4, "memory_bytes": 16 << 30, "gpus": [], "isolation": "none"}
+
+
+class Site(SimpleNamespace):
+    """A database in this process, with people and a 4-CPU node. No task runs unless a test calls it."""
+
+    def submit(self, user=None, **spec):
+        runs = {} if {"script", "recipe"} & spec.keys() else {"command": "true"}
+        return submit(user or self.owner, JobSpec.from_dict({"name": "test", **runs, **spec}))
+
+    def push(self, name, files=None, user=None):
+        upload = storage.begin_upload(user or self.owner, name)
+        for path, content in (files or {"a.txt": b"a"}).items():
+            storage.write_file(upload.owner, upload, path, io.BytesIO(content))
+        return storage.finish_upload(upload.owner, upload)
+
+    def set_hardware(self, **changes):
+        return register_local_node(MACHINE | changes)
+
+
+@pytest.fixture
+def site(db, settings, tmp_path, monkeypatch):
+    settings.RUNYARD_HOME = tmp_path / "home"
+    site = Site(admin=create_first_admin(), sent=[])
+    monkeypatch.setattr(hints, "send_task", lambda *message: site.sent.append(message))
+    site.team, other_team = Team.objects.get(), Team.objects.create(name="other")
+    for name, team, role in [
+        ("owner", site.team, "member"),
+        ("teammate", site.team, "member"),
+        ("lead", site.team, "admin"),
+        ("viewer", site.team, "viewer"),
+        ("outsider", other_team, "admin"),
+    ]:
+        setattr(site, name, User.objects.create_user(name))
+        Membership.objects.create(user=getattr(site, name), team=team, role=role)
+    site.set_hardware()
+    return site
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server") / "home", "--cpus", "4") as server:
+        yield server
+
+
+@pytest.fixture
+def server(shared_server):
+    """A real server with 4 CPU slots. Its data is shared between tests; its queue starts empty."""
+    yield shared_server
+    shared_server.end_all_jobs()

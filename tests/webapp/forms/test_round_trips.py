@@ -1,0 +1,122 @@
+"""Whatever is typed reaches the spec, and comes back the same from the command, the YAML and a clone."""
+
+import json
+import subprocess
+
+from django.utils.datastructures import MultiValueDict
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from runyard import JobSpec
+from runyard.cli.main import app
+from runyard.spec import documents, flags
+from webapp.forms.job import JobForm
+
+TRICKY = [
+    "3.10",
+    "no",
+    "1e-4",
+    "null",
+    "true",
+    "007",
+    "-x",
+    "--",
+    "'",
+    '"a"',
+    "$HOME",
+    "a=b",
+    "a: b",
+    "~",
+    "*",
+]
+# A text area cannot hold a carriage return.
+TEXT = st.sampled_from([*TRICKY, "a\\\nb", " a\n\tb\n", "#x", "`ls`"]) | st.text(
+    st.characters(exclude_categories=["Cs"], exclude_characters="\0\r"), max_size=12
+)
+LINE = TEXT.map(str.strip).filter(lambda text: text and text.isprintable())
+NAME = st.sampled_from(["3.10", "no", "12", "ro"]) | st.from_regex(
+    r"[a-z0-9][a-zA-Z0-9._-]{0,6}", fullmatch=True
+)
+FOLDER = st.sampled_from(["", ":ro", ":RW", ":2", " é'$x"])
+PARAMS = {
+    "model": LINE,
+    "eval_data": LINE,
+    "max_steps": st.integers(0, 10**9),
+    "learning_rate": st.floats(1e-12, 10),
+    "precision": st.sampled_from(["auto", "bf16"]),
+    "from_scratch": st.booleans(),
+}
+
+
+@st.composite
+def specs(draw):
+    def some(**choices):
+        return draw(st.fixed_dictionaries({}, optional=choices))
+
+    def mounts(prefix, names, **more):
+        return [
+            {"name": draw(names), "mount": f"/{prefix}{index}{draw(FOLDER)}", **some(**more)}
+            for index in range(draw(st.integers(0, 2)))
+        ]
+
+    processes = some(processes=st.integers(1, 8))
+    spec = {"name": draw(LINE)} | draw(
+        st.sampled_from(
+            [
+                {"command": draw(TEXT.filter(str.strip))},
+                {"script": "./" + draw(LINE), "args": draw(st.lists(TEXT, max_size=3)), **processes},
+                {"recipe": "causal-lm", "params": some(**PARAMS), **processes},
+            ]
+        )
+    )
+    spec["datasets"] = mounts("d", NAME | NAME.map("{}:2".format))
+    spec["datasets"] += [{"name": name} for name in draw(st.lists(NAME, max_size=1))]
+    spec["workspaces"] = mounts("w", NAME, mode=st.just("ro"))
+    spec |= some(
+        team=NAME,
+        cluster=NAME,
+        instance=NAME,
+        results=FOLDER.map("/out{}".format),
+        workdir=FOLDER.map("/work{}".format),
+        ports=st.lists(st.integers(1, 65535), unique=True, max_size=3),
+        env=st.dictionaries(st.sampled_from(["A", "no", "_1", "Y"]), TEXT),
+        max_runtime=st.integers(1, 10**6) | st.just("1d2h30m"),
+        labels=st.lists(LINE.filter(lambda label: "," not in label), max_size=3),
+    )
+    return {key: value for key, value in spec.items() if value not in ([], {})}
+
+
+def as_a_browser_posts_it(spec):
+    typed = JobForm.from_spec(spec).typed
+    return JobForm(
+        MultiValueDict(
+            {name: [text.replace("\n", "\r\n") for text in texts] for name, texts in typed.lists()}
+        )
+    )
+
+
+def through_a_shell_and_the_cli(command):
+    words = subprocess.check_output(["sh", "-c", "runyard() { printf '%s\\0' \"$@\"; }\n" + command])
+    job, run, *arguments = words.decode().split("\0")[:-1]
+    result = CliRunner().invoke(app, [job, run, "--dry-run", "--json", *arguments], catch_exceptions=False)
+    return json.loads(result.stdout)
+
+
+def typed_exactly(spec):
+    """As JSON, so that 1, 1.0 and true differ."""
+    return json.dumps(spec, sort_keys=True)
+
+
+@settings(max_examples=200)
+@given(specs())
+def test_form_command_and_yaml_lose_nothing(wanted):
+    spec = as_a_browser_posts_it(wanted).spec().to_dict()
+    assert typed_exactly(spec) == typed_exactly(wanted)
+    assert typed_exactly(through_a_shell_and_the_cli(flags.to_command(spec))) == typed_exactly(wanted)
+    assert typed_exactly(JobSpec.from_yaml(documents.dump(spec)).to_dict()) == typed_exactly(wanted)
+
+
+def test_pasted_arguments_may_have_continued_lines():
+    typed = {"name": ["a"], "run": ["script"], "script": ["a.py"], "args": ['--a "b c" \\\r\n  --d']}
+    assert JobForm(MultiValueDict(typed)).spec().args == ["--a", "b c", "--d"]
