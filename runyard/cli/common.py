@@ -28,7 +28,7 @@ def connect() -> "Client":
 
 
 def print_json(data: Any) -> None:
-    print(json.dumps(data, indent=2, ensure_ascii=False))
+    print(json.dumps(data, indent=2))
 
 
 def print_listing(

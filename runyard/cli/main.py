@@ -1,3 +1,4 @@
+import io
 import os
 import sys
 from typing import Annotated
@@ -38,6 +39,10 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # logs and names hold what some locales cannot print
     try:
         app()
     except BrokenPipeError:

@@ -24,6 +24,12 @@ _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 # Spellings whose value says all that was written: `0.5`, `2.0` and `1e-4`, but not `3.10` or `01.5`.
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.(0|[0-9]*[1-9])|(\.[0-9]*)?[eE][-+]?[0-9]+)")
 _SAFE_UNQUOTED = re.compile(r"[A-Za-z_/][\w./@=+-]*([ :][\w./@=+-]+)*", re.ASCII)
+_HARD_TO_SEE = {
+    "^```": "is a Markdown fence: remove it",
+    "^ *\t": "is indented with a tab: use spaces",
+    "\xa0": "has a no-break space: retype it as a plain one",
+    "^ *//": "is a // comment: remove it",
+}
 _YAML_WORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
@@ -58,7 +64,7 @@ def load(document: str | bytes) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise _unreadable(f"Not valid YAML or JSON{place}: {problem}.") from None
+        raise _unreadable(f"Not valid YAML or JSON{place}: {problem}.{_likely_cause(text)}") from None
 
 
 def dump(data: Any) -> str:
@@ -73,6 +79,13 @@ def dump(data: Any) -> str:
 
 def _unreadable(message: str) -> SpecError:
     return SpecError({"spec": message})
+
+
+def _likely_cause(text: str) -> str:
+    for pattern, advice in _HARD_TO_SEE.items():
+        if match := re.search(pattern, text, re.MULTILINE):
+            return f" Line {text.count(chr(10), 0, match.start()) + 1} {advice}."
+    return ""
 
 
 def _decode(raw: bytes) -> str:
@@ -157,7 +170,7 @@ def _style(text: str) -> str | None:
     lines = text.removesuffix("\n").split("\n")
     if len(lines) > 1 and lines[0][:1].strip() and lines[-1] and all(map(_is_tidy, lines)):
         return "|"
-    return '"'
+    return "'" if text.isprintable() and re.search(r'["\\]', text) else '"'
 
 
 def _is_tidy(line: str) -> bool:

@@ -105,3 +105,9 @@ def test_the_client_and_cli_load_neither_django_nor_torch():
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "runyard.client" in modules
     assert not {"django", "torch"} & set(modules)
+
+
+def test_text_that_the_locale_cannot_print_is_escaped():
+    command = [BIN / "runyard", "job", "run", "-f", "-", "--dry-run"]
+    spec = "{name: café, command: ls}".encode()
+    assert b"caf\\xe9" in subprocess.check_output(command, input=spec, env={"PYTHONIOENCODING": "ascii"})

@@ -117,7 +117,10 @@ export class Chart {
 
   #layout() {
     const axis = { gridcolor: colour("line"), zeroline: false, automargin: true, ticklabelstandoff: 6 };
-    const xaxis = this.unit ? { type: "date" } : { title: { text: "step", standoff: 4 }, hoverformat: ",d" };
+    const [{ x }] = this.lines.values();
+    const fewSteps = x.length < 8 && Math.max(...x) - Math.min(...x) < 8; // Plotly would tick at half steps
+    const steps = { title: { text: "step", standoff: 4 }, hoverformat: ",d", dtick: fewSteps ? 1 : undefined };
+    const xaxis = this.unit ? { type: "date" } : steps;
     const yaxis = this.unit ? { rangemode: "tozero", ticksuffix: this.suffix, hoverformat: ".4~r" } : { hoverformat: ".6~g" };
     return {
       uirevision: "keep the zoom",
@@ -131,7 +134,7 @@ export class Chart {
       hoverlabel: { bgcolor: colour("raised"), bordercolor: colour("line-strong"), font: { color: colour("text") } },
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
       xaxis: { ...axis, ...xaxis, showgrid: false, linecolor: colour("line-strong"), showline: true, spikethickness: 1, spikecolor: colour("muted") },
-      yaxis: { ...axis, ...yaxis, exponentformat: "e", minexponent: 5 },
+      yaxis: { ...axis, ...yaxis, exponentformat: "e", minexponent: 5, separatethousands: true },
       yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     };
   }

@@ -59,5 +59,6 @@ export function showMetrics(updates) {
     chart.update(readingOf(line));
   }
   document.getElementById("no-metrics").hidden = true;
+  document.getElementById("first-point")?.remove();
   showOverview();
 }

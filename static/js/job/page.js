@@ -9,6 +9,11 @@ const FINAL_STATES = ["succeeded", "failed", "killed"];
 const jobId = document.getElementById("job").dataset.id;
 let cursor = "recent";
 
+function stopExpectingOutput() {
+  document.getElementById("first-point")?.remove();
+  for (const log of document.querySelectorAll("[data-empty]")) log.dataset.empty = "The job printed nothing.";
+}
+
 keepConnected(
   () => `/ws/jobs/${jobId}/?cursor=${cursor}`,
   (message) => {
@@ -23,7 +28,7 @@ keepConnected(
       const ended = FINAL_STATES.includes(message.job.state);
       htmx.trigger(document.body, "job-changed");
       followResults(!ended);
-      if (ended) document.querySelectorAll("[data-empty]").forEach((log) => (log.dataset.empty = "The job printed nothing."));
+      if (ended) stopExpectingOutput();
     }
   },
 );

@@ -1,0 +1,44 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from runyard import JobSpec
+from runyard.spec.model import RESERVED_KEYS
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_specs_are_valid(page):
+    text = page.read_text()
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for document in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
+        assert JobSpec.from_yaml(document).name
+
+
+def test_every_spec_key_is_documented():
+    text = (ROOT / "docs/jobs.md").read_text()
+    assert [key for key in {*JobSpec.model_fields, *RESERVED_KEYS} if f"`{key}`" not in text] == []
+
+
+def test_the_wikitext_example_is_accepted(site):
+    site.push("wikitext")
+    job = site.submit(**JobSpec.from_file(ROOT / "examples/wikitext.yaml").to_dict())
+    assert job.resolved["params"]["train_data"] == "/data"
+
+
+def test_the_script_example_runs_by_the_commands_at_its_top(server, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    for command in re.findall(
+        r"^# runyard (.*)", (ROOT / "examples/fit_line.yaml").read_text(), re.MULTILINE
+    ):
+        done = server.cli(*shlex.split(command))
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert "y = 3.00 x + 1.00" in done.stdout
+    job = next(server.client.jobs())["id"]
+    assert server.client.metric(job, "train/loss")["count"] == 300
+    assert [checkpoint["path"] for checkpoint in server.client.checkpoints(job)] == ["line.pt"]
