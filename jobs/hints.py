@@ -7,10 +7,13 @@ from django.dispatch import Signal
 SCHEDULE = "jobs.schedule"
 LAUNCH = "jobs.launch"
 STOP = "jobs.stop"
+CLEAN_UP = "jobs.clean_up"
 
-# Both carry `job_id`.
+# Each carries `job_id`.
 state_changed = Signal()
 output_arrived = Signal()
+# Repeated every few seconds for as long as someone follows the job live.
+watched = Signal()
 
 
 def send_task(name: str, *ids: int) -> None:

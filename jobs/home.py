@@ -38,6 +38,13 @@ class Home:
     def spool(self, job_id: int, attempt: int, replica: int) -> Path:
         return self.root / "jobs" / str(job_id) / f"attempt-{attempt}" / f"replica-{replica}"
 
+    def make_job_folder(self, job_id: int) -> None:
+        folder = self.results(job_id).parent
+        if folder.exists():
+            # An older database was restored, so its ids come round again.
+            folder.rename(folder.with_name(f"{job_id}.orphaned-{os.urandom(4).hex()}"))
+        self.results(job_id).mkdir(parents=True)
+
     def prepare(self) -> None:
         """Make the home on first use, and refuse one that this version would misread."""
         try:

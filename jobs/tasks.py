@@ -21,3 +21,8 @@ def launch(replica_id: int) -> None:
 def stop(job_id: int) -> None:
     for replica in Replica.objects.live().filter(attempt__job=job_id):
         dispatch.stop(replica)
+
+
+@shared_task(name=hints.CLEAN_UP)
+def clean_up(replica_id: int) -> None:
+    dispatch.clean_up(replica_id)

@@ -35,5 +35,8 @@ class Executor(Protocol):
     def stop(self, spool: Spool) -> None:
         """Ask the replica to end, and return at once. One that has not started never will."""
 
+    def refuse(self, spool: Spool, message: str) -> None:
+        """End a replica that cannot be started, with cause "setup". One that has started goes on."""
+
     def cleanup(self, spool: Spool) -> None:
-        """Remove an ended replica's scratch files. The log and the events stay."""
+        """Remove an ended replica's scratch files, which can take long. The spool's records stay."""

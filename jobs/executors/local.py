@@ -1,6 +1,7 @@
 """Run supervisors on this machine. All state is in the spool, so any process can take over."""
 
 import fcntl
+import logging
 import os
 import shutil
 import signal
@@ -19,6 +20,8 @@ from training.supervisor.output import salvage_screen
 from training.supervisor.records import drop_torn_record
 from training.supervisor.scratch import remove_temp_link, unlock_folders
 from training.supervisor.spool import ExitRecord, Spool, publish
+
+logger = logging.getLogger(__name__)
 
 # The shell exits at once, so the supervisor is never the server's child. A background command would
 # lose its standard input, which is the locked claim, unless it is handed over explicitly.
@@ -48,17 +51,11 @@ class LocalExecutor:
     def poll(self, spools: Sequence[Spool]) -> list[Status]:
         return [self._status(spool) for spool in spools]
 
+    def refuse(self, spool: Spool, message: str) -> None:
+        self._end_unstarted(spool, ExitRecord("setup", None, time.time(), message))
+
     def stop(self, spool: Spool) -> None:
-        stopped = ExitRecord("stopped", None, time.time())
-        try:
-            with self._claim(spool) as claim:
-                if claim is not None:
-                    self._record(spool, stopped)
-                    return
-        except OSError:
-            if not os.path.exists(spool.claim):
-                self._unrecorded.setdefault(spool.folder, stopped)
-        if spool.folder not in self._unrecorded:
+        if not self._end_unstarted(spool, ExitRecord("stopped", None, time.time())):
             try:
                 spool.stop.touch()
             except OSError:
@@ -72,6 +69,18 @@ class LocalExecutor:
             if os.path.exists(spool.scratch):
                 unlock_folders(spool.scratch)
                 shutil.rmtree(spool.scratch, ignore_errors=True)
+
+    def _end_unstarted(self, spool: Spool, record: ExitRecord) -> bool:
+        """False if a supervisor has the replica."""
+        try:
+            with self._claim(spool) as claim:
+                if claim is not None:
+                    self._record(spool, record)
+                    return True
+        except OSError:
+            if not os.path.exists(spool.claim):
+                self._unrecorded.setdefault(spool.folder, record)
+        return spool.folder in self._unrecorded
 
     @contextmanager
     def _claim(self, spool: Spool) -> Iterator[BinaryIO | None]:
@@ -118,12 +127,13 @@ class LocalExecutor:
             with open(spool.claim, "r+b", buffering=0) as claim:
                 fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 # The supervisor may have finished since the first look.
-                record = _read_exit(spool) or self._end_abandoned(spool, claim.read().decode())
+                record = _read_exit(spool) or self._end_abandoned(spool, _mark_of(claim))
         except FileNotFoundError:
             return Status(Phase.ABSENT)
         except BlockingIOError:
             return Status(Phase.ALIVE)
-        except OSError:
+        except Exception as error:  # one damaged spool must not hide the others
+            logger.warning("Cannot tell the state of %s: %r", spool.folder, error)
             return Status(Phase.UNKNOWN)
         return Status(Phase.ENDED, record) if record else Status(Phase.ALIVE)
 
@@ -153,6 +163,11 @@ class LocalExecutor:
         except OSError:
             self._unrecorded[spool.folder] = record
         return record
+
+
+def _mark_of(claim: BinaryIO) -> str:
+    mark = claim.read()
+    return mark.decode() if mark.isalnum() else ""  # a power cut can leave zeros
 
 
 def _read_exit(spool: Spool) -> ExitRecord | None:

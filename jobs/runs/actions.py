@@ -2,7 +2,7 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from pydantic import BaseModel
 
-from jobs import hints
+from jobs import hints, home
 from jobs.accounts.models import User
 from jobs.runs import lifecycle
 from jobs.runs.models import Event, Job, Reason, State, Template
@@ -28,7 +28,7 @@ def submit(user: User, spec: JobSpec) -> Job:
             cluster=resolution.instance.cluster,
             instance=resolution.instance,
         )
-        job.results.root.mkdir(parents=True, exist_ok=True)
+        home.current().make_job_folder(job.pk)
         Event.objects.create(job=job, time=job.created_at, state=State.QUEUED, user=user)
         hints.send_task(hints.SCHEDULE)
         hints.announce(hints.state_changed, job_id=job.pk)

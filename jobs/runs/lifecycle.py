@@ -71,6 +71,7 @@ def finish(replica: Replica, record: ExitRecord) -> None:
     ended_at = datetime.fromtimestamp(record.time, UTC)
     move(job, state, reason=reason, message=message, exit_code=record.exit_code, time=ended_at)
     hints.send_task(hints.SCHEDULE)
+    hints.send_task(hints.CLEAN_UP, replica.pk)
 
 
 def _outcome(job: Job, record: ExitRecord) -> tuple[State, str, str]:

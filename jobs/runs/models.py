@@ -46,9 +46,9 @@ class JobQuerySet(models.QuerySet["Job"]):
 class Job(TeamOwned):
     name = models.CharField(max_length=200)
     spec = models.JSONField()
-    spec_format = models.PositiveSmallIntegerField(default=SPEC_FORMAT)
     # What the spec's names and defaults meant at submission; see `resolution`.
     resolved = models.JSONField()
+    spec_format = models.PositiveSmallIntegerField(default=SPEC_FORMAT)  # of both
     cluster = models.ForeignKey(Cluster, models.PROTECT)
     instance = models.ForeignKey(InstanceType, models.PROTECT)
 
@@ -58,7 +58,7 @@ class Job(TeamOwned):
     message = models.TextField(blank=True)
     exit_code = models.IntegerField(null=True)
     started_at = models.DateTimeField(null=True)
-    ended_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True, db_index=True)
     stale_since = models.DateTimeField(null=True)
 
     objects = JobQuerySet.as_manager()
@@ -103,6 +103,10 @@ class ReplicaQuerySet(models.QuerySet["Replica"]):
         """Those that hold resources."""
         return self.filter(released_at=None).select_related("attempt__job__cluster", "node")
 
+    def uncleaned(self) -> Self:
+        """Those that have ended and still have scratch files."""
+        return self.filter(released_at__isnull=False, cleaned=False)
+
 
 class Replica(models.Model):
     attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="replicas")
@@ -113,6 +117,7 @@ class Replica(models.Model):
     gpus = models.JSONField("GPUs", default=list)  # UUIDs
     ports = models.JSONField(default=list)
     released_at = models.DateTimeField(null=True, db_index=True)
+    cleaned = models.BooleanField(default=False)
 
     objects = ReplicaQuerySet.as_manager()
 

@@ -1,5 +1,6 @@
 """Check a spec against what exists, and pin what its names and defaults mean right now."""
 
+import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from jobs.compute.models import Cluster, InstanceType
 from jobs.storage.models import Dataset, Workspace
 from runyard.errors import SpecError, suggest
 from runyard.spec import DatasetMount, JobSpec, WorkspaceMount
-from runyard.spec.fields import overlap
+from runyard.spec.fields import is_within, overlap
 from runyard.spec.validation import validate
 from runyard.units import count_of, format_bytes
 from training.catalog import RECIPES
@@ -111,7 +112,7 @@ def _dataset(user: User, team: Team, mount: DatasetMount, field: str) -> dict[st
     version = versions.get(mount.version or max(versions))
     if version is None:
         raise SpecError({field: f"{dataset} has no version {mount.version}. The newest is {max(versions)}."})
-    return {"name": dataset.name, "version": version.number, "version_id": version.pk, "mount": mount.target}
+    return {"name": dataset.name, "version": version.number, "id": version.pk, "mount": mount.target}
 
 
 def _workspace(user: User, team: Team, mount: WorkspaceMount, field: str) -> dict[str, Any]:
@@ -139,10 +140,20 @@ def _params(recipe: str, spec: JobSpec) -> dict[str, Any]:
     """Every parameter, so that the job keeps its meaning if a later version changes a default."""
     if recipe not in RECIPES:
         raise SpecError({"recipe": f'There is no recipe "{recipe}". {suggest(recipe, RECIPES)}'})
-    params = dict(spec.params)
-    unused = [mount.target for mount in spec.datasets if mount.target not in params.values()]
-    if unused and not params.get("train_data"):
-        if len(unused) > 1:
-            raise SpecError({"params.train_data": f"Say which dataset to train on: {' or '.join(unused)}."})
-        params["train_data"] = unused[0]
-    return validate(RECIPES[recipe].params, params, prefix=("params",)).model_dump()
+    model = RECIPES[recipe].params
+    params = validate(model, spec.params, prefix=("params",)).model_dump()
+    only_evaluates = params["max_steps"] == 0 and params["eval_data"]
+    if spec.datasets and not str(spec.params.get("train_data") or "").strip() and not only_evaluates:
+        params["train_data"] = _training_mount(spec, [params[name] for name in model.path_fields()])
+    return params
+
+
+def _training_mount(spec: JobSpec, paths: list[str | None]) -> str:
+    """The one dataset that no other parameter points into. A guess could train on the test set."""
+    mounts = [mount.target for mount in spec.datasets]
+    named = [posixpath.normpath(path) for path in paths if path]
+    unused = [mount for mount in mounts if not any(is_within(path, mount) for path in named)]
+    if len(unused) != 1:
+        places = " or ".join(unused or mounts)
+        raise SpecError({"params.train_data": f"Say what to train on, such as {places} or a file in it."})
+    return unused[0]

@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 
 from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist
 
 from jobs import home
 from jobs.executors.base import Executor
 from jobs.executors.local import LocalExecutor
 from jobs.runs.models import Job, Replica, State
 from jobs.storage.models import DatasetVersion, Workspace
+from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 from training.catalog import RECIPES
 from training.supervisor.launch import Launch, Mount
@@ -24,12 +26,27 @@ def executor_of(replica: Replica) -> Executor:
 def launch(replica_id: int) -> None:
     """The executor starts a replica at most once, so this may be repeated and may race a kill."""
     replica = Replica.objects.live().filter(pk=replica_id, attempt__job__state=State.STARTING).first()
-    if replica is not None:
-        executor_of(replica).start(replica.spool, describe(replica))
+    if replica is None:
+        return
+    try:
+        description = describe(replica)
+    except (RunyardError, OSError, LookupError, ObjectDoesNotExist) as error:
+        # Trying again would fail again, while the job held its slots.
+        executor_of(replica).refuse(replica.spool, f"The job could not be set up: {error}")
+    else:
+        executor_of(replica).start(replica.spool, description)
 
 
 def stop(replica: Replica) -> None:
     executor_of(replica).stop(replica.spool)
+
+
+def clean_up(replica_id: int) -> None:
+    replica = Replica.objects.uncleaned().filter(pk=replica_id).first()
+    if replica is not None:
+        executor_of(replica).cleanup(replica.spool)
+        replica.spool.events.unlink(missing_ok=True)  # all of it is in the database
+        Replica.objects.filter(pk=replica_id).update(cleaned=True)
 
 
 def describe(replica: Replica) -> Launch:
@@ -75,7 +92,7 @@ def _mounts(job: Job) -> list[Mount]:
         mounts.append(Mount(str(folder), pinned["mount"], writable, variable))
 
     for pinned in job.resolved["datasets"]:
-        add("DATASET", pinned, DatasetVersion.objects.get(pk=pinned["version_id"]).volume.root, False)
+        add("DATASET", pinned, DatasetVersion.objects.get(pk=pinned["id"]).volume.root, False)
     for pinned in job.resolved["workspaces"]:
         add("WORKSPACE", pinned, Workspace.objects.get(pk=pinned["id"]).volume.root, pinned["mode"] == "rw")
     return mounts

@@ -8,15 +8,15 @@ from pathlib import Path
 from django.db import connection
 
 from jobs import hints
-from jobs.runs.models import Replica
+from jobs.runs.models import Replica, State
 from jobs.scheduler import reconcile
-from jobs.storage.actions import discard_abandoned_uploads
 
 logger = logging.getLogger(__name__)
 
 RECONCILE_SECONDS = 1.0
 GLANCE_SECONDS = 0.04
 TIDY_SECONDS = 3600.0
+WATCHED_SECONDS = 5.0
 
 Stamp = tuple[int, int] | None
 
@@ -28,10 +28,12 @@ class Monitor(threading.Thread):
         self._states_changed = threading.Event()
         self._replicas: list[Replica] = []
         self._stamps: dict[Path, Stamp] = {}
+        self._watched_until: dict[int, float] = {}
         self._reconcile_at = self._tidy_at = 0.0
 
     def run(self) -> None:
         hints.state_changed.connect(self._wake)
+        hints.watched.connect(self._note_watcher)
         while not self._closing:
             try:
                 self._tick()
@@ -50,11 +52,14 @@ class Monitor(threading.Thread):
     def _wake(self, **_: object) -> None:
         self._states_changed.set()
 
+    def _note_watcher(self, job_id: int, **_: object) -> None:
+        self._watched_until[job_id] = time.monotonic() + WATCHED_SECONDS
+
     def _tick(self) -> None:
         now = time.monotonic()
         if now >= self._tidy_at:
             self._tidy_at = now + TIDY_SECONDS
-            discard_abandoned_uploads()
+            reconcile.tidy()
         if now >= self._reconcile_at:
             reconcile.reconcile()
             self._reconcile_at = time.monotonic() + RECONCILE_SECONDS
@@ -64,11 +69,16 @@ class Monitor(threading.Thread):
             self._replicas = list(Replica.objects.live())
             folders = {replica.spool.folder for replica in self._replicas}
             self._stamps = {path: stamp for path, stamp in self._stamps.items() if path.parent in folders}
+            self._watched_until = {
+                job: until for job, until in self._watched_until.copy().items() if until > now
+            }
         for replica, status in reconcile.poll(self._replicas):
             spool = replica.spool
             if self._changed(spool.log) | self._changed(spool.screen):
                 hints.announce(hints.output_arrived, job_id=replica.job.pk)
-            if self._changed(spool.events) or status.exit:
+            # Each read is a commit, so a job that nobody watches waits for the next pass.
+            urgent = replica.job.state == State.STARTING or replica.job.pk in self._watched_until
+            if status.exit or (urgent and self._changed(spool.events)):
                 reconcile.follow(replica, status)
 
     def _changed(self, path: Path) -> bool:

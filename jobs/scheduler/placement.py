@@ -29,14 +29,14 @@ class Room:
 
     def lacks(self, request: Request) -> str | None:
         """What the request would have to wait for, or None if it fits."""
+        if clash := request.ports & self.busy_ports:
+            return f"port {min(clash)}, which another job holds"
         if request.gpus > len(self.gpus_of(request.gpu_kind)):
             return "free GPUs"
         if request.cpus > self.cpus:
             return "free CPUs"
         if request.memory_bytes > self.memory_bytes:
             return "free memory"
-        if clash := request.ports & self.busy_ports:
-            return f"port {min(clash)}, which another job holds"
         return None
 
     def copies(self, request: Request) -> int:
@@ -63,10 +63,16 @@ class Placement:
 
 
 def place(queue: Iterable[Request], rooms: Sequence[Room]) -> list[Placement]:
-    """First in, first out. The first job that does not fit holds back the rest, so none starves."""
+    """First in, first out. The first job that does not fit holds back the rest, so none starves.
+
+    One that waits for a port, perhaps for days, holds back only those that want a port of its own.
+    """
     free = list(rooms)
     placements = []
     for request in queue:
+        if all(request.ports & room.busy_ports for room in free):
+            free = [room.without(0, 0, (), request.ports) for room in free]
+            continue
         index = next((index for index, room in enumerate(free) if room.lacks(request) is None), None)
         if index is None:
             break

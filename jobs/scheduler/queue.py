@@ -23,16 +23,13 @@ def schedule() -> None:
         with transaction.atomic():
             Cluster.objects.select_for_update().get(pk=cluster.pk)  # one pass at a time
             rooms = list(capacity.free_rooms(cluster).values())
-            # Each job takes a CPU, so no more than this many can start.
-            front = _waiting(cluster)[: sum(max(room.cpus, 0) for room in rooms)]
-            jobs = {job.pk: job for job in front}
-            placements = place(map(_request, jobs.values()), rooms)
+            placements = place(map(_request, _waiting(cluster).iterator(chunk_size=100)), rooms)
             busy_ports = {port for room in rooms for port in room.busy_ports}
             busy_ports.update(port for placement in placements for port in placement.request.ports)
             for placement in placements:
                 master_port = _free_port(busy_ports)
                 busy_ports.add(master_port)
-                _start(jobs[placement.request.job], placement, master_port)
+                _start(placement, master_port)
 
 
 def waiting_for(job: Job) -> str | None:
@@ -42,9 +39,11 @@ def waiting_for(job: Job) -> str | None:
     rooms = capacity.free_rooms(job.cluster)
     if not any(node.could_hold(job.instance) for node in rooms):
         return f"No node fits {job.instance} any more. The job starts if one does again."
+    lacking = [room.lacks(_request(job)) for room in rooms.values()]
+    if all(_request(job).ports & room.busy_ports for room in rooms.values()):
+        return f"Waiting for {lacking[0]}."
     if ahead := _waiting(job.cluster).filter(pk__lt=job.pk).count():
         return f"Behind {count_of(ahead, 'job')} in the queue."
-    lacking = [room.lacks(_request(job)) for room in rooms.values()]
     return f"Next in the queue, waiting for {lacking[0]}." if all(lacking) else "About to start."
 
 
@@ -61,7 +60,8 @@ def _request(job: Job) -> Request:
     return capacity.request_for(job.instance, job.pk, job.spec.get("ports", ()))
 
 
-def _start(job: Job, placement: Placement, master_port: int) -> None:
+def _start(placement: Placement, master_port: int) -> None:
+    job = lifecycle.locked(placement.request.job)
     if not lifecycle.move(job, State.STARTING):
         return
     attempt = job.attempts.create(number=job.attempts.count() + 1, master_port=master_port)

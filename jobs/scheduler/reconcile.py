@@ -6,10 +6,12 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from jobs import hints
 from jobs.executors.base import Phase, Status
 from jobs.runs import lifecycle
 from jobs.runs.models import Replica, State
 from jobs.scheduler import dispatch, queue
+from jobs.storage.actions import discard_abandoned_uploads
 from jobs.telemetry import ingest
 
 logger = logging.getLogger(__name__)
@@ -22,6 +24,13 @@ def reconcile() -> None:
     for replica, status in poll(list(Replica.objects.live())):
         follow(replica, status)
     queue.schedule()
+
+
+def tidy() -> None:
+    """Remove what an interrupted clean-up or upload has left."""
+    for replica_id in Replica.objects.uncleaned().values_list("pk", flat=True):
+        hints.send_task(hints.CLEAN_UP, replica_id)
+    discard_abandoned_uploads()
 
 
 def poll(replicas: Sequence[Replica]) -> list[tuple[Replica, Status]]:
@@ -47,8 +56,6 @@ def _follow(replica: Replica, status: Status) -> None:
     if status.exit is not None:
         if caught_up:
             lifecycle.finish(replica, status.exit)
-            dispatch.executor_of(replica).cleanup(replica.spool)
-            replica.spool.events.unlink(missing_ok=True)  # all of it is in the database
     elif replica.job.state == State.STOPPING:
         dispatch.stop(replica)
     elif status.phase is Phase.ABSENT and timezone.now() - replica.attempt.created_at > LAUNCH_PATIENCE:

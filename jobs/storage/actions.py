@@ -108,6 +108,6 @@ def _server_files(path: str) -> dict[str, Path]:
         files = files_under(source)
         if any(file.resolve().is_relative_to(server_home) for file in files.values()):
             raise RunyardError("Runyard's own files cannot become a dataset.")
-    except (RunyardError, OSError, RuntimeError) as error:
+    except (RunyardError, OSError, RuntimeError, ValueError) as error:
         raise SpecError({"path": str(error)}) from None
     return files

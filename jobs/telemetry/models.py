@@ -2,7 +2,6 @@ from typing import Self
 
 from django.db import models
 
-from jobs.accounts.models import User
 from jobs.runs.models import Job, Replica
 
 
@@ -19,9 +18,6 @@ class Feed(models.Model):
 
 
 class SeriesQuerySet(models.QuerySet["Series"]):
-    def visible_to(self, user: User) -> Self:
-        return self.filter(job__in=Job.objects.visible_to(user))
-
     def metrics(self) -> Self:
         return self.filter(device="")
 

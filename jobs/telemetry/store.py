@@ -47,7 +47,11 @@ def append(additions: Mapping[Series, Points]) -> None:
             series.open_chunks = int(series.count > series.sealed_count)
         for offset in range(0, len(points), CHUNK_POINTS):
             chunks.append(_chunk(series, start + offset, points[offset : offset + CHUNK_POINTS]))
-        series.save(update_fields=["count", "last_batch", "open_chunks", "sealed_count"])
+    # An upsert, because `bulk_update` builds a CASE for each field and is several times slower.
+    counters = ["count", "last_batch", "open_chunks", "sealed_count"]
+    Series.objects.bulk_create(
+        list(additions), update_conflicts=True, unique_fields=["id"], update_fields=counters
+    )
     Chunk.objects.bulk_create(chunks)
 
 

@@ -78,7 +78,10 @@ def run(
     given = {key: value for key, value in options.items() if value not in (None, [], {})}
     if not (given or file or template):
         raise typer.BadParameter("Give a spec with -f, a --template, or --name and something to run.")
-    data = connect().template(template, team=team)["spec"] if template else {}
+    data = {}
+    if template:
+        saved = connect().template(template, team=team)
+        data = {"team": saved["team"]} | saved["spec"]  # its dataset names mean that team's
     if file:
         data = flags.override(data, _read(file))
     spec = JobSpec.from_dict(flags.override(data, given))

@@ -79,6 +79,8 @@ def _absolute(path: str) -> str:
         raise ValueError('Write the path without "..".')
     if len(path) > 1024 or any(len(part.encode()) > 255 for part in path.split("/")):
         raise ValueError("This path is too long.")
+    if any(part != part.strip() for part in path.split("/")):
+        raise ValueError("Remove the space beside the slash.")
     return posixpath.normpath("/" + path.lstrip("/"))
 
 

@@ -38,7 +38,7 @@ def test_launch_a_gpt2_run_and_watch_it_live(page, server, corpus):
     page.get_by_text("More parameters").click()
     typed = {
         "Processes": 2,
-        "Steps": 150,
+        "Steps": 300,
         "Sequence length": 64,
         "Evaluation limit": 32,
         "Job name": f"gpt2 {name}",
@@ -62,7 +62,7 @@ def test_launch_a_gpt2_run_and_watch_it_live(page, server, corpus):
     page.get_by_role("tab", name="Charts").click()
     losses = server.client.metric(job, "train/loss")["values"]
     wait_for(lambda: charts.values(page, "charts", "train/loss") == losses)
-    assert len(losses) == 150
+    assert len(losses) == 300
     assert mean(losses[-10:]) < mean(losses[:10]) - 1
     page.get_by_role("tab", name="Logs").click()
     expect(page.locator("#log")).to_contain_text("2 processes")
@@ -70,7 +70,7 @@ def test_launch_a_gpt2_run_and_watch_it_live(page, server, corpus):
 
     page.get_by_role("tab", name="Results").click()
     with page.expect_download() as download:
-        page.get_by_label("Download the checkpoint of step 150").click()
-    assert f"job-{job}-checkpoint-150/model.safetensors" in zipfile.ZipFile(download.value.path()).namelist()
+        page.get_by_label("Download the checkpoint of step 300").click()
+    assert f"job-{job}-checkpoint-300/model.safetensors" in zipfile.ZipFile(download.value.path()).namelist()
     assert page.evaluate("window.neverReloaded")
     assert server.client.template(f"gpt2 {name}")["spec"] == server.client.job(job)["spec"]

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from runyard import Client, RunyardError, SpecError
-from tests.support.server import BIN
+from tests.support.server import BIN, Server
 
 
 def test_run_follows_the_log_and_exits_as_the_job_did(server):
@@ -111,3 +111,12 @@ def test_text_that_the_locale_cannot_print_is_escaped():
     command = [BIN / "runyard", "job", "run", "-f", "-", "--dry-run"]
     spec = "{name: café, command: ls}".encode()
     assert b"caf\\xe9" in subprocess.check_output(command, input=spec, env={"PYTHONIOENCODING": "ascii"})
+
+
+def test_a_template_launches_in_its_own_team(tmp_path):
+    spec, team = {"name": "theirs", "command": "true"}, "Team.objects.create(name='two')"
+    with Server(tmp_path / "home") as server:
+        server.manage(
+            "shell", "-c", f"Template.objects.create(name='t', spec={spec}, owner_id=1, team={team})"
+        )
+        assert json.loads(server.cli("job", "run", "--template", "t", "--json").stdout)["team"] == "two"

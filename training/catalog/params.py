@@ -95,6 +95,11 @@ class RecipeParams(BaseModel):
         path=True,
     )
 
+    @classmethod
+    def path_fields(cls) -> list[str]:
+        hints = {name: field.json_schema_extra for name, field in cls.model_fields.items()}
+        return [name for name, hint in hints.items() if isinstance(hint, dict) and hint.get("path")]
+
     @field_validator("*", mode="before")
     @classmethod
     def _blank_means_default(cls, value: Any, info: ValidationInfo) -> Any:

@@ -40,6 +40,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     cluster = serializers.CharField()
     instance = serializers.CharField()  # type: ignore[assignment]
     reason = NullIfBlank(allow_null=True)
+    resolved = serializers.SerializerMethodField()
     ports = serializers.SerializerMethodField()
     diagnosis = serializers.SerializerMethodField()
     url = serializers.SerializerMethodField()
@@ -51,6 +52,14 @@ class JobSerializer(serializers.ModelSerializer[Job]):
             *("team", "owner", "cluster", "instance", "created_at", "started_at", "ended_at"),
             *("spec", "resolved", "ports", "url"),
         ]
+
+    def get_resolved(self, job: Job) -> dict[str, Any]:
+        return job.resolved | {
+            kind: [
+                {key: value for key, value in mount.items() if key != "id"} for mount in job.resolved[kind]
+            ]
+            for kind in ("datasets", "workspaces")
+        }
 
     def get_ports(self, job: Job) -> list[dict[str, Any]]:
         return port_links(job)

@@ -1,5 +1,6 @@
 """A job's logs, metrics and telemetry."""
 
+import re
 from typing import Any
 
 from django.http import Http404, HttpResponse, HttpResponseBase
@@ -22,9 +23,7 @@ class LogQuery(serializers.Serializer[Any]):
     replica = serializers.IntegerField(min_value=0, default=0)
     attempt = serializers.IntegerField(min_value=1, default=None, help_text="Default: the newest.")
     rank = serializers.IntegerField(min_value=0, default=None)
-    cursor = serializers.IntegerField(
-        min_value=0, max_value=2**40, default=None, help_text="0, or the Runyard-Cursor of the page before."
-    )
+    cursor = serializers.CharField(default=None, help_text="0, or the Runyard-Cursor of the page before.")
 
 
 class PointsQuery(serializers.Serializer[Any]):
@@ -53,9 +52,9 @@ class Logs(ApiView):
             return streamed(
                 (text.encode() for text in logs.whole_text(replica.spool, query["rank"])), PLAIN_TEXT
             )
-        if not logs.is_cursor(replica.spool, cursor):
+        if not re.fullmatch("[0-9]{1,12}", cursor) or not logs.is_cursor(replica.spool, int(cursor)):
             raise SpecError({"cursor": "Give 0, or the Runyard-Cursor header of an earlier page."})
-        page = logs.read_page(replica.spool, cursor)
+        page = logs.read_page(replica.spool, int(cursor))
         return _page(logs.plain_text(page.settled, query["rank"]), page.cursor, job.has_ended and page.at_end)
 
 

@@ -9,20 +9,17 @@ import logging
 import time
 from contextlib import suppress
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
-from django.conf import settings
 from django.http import Http404
-from django.http.request import split_domain_port, validate_host
 
-from jobs.accounts.actions import user_for_token
 from jobs.accounts.models import User
 from runyard.errors import SpecError
-from webapp.api.authentication import bearer_token
 from webapp.live.publishing import ALL_JOBS, job_group
 from webapp.live.streams import JobListStream, JobStream, Stream
+from webapp.scopes import header, user_of
 
 logger = logging.getLogger(__name__)
 
@@ -63,17 +60,9 @@ class StreamConsumer(AsyncWebsocketConsumer):
             self.recheck_at = 0.0
         self.hinted.set()
 
-    def header(self, name: bytes) -> str:
-        return dict(self.scope["headers"]).get(name, b"").decode("latin-1")
-
     def _user(self) -> User:
-        host, origin = self.header(b"host"), self.header(b"origin")
-        user = None
-        if (token := bearer_token(self.header(b"authorization"))) is not None:
-            user = user_for_token(token)
-        elif not origin or urlsplit(origin).netloc == host:  # any site can make a browser send its cookie
-            user = User.objects.filter(pk=self.scope["user"].pk, is_active=True).first()
-        if user is None or not validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS):
+        user = user_of(self.scope)
+        if user is None:
             raise Http404
         return user
 
@@ -118,7 +107,7 @@ class JobConsumer(StreamConsumer):
         self.group = job_group(job_id)
         cursor = parse_qs(self.scope["query_string"].decode("latin-1")).get("cursor", ["0"])[-1]
         scheme = "https" if self.scope.get("scheme") == "wss" else "http"
-        return JobStream(user, job_id, cursor, origin=f"{scheme}://{self.header(b'host')}")
+        return JobStream(user, job_id, cursor, origin=f"{scheme}://{header(self.scope, b'host')}")
 
 
 class JobListConsumer(StreamConsumer):

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from django.db.models import Max
 
+from jobs import hints
 from jobs.accounts.models import User
 from jobs.runs.models import Event, Replica
 from jobs.telemetry import logs, store
@@ -62,6 +63,7 @@ class JobStream:
     def refresh(self, user: User) -> None:
         self.job = visible_job(user, self.job_id)
         self.replica = self.job.replica()
+        hints.announce(hints.watched, job_id=self.job_id)
         job = JobDetailSerializer(self.job, context={"origin": self.origin}).data
         self.state = {"type": "state", "job": job}
 

@@ -22,7 +22,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         "running_count": running.count(),
         "queued": queued.order_by("id")[:ROWS],
         "queued_count": queued.count(),
-        "ended": jobs.filter(state__in=FINAL_STATES)[:8],
+        "ended": jobs.filter(state__in=FINAL_STATES).order_by("-ended_at")[:8],
         "clusters": [_capacity(cluster) for cluster in Cluster.objects.visible_to(user)],
     }
     return render(request, "dashboard/page.html", context)

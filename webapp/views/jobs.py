@@ -42,9 +42,9 @@ def job_page(request: HttpRequest, job_id: int, tab: str = "overview") -> HttpRe
     user = signed_in(request)
     job = visible_job(user, job_id)
     context = {"tabs": TABS, "tab": tab, "spec_yaml": documents.dump(job.spec)}
-    return render(
-        request, "jobs/page.html", context | _summary(user, job) | _files(job, request.GET.get("path", ""))
-    )
+    if tab == "results":
+        context |= _files(job, request.GET.get("path", ""))
+    return render(request, "jobs/page.html", context | _summary(user, job))
 
 
 @require_safe

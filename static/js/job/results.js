@@ -4,7 +4,7 @@ import { updateTimes } from "../shared/times.js";
 
 const REFRESH_MILLISECONDS = 2000;
 const panel = document.getElementById("results");
-let timer;
+let turns = 0;
 let shown;
 
 async function refresh() {
@@ -20,10 +20,15 @@ async function refresh() {
   updateTimes();
 }
 
-export function followResults(running) {
-  clearInterval(timer);
-  if (running) timer = setInterval(refresh, REFRESH_MILLISECONDS);
-  refresh();
+export async function followResults(running) {
+  const turn = ++turns;
+  do {
+    const began = performance.now();
+    await refresh();
+    // A huge folder is slow to list, and is then listed less often.
+    const pause = Math.max(REFRESH_MILLISECONDS, 10 * (performance.now() - began));
+    await new Promise((resolve) => setTimeout(resolve, pause));
+  } while (running && turn === turns);
 }
 
 panel.addEventListener("click", (event) => {

@@ -35,7 +35,8 @@ function showDefaults() {
   for (const input of form.querySelectorAll('[name$=".train_data"]')) {
     input.dataset.builtIn ??= input.placeholder;
     const named = [...input.closest("[data-recipe]").querySelectorAll("input")].map((other) => other.value.trim());
-    input.placeholder = datasets.filter((point) => !named.includes(point)).join(" or ") || input.dataset.builtIn;
+    const unused = datasets.filter((point) => !named.some((path) => `${path}/`.startsWith(`${point}/`)));
+    input.placeholder = !datasets.length ? input.dataset.builtIn : unused.length === 1 ? unused[0] : "";
   }
 }
 

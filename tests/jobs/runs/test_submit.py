@@ -3,6 +3,7 @@ import sys
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from jobs import home
 from jobs.compute.models import Cluster, InstanceType
 from jobs.runs import actions
 from jobs.runs.models import Job, Template
@@ -104,3 +105,28 @@ def test_a_taken_template_name_launches_nothing(site):
     with pytest.raises(SpecError, match="already has a template"):
         actions.submit_and_save_template(site.owner, spec, "taken")
     assert (Job.objects.count(), Template.objects.count()) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "params", [{"eval_data": "/ev"}, {"eval_data": "/ev/test.txt"}, {"model": "/ev//gpt2/"}]
+)
+def test_a_dataset_mounted_for_something_else_is_never_trained_on_by_default(site, params):
+    site.push("ev")
+    found = errors(site, recipe="causal-lm", datasets=[{"name": "ev", "mount": "/ev"}], params=params)
+    assert list(found) == ["params.train_data"]
+
+
+def test_only_evaluating_needs_no_training_data(site):
+    site.push("ev")
+    params = {"eval_data": "/ev", "max_steps": 0}
+    job = site.submit(recipe="causal-lm", datasets=[{"name": "ev", "mount": "/ev"}], params=params)
+    assert job.resolved["params"]["train_data"] != "/ev"
+
+
+def test_a_job_never_inherits_the_folder_of_an_earlier_one_with_its_id(site):
+    earlier = home.current().results(site.submit().pk + 1)
+    earlier.mkdir(parents=True)
+    (earlier / "weights").write_text("old")
+    job = site.submit()
+    assert (job.results.root, job.results.entries()) == (earlier, [])
+    assert [path.read_text() for path in home.current().root.rglob("weights")] == ["old"]

@@ -33,12 +33,12 @@ def test_repeated_passes_place_each_job_once_with_its_own_rendezvous_port(site):
     assert sum(message[0] == hints.LAUNCH for message in site.sent) == 4
 
 
-def test_a_port_goes_to_one_job_at_a_time(site):
-    first, second = site.submit(ports=[8888]), site.submit(ports=[6006, 8888])
-    assert states_after_a_pass() == ["starting", "queued"]
-    assert "port 8888" in waiting_for(second)
+def test_a_job_that_waits_for_a_port_holds_back_only_those_that_want_its_ports(site):
+    first, second, _, _ = (site.submit(ports=ports) for ports in ([8888], [6006, 8888], [6006], []))
+    assert states_after_a_pass() == ["starting", "queued", "queued", "starting"]
+    assert waiting_for(second) == "Waiting for port 8888, which another job holds."
     end(first)
-    assert states_after_a_pass() == ["succeeded", "starting"]
+    assert states_after_a_pass() == ["succeeded", "starting", "queued", "starting"]
 
 
 def test_a_job_whose_hardware_has_gone_waits_without_blocking_others(site):

@@ -4,9 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from jobs import tasks
+from jobs import hints, home, tasks
 from jobs.executors.base import Phase, Status
 from jobs.runs import actions
+from jobs.runs.models import Replica
 from jobs.scheduler import reconcile
 from tests.support.waiting import wait_for
 
@@ -67,3 +68,32 @@ def test_no_answer_from_the_backend_marks_the_job_stale_and_not_failed(job):
     assert (job.state, bool(job.stale_since)) == ("starting", True)
     tasks.launch(job.replica().pk)
     assert (reconciled_to_its_end(job), job.stale_since) == ("succeeded", None)
+
+
+def test_a_job_that_cannot_be_described_fails_and_frees_its_slot(site, job):
+    (home.current().root / "caches").write_text("in the way")
+    tasks.launch(job.replica().pk)
+    assert (reconciled_to_its_end(job), job.reason) == ("failed", "setup")
+    assert "caches" in job.message
+    assert not Replica.objects.live().exists()
+
+
+@pytest.mark.parametrize("claim", [b"\0" * 16, b"\xff" * 16, b""])
+def test_a_spool_damaged_by_a_power_cut_ends_its_job(job, claim):
+    spool = job.replica().spool
+    spool.folder.mkdir(parents=True)
+    for path in (spool.claim, spool.exit, spool.supervisor_pid, spool.screen, spool.events, spool.log):
+        path.write_bytes(claim)
+    assert (reconciled_to_its_end(job), job.reason) == ("failed", "lost")
+
+
+def test_a_clean_up_whose_message_was_lost_is_made_up_for(site, job):
+    replica = job.replica()
+    tasks.launch(replica.pk)
+    reconciled_to_its_end(job)
+    site.sent.clear()
+    reconcile.tidy()
+    assert site.sent == [(hints.CLEAN_UP, replica.pk)]
+    tasks.clean_up(replica.pk)
+    assert (replica.spool.scratch.exists(), replica.spool.events.exists()) == (False, False)
+    assert not Replica.objects.uncleaned().exists()

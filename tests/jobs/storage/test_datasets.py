@@ -52,6 +52,7 @@ def test_a_server_folder_is_copied_for_admins_only(site, tmp_path):
     ("path", "cause"),
     [
         ("data", "full path"),
+        ("/a\0", "null"),
         ("{}/nope", "does not exist"),
         ("{}", "whole home"),
         ("{}/home/datasets", "own files"),

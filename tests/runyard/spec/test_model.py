@@ -68,6 +68,7 @@ def test_a_reserved_key_may_state_what_already_holds():
         ("/data/../etc", '".."'),
         ("/results", "overlaps the mount at /results"),
         ("/results/data", "overlaps the mount at /results"),
+        ("/tmp /", "space"),
         ("/a\nb", "one line"),
     ],
 )

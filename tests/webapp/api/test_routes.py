@@ -124,3 +124,17 @@ def test_an_api_path_that_leads_nowhere_answers_in_json(server, path):
     response = server.http.post(path) if path.endswith("1") else server.http.get(path)
     assert response.status_code == 404
     assert response.json()["detail"]
+
+
+def test_only_a_signed_in_users_file_may_be_large(server):
+    large = b"x" * (5 << 20)
+    file = f"/api/v1/workspaces/{server.client.create_workspace('large')['id']}/files/a"
+    assert server.http.put(file, content=large).status_code == 204
+    refused = server.http.put(file, content=large, headers={"Authorization": ""})
+    assert (refused.status_code, refused.json()["detail"][:7]) == (401, "Sign in")
+    for body in (large, iter([large])):
+        assert server.http.post("/api/v1/jobs/", content=body).status_code == 413
+
+
+def test_a_made_up_page_cursor_is_not_found(server):
+    assert server.http.get("/api/v1/jobs/?cursor=cD1hYmM=").status_code == 404

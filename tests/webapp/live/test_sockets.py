@@ -87,3 +87,16 @@ def test_an_outsider_cannot_watch(server):
     assert server.http.get("/api/v1/jobs/", headers=headers).json()["results"] == []
     with pytest.raises(InvalidStatus, match="403"), server.socket(f"/ws/jobs/{job}/", headers):
         pass
+
+
+def test_signing_out_closes_the_socket(server):
+    job = server.submit("sleep 600")
+    with httpx.Client(base_url=server.url, trust_env=False, follow_redirects=True) as browser:
+        browser.get(server.sign_in_link())
+        cookie = {"Cookie": "; ".join(f"{name}={value}" for name, value in browser.cookies.items())}
+        csrf = next(value for name, value in browser.cookies.items() if "csrf" in name)
+        with server.socket(f"/ws/jobs/{job}/", cookie) as socket:
+            socket.recv(60)
+            browser.post("/sign-out/", headers={"X-CSRFToken": csrf})
+            with pytest.raises(ConnectionClosed, match="4404"):
+                list(socket)
