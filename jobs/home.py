@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from urllib.parse import urlsplit
 from uuid import UUID
 
 from django.conf import settings
@@ -37,6 +38,9 @@ class Home:
 
     def spool(self, job_id: int, attempt: int, replica: int) -> Path:
         return self.root / "jobs" / str(job_id) / f"attempt-{attempt}" / f"replica-{replica}"
+
+    def server_port(self) -> int | None:
+        return urlsplit(self.url.read_text().strip()).port if self.url.exists() else None
 
     def make_job_folder(self, job_id: int) -> None:
         folder = self.results(job_id).parent

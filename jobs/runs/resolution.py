@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from jobs import home
 from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.compute.actions import usable_instance_types
@@ -18,6 +19,8 @@ from runyard.spec.validation import validate
 from runyard.units import count_of, format_bytes
 from training.catalog import RECIPES
 from training.supervisor.isolation import reserved_paths
+
+MOST_PROCESSES_PER_CPU = 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
             resolved["workspaces"].append(_workspace(user, team, workspace, f"workspaces.{index}.name"))
     with collecting():
         _check_mount_points(spec)
+    if (own_port := home.current().server_port()) in spec.ports:
+        errors["ports"] = [f"Runyard itself listens on {own_port}. Choose another port."]
     if spec.recipe:
         with collecting():
             resolved["params"] = _params(spec.recipe, spec)
@@ -98,6 +103,9 @@ def _processes(spec: JobSpec, instance: InstanceType) -> int:
             f"A recipe needs a GPU for each process, and {instance} has {gpus}. Lower it or take more GPUs."
         )
         raise SpecError({"processes": message})
+    most = MOST_PROCESSES_PER_CPU * max(instance.cpus, instance.gpus)
+    if spec.processes and spec.processes > most:
+        raise SpecError({"processes": f"{instance} can run at most {most}. Lower it or take more CPUs."})
     return spec.processes or instance.gpus or 1
 
 

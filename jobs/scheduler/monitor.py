@@ -17,6 +17,8 @@ RECONCILE_SECONDS = 1.0
 GLANCE_SECONDS = 0.04
 TIDY_SECONDS = 3600.0
 WATCHED_SECONDS = 5.0
+# The most of a core that reading ahead of the next pass may take from training.
+INGEST_SHARE = 0.05
 
 Stamp = tuple[int, int] | None
 
@@ -29,7 +31,7 @@ class Monitor(threading.Thread):
         self._replicas: list[Replica] = []
         self._stamps: dict[Path, Stamp] = {}
         self._watched_until: dict[int, float] = {}
-        self._reconcile_at = self._tidy_at = 0.0
+        self._reconcile_at = self._tidy_at = self._rest_until = 0.0
 
     def run(self) -> None:
         hints.state_changed.connect(self._wake)
@@ -72,14 +74,19 @@ class Monitor(threading.Thread):
             self._watched_until = {
                 job: until for job, until in self._watched_until.copy().items() if until > now
             }
+        rested = now >= self._rest_until
         for replica, status in reconcile.poll(self._replicas):
             spool = replica.spool
             if self._changed(spool.log) | self._changed(spool.screen):
                 hints.announce(hints.output_arrived, job_id=replica.job.pk)
             # Each read is a commit, so a job that nobody watches waits for the next pass.
             urgent = replica.job.state == State.STARTING or replica.job.pk in self._watched_until
-            if status.exit or (urgent and self._changed(spool.events)):
+            if status.exit:
                 reconcile.follow(replica, status)
+            elif urgent and rested and self._changed(spool.events):
+                began = time.thread_time()
+                reconcile.follow(replica, status)
+                self._rest_until = max(self._rest_until, now) + (time.thread_time() - began) / INGEST_SHARE
 
     def _changed(self, path: Path) -> bool:
         try:

@@ -13,9 +13,9 @@ from jobs.telemetry import columns, store
 from jobs.telemetry.models import Feed, Series
 from jobs.telemetry.records import Record, read_records
 
-BATCH_BYTES = 1 << 20
+READ_BYTES = 1 << 20
 # A backlog is read in parts, so that other jobs get their turn.
-BATCHES_PER_TURN = 8
+READS_PER_TURN = 8
 
 # device, name, source
 SeriesKey = tuple[str, str, str]
@@ -23,9 +23,9 @@ SeriesKey = tuple[str, str, str]
 
 def read_new_events(replica: Replica) -> bool:
     """Returns whether the spool has been read to its end."""
-    for _ in range(BATCHES_PER_TURN):
+    for _ in range(READS_PER_TURN):
         feed, _ = Feed.objects.get_or_create(replica=replica)
-        records, end = read_records(replica.spool.events, feed.offset, BATCH_BYTES)
+        records, end = read_records(replica.spool.events, feed.offset, READ_BYTES)
         if end == feed.offset:
             return True
         _store(replica, feed, records, end)
@@ -35,11 +35,16 @@ def read_new_events(replica: Replica) -> bool:
 @transaction.atomic
 def _store(replica: Replica, feed: Feed, records: list[Record], end: int) -> None:
     job = lifecycle.locked(replica.attempt.job_id)
-    batch = store.latest_batch(job.pk) + 1
-    if not Feed.objects.filter(pk=feed.pk, offset=feed.offset).update(offset=end, batch=batch):
+    first_batch, points = store.latest_batch(job.pk) + 1, 0
+    batches = []
+    for record in records:
+        batches.append(first_batch + points // store.BATCH_POINTS)
+        points += len(record.get("values", ()))
+    last_batch = max(batches, default=first_batch)
+    if not Feed.objects.filter(pk=feed.pk, offset=feed.offset).update(offset=end, batch=last_batch):
         return  # another reader stored these
     rows: dict[SeriesKey, list[tuple[int, int, int, float]]] = defaultdict(list)
-    for record in records:
+    for record, batch in zip(records, batches, strict=True):
         milliseconds = round(record["time"] * 1000)
         match record["type"]:
             case "points":

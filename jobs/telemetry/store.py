@@ -1,11 +1,11 @@
 """Append to series and read them back.
 
-A batch is stored as a small chunk, so a write costs the same however long the series is. The small
+New points are stored as a small chunk, so a write costs the same however long the series is. The small
 chunks at the end are merged as they pile up, and sealed with a summary once they fill a chunk.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,8 @@ CHUNK_POINTS = 4096
 SUMMARY_POINTS = 64
 MAX_OPEN_CHUNKS = 32
 DEFAULT_POINTS = 2000
+# A page holds up to two batches, which keeps it under the 1 MiB that websocket clients commonly allow.
+BATCH_POINTS = 2500
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,21 @@ def since(job: Job, batch: int, budget: int = 20_000) -> tuple[list[Reading], in
         if (fresh := points[points["batch"] > batch]).size:
             readings.append(Reading(changed[series_id], fresh, starts[series_id] + len(points)))
     return readings, last
+
+
+def in_pages(readings: list[Reading]) -> Iterator[tuple[list[Reading], int]]:
+    """Cut what `since` gave at the ends of batches. Each page comes with its last batch."""
+    batches = np.sort(np.concatenate([reading.points["batch"] for reading in readings] or [[]]))
+    done = -1
+    for last in np.unique([*batches[BATCH_POINTS::BATCH_POINTS], *batches[-1:]]).tolist():
+        page = []
+        for reading in readings:
+            start, end = reading.points["batch"].searchsorted([done, last], side="right").tolist()
+            if end > start:
+                count = reading.count - len(reading.points) + end
+                page.append(Reading(reading.series, reading.points[start:end], count))
+        yield page, last
+        done = last
 
 
 def _batch_within(chunks: QuerySet[Chunk], budget: int) -> int | None:

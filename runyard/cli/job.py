@@ -83,9 +83,13 @@ def logs(
     rank: Annotated[int | None, typer.Option(min=0, help="Only this torchrun rank.")] = None,
 ) -> None:
     """Print a job's output."""
-    for text in connect().logs(job_id, rank=rank, follow=follow):
+    client = connect()
+    for text in client.logs(job_id, rank=rank, follow=follow):
         sys.stdout.write(text)
         sys.stdout.flush()
+    job = client.job(job_id)
+    if job["reason"] == "setup" and job["diagnosis"]:  # it never ran, so its log cannot say why
+        print(job["diagnosis"]["summary"], file=sys.stderr)
 
 
 @app.command(epilog="Example: runyard job kill 12 --wait")

@@ -36,7 +36,16 @@ def test_a_crashing_script_fails_with_its_exit_code_and_whole_log(server, script
     )
     assert (job["state"], job["reason"], job["exit_code"]) == ("failed", "exit", 7)
     assert "7" in job["diagnosis"]["summary"]
-    assert "".join(server.client.logs(job["id"], rank=0)).split() == [*map(str, range(1000)), "why"]
+    assert server.text(job["id"]).split() == [*map(str, range(1000)), "why"]
+    assert ["".join(server.client.logs(job["id"], rank=rank))[:2] for rank in (0, 1)] == ["0\n", ""]
+
+
+def test_work_left_in_the_background_is_ended_with_a_notice(server):
+    def notices(command):
+        return [event["message"] for event in server.run(command)["history"] if not event["state"]]
+
+    assert "add `wait`" in notices("sleep 600 &")[0]
+    assert notices("sleep 0.1 & wait") == []
 
 
 def test_nothing_survives_a_kill_and_the_slots_are_freed_only_then(server, script):

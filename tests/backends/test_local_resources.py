@@ -82,3 +82,16 @@ def test_gpus_are_found_given_out_exclusively_and_measured(tmp_path):
 
         server.client.kill(second)
         server.wait_for_text(third, cards[2].uuid)
+
+
+@pytest.mark.full
+def test_a_script_that_uses_transformers_trainer_runs_unchanged(server):
+    source = """
+from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+model = GPT2LMHeadModel(GPT2Config(vocab_size=8, n_layer=1, n_embd=8, n_head=1))
+rows = [{"input_ids": [1, 2, 3], "labels": [1, 2, 3]}] * 32
+Trainer(model, TrainingArguments("out", max_steps=4, save_steps=2), train_dataset=rows).train()
+"""
+    job = server.run('python -c "$SOURCE"', env={"SOURCE": source})
+    assert job["state"] == "succeeded", server.text(job["id"])
+    assert [checkpoint["step"] for checkpoint in server.client.checkpoints(job["id"])] == [2, 4]

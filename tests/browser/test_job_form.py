@@ -40,6 +40,7 @@ def test_an_error_in_a_closed_tab_is_shown_and_the_rest_is_kept(page, server):
     expect(page.get_by_label("Run command")).to_have_value("\necho kept")
     expect(page.get_by_label("cpu.2")).to_be_checked()
     page.get_by_label("Workspace mount point").fill("/code")
+    expect(page.locator("form .error")).to_have_count(0)
     page.get_by_role("button", name="Launch", exact=True).click()
     expect(page.locator("#job-state")).to_have_text("succeeded")
 

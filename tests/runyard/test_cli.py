@@ -120,3 +120,8 @@ def test_a_template_launches_in_its_own_team(tmp_path):
             "shell", "-c", f"Template.objects.create(name='t', spec={spec}, owner_id=1, team={team})"
         )
         assert json.loads(server.cli("job", "run", "--template", "t", "--json").stdout)["team"] == "two"
+
+
+def test_the_log_of_a_job_that_never_ran_says_why(server):
+    job = server.run(script="train.py")
+    assert "upload the script to a workspace" in server.cli("job", "logs", job["id"]).stderr

@@ -104,7 +104,7 @@ class Server:
     def socket(self, path, headers=None, **options):
         headers = self.headers if headers is None else headers
         url = self.url.replace("http", "ws") + path
-        return connect(url, additional_headers=headers, proxy=None, max_size=None, **options)
+        return connect(url, additional_headers=headers, proxy=None, **options)
 
     def end_all_jobs(self):
         unfinished = [job["id"] for job in self.client.jobs() if job["state"] not in FINAL_STATES]

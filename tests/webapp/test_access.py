@@ -21,7 +21,7 @@ ROUTES = {
     **dict.fromkeys(["dashboard", "jobs", "templates", "datasets", "workspaces"], ("get", *ALL)),
     **dict.fromkeys(["job", "job-tab", "job-summary", "job-files"], ("get", *TEAM)),
     "job-create": ("get", 200, 200, 403, 200),
-    "job-preview": ("post", *ALL),
+    "job-preview": ("post", 200, 200, 403, 200),
     "job-kill": ("post", 302, 403, 403, 404),
     "template-edit": ("get", 200, 403, 403, 404),
     "template-delete": ("post", 302, 403, 403, 404),

@@ -18,7 +18,7 @@ class Ending:
     def __init__(self, launch: Launch, keeper: Keeper) -> None:
         self._launch = launch
         self._keeper = keeper
-        self.started = False
+        self.started = self.ended_leftovers = False
         self._code: int | None = None
         self._setup_error = ""
         self._request: tuple[str, str] | None = None
@@ -34,6 +34,7 @@ class Ending:
             self._setup_error = rest
         elif word == "terminating":
             self._interrupted = self._code is None
+            self.ended_leftovers = self._request is None
         elif word == "exit" and rest.removeprefix("-").isdecimal():
             self._code = int(rest[:4])
             self._terminate_at = min(self._terminate_at, time.monotonic() + _LINGER_SECONDS)

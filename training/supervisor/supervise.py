@@ -127,6 +127,12 @@ class Supervisor:
         with suppress(BlockingIOError):
             rank_failure = os.read(self._rank_failure, 64).decode(errors="replace")
         record = self._ending.record(rank_failure)
+        if self._ending.ended_leftovers:
+            self._events.notice(
+                "leftovers",
+                "Processes still running when the job exited were ended. If they should finish, "
+                "drop the & or add `wait`.",
+            )
         if self._ending.started:
             self._checkpoints.scan(ended=True, succeeded=(record.cause, record.exit_code) == ("exit", 0))
         self._events.flush()

@@ -4,6 +4,7 @@ Runs inside the job as a plain file and imports nothing of Runyard's, because `t
 user's own module there. Arguments: KIND PIPES TORCHRUN_OPTION... -- PYTHON_ARGUMENT...
 """
 
+import logging
 import os
 import signal
 import sys
@@ -31,6 +32,9 @@ def main(kind: str, pipes: str, *arguments: str) -> int:
         options.signals_to_handle = "SIGINT,SIGHUP,SIGQUIT"
         signal.signal(signal.SIGTERM, _wait_for_ranks)
 
+    # torchrun's line about a failure names our /bin/sh and would follow the real error. We report the rank.
+    launcher_log = logging.getLogger("torch.distributed.elastic.multiprocessing.api")
+    launcher_log.addFilter(lambda record: not str(record.msg).startswith("failed (exitcode"))
     try:
         run.run(options)
     except ChildFailedError as error:

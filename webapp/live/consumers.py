@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 RECHECK_SECONDS = 2.0
 # Hints that come faster than this are answered together.
-PAUSE_SECONDS = 0.05
+PAUSE_SECONDS = 0.08
 BAD_REQUEST, GONE, SERVER_ERROR = 4400, 4404, 4500
 
 

@@ -107,10 +107,12 @@ class JobStream:
 
     def _read_series(self) -> Iterator[Message]:
         before = self.batch
-        readings, self.batch = store.since(self.job, before)
-        self.behind |= self.batch != before and self.batch < store.latest_batch(self.job_id)
-        if readings:
-            yield self._stamped(_series_message(readings))
+        readings, last = store.since(self.job, before)
+        for page, batch in store.in_pages(readings):
+            self.batch = batch
+            yield self._stamped(_series_message(page))
+        self.batch = last
+        self.behind |= last != before and last < store.latest_batch(self.job_id)
 
     def _read_logs(self) -> Iterator[Message]:
         if self.replica is None:

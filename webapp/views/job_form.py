@@ -17,7 +17,8 @@ from jobs.runs.resolution import resolve
 from jobs.scheduler.capacity import offers
 from jobs.storage.models import Dataset, Workspace
 from runyard.errors import SpecError
-from runyard.spec import documents, flags
+from runyard.spec import JobSpec, documents, flags
+from runyard.spec.model import RUN_KEYS
 from webapp.forms.job import JobForm
 from webapp.lookups import signed_in, visible_job, visible_template
 
@@ -29,7 +30,7 @@ def create(request: HttpRequest) -> HttpResponse:
         return _form_page(request, JobForm.from_spec(_starting_spec(request)))
     form = JobForm(request.POST)
     try:
-        spec = form.spec()
+        spec = _checked_spec(user, form)
         if form.values.get("then") != "save-template":
             return redirect("job", actions.submit(user, spec).pk)
         name = form.values.get("template_name", "").strip() or spec.name
@@ -53,7 +54,8 @@ def edit_template(request: HttpRequest, template_id: int) -> HttpResponse:
         )
     form = JobForm(request.POST)
     try:
-        saved = actions.save_template(user, form.values.get("template_name", ""), form.spec(), template)
+        spec = _checked_spec(user, form)
+        saved = actions.save_template(user, form.values.get("template_name", ""), spec, template)
     except SpecError as error:
         form.errors = error.errors
         return _form_page(request, form, visible_template(user, template_id))
@@ -66,6 +68,22 @@ def preview(request: HttpRequest) -> HttpResponse:
     form, user = JobForm(request.POST), signed_in(request)
     context = _preview(user, form) | {"offers": offers(_cluster(user, form))}
     return render(request, "job_form/preview_update.html", context)
+
+
+def _checked_spec(user: User, form: JobForm) -> JobSpec:
+    """If some fields are malformed, the others are still checked, so that all errors come at once."""
+    try:
+        return form.spec()
+    except SpecError as malformed:
+        faulty = malformed.by_key()
+        rest = {key: value for key, value in form.spec_data().items() if key not in faulty}
+        if not rest.keys() & RUN_KEYS:
+            rest = rest | {"command": "true", "args": None, "params": None, "processes": None}
+        try:
+            resolve(user, JobSpec.from_dict({"name": "unnamed"} | rest))
+        except SpecError as unknown:
+            raise SpecError(unknown.errors | malformed.errors) from None
+        raise
 
 
 def _starting_spec(request: HttpRequest) -> dict[str, Any]:
@@ -96,7 +114,7 @@ def _preview(user: User, form: JobForm) -> dict[str, Any]:
     draft = JobForm(form.typed)  # a copy, so that the page shows no errors before Launch is pressed
     data, problems = draft.spec_data(), {}
     try:
-        data = resolve(user, draft.spec()).spec
+        data = resolve(user, _checked_spec(user, draft)).spec
     except SpecError as error:
         problems = error.errors
     return {"command": flags.to_command(data), "yaml": documents.dump(data), "problems": problems}

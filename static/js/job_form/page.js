@@ -46,12 +46,15 @@ function update() {
   showDefaults();
 }
 
+function clearErrors(part) {
+  part.querySelectorAll("p.error").forEach((error) => error.remove());
+  part.querySelectorAll("[aria-invalid]").forEach((control) => control.removeAttribute("aria-invalid"));
+  if (!form.querySelector("p.error")) form.querySelector(".notice.error")?.remove();
+}
+
 function clear(row) {
-  row.querySelectorAll(".error").forEach((error) => error.remove());
-  for (const control of row.querySelectorAll("input, textarea, select")) {
-    control.value = control.options?.[0].value ?? "";
-    control.removeAttribute("aria-invalid");
-  }
+  clearErrors(row);
+  for (const control of row.querySelectorAll("input, textarea, select")) control.value = control.options?.[0].value ?? "";
   return row;
 }
 
@@ -89,7 +92,11 @@ addEventListener("pageshow", () => {
   submitted = false;
   update();
 });
-form.addEventListener("input", update);
+form.addEventListener("input", ({ target }) => {
+  const edited = target.closest(".row, .field");
+  if (edited) clearErrors(edited);
+  update();
+});
 update();
 
 for (const details of form.querySelectorAll("details")) {

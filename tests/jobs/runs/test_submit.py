@@ -130,3 +130,13 @@ def test_a_job_never_inherits_the_folder_of_an_earlier_one_with_its_id(site):
     job = site.submit()
     assert (job.results.root, job.results.entries()) == (earlier, [])
     assert [path.read_text() for path in home.current().root.rglob("weights")] == ["old"]
+
+
+def test_far_more_processes_than_cpus_are_refused(site):
+    assert "at most 8" in errors(site, script="a.py", processes=500)["processes"]
+
+
+def test_the_servers_own_port_is_refused(site):
+    home.current().root.mkdir()
+    home.current().url.write_text("http://127.0.0.1:8000\n")
+    assert "8000" in errors(site, ports=[6006, 8000])["ports"]

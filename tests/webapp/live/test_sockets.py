@@ -100,3 +100,15 @@ def test_signing_out_closes_the_socket(server):
             browser.post("/sign-out/", headers={"X-CSRFToken": csrf})
             with pytest.raises(ConnectionClosed, match="4404"):
                 list(socket)
+
+
+def test_a_long_history_comes_in_messages_that_a_default_client_accepts(server):
+    source = "for n in range(30000): track.log({name: 1 / (n + 3) for name in 'abcd'}, n)"
+    job = server.run(f'python -c "from runyard import track\n{source}"')["id"]
+    with server.socket(f"/ws/jobs/{job}/") as socket:
+        messages = [strict_json(text) for text in socket]
+    series = [one for message in messages for one in message.get("metrics", []) if one["name"] == "c"]
+    assert [step for one in series for step in one["steps"]] == list(range(30000))
+    assert all(one["count"] == one["steps"][-1] + 1 for one in series)
+    with server.socket(f"/ws/jobs/{job}/?cursor={messages[3]['cursor']}") as socket:
+        assert sorted(steps(messages[:4] + [strict_json(text) for text in socket])) == sorted(steps(messages))

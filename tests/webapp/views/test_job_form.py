@@ -56,8 +56,15 @@ def test_an_error_stands_beside_a_field_and_nothing_typed_is_lost(client, typed,
 
 
 def test_several_errors_are_shown_at_once(client):
-    page = client.post("/jobs/new/", FORM | {"name": "", "results": "out"}).content.decode()
-    assert len(re.findall('<p class="error">', page)) == 2
+    typed = {
+        "name": "",
+        "results": "out",
+        "instance": "gone.1",
+        "run": "recipe",
+        "params.causal-lm.seed": "-3",
+    }
+    page = client.post("/jobs/new/", FORM | typed).content.decode()
+    assert len(re.findall('<p class="error">', page)) == 4
 
 
 def test_the_preview_follows_an_unfinished_form_and_launches_nothing(client):

@@ -1,5 +1,6 @@
 """Turns `train_data` and `eval_data` into the splits to read."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -76,7 +77,9 @@ def open_source(parameter: str, name: str, config: str | None, text_column: str 
     elif could_be_hub_name(name) and not format_of(path):
         splits = _hub_splits(parameter, name, config, text_column)
     else:
-        raise UserError(f"{parameter}: there is no file or folder {name}.")
+        advice = " A job sees only its mounts: add the data as a dataset and mount that."
+        in_a_job = "RUNYARD_JOB_ID" in os.environ
+        raise UserError(f"{parameter}: there is no file or folder {name}.{advice if in_a_job else ''}")
     return Source(parameter, name, splits)
 
 
