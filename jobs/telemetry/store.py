@@ -97,9 +97,11 @@ def since(job: Job, batch: int, budget: int = 20_000) -> tuple[list[Reading], in
 
 def in_pages(readings: list[Reading]) -> Iterator[tuple[list[Reading], int]]:
     """Cut what `since` gave at the ends of batches. Each page comes with its last batch."""
-    batches = np.sort(np.concatenate([reading.points["batch"] for reading in readings] or [[]]))
+    if not readings:
+        return
+    batches = np.sort(np.concatenate([reading.points["batch"] for reading in readings]))
     done = -1
-    for last in np.unique([*batches[BATCH_POINTS::BATCH_POINTS], *batches[-1:]]).tolist():
+    for last in np.unique([*batches[BATCH_POINTS::BATCH_POINTS], batches[-1]]).tolist():
         page = []
         for reading in readings:
             start, end = reading.points["batch"].searchsorted([done, last], side="right").tolist()
