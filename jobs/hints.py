@@ -8,6 +8,7 @@ SCHEDULE = "jobs.schedule"
 LAUNCH = "jobs.launch"
 STOP = "jobs.stop"
 CLEAN_UP = "jobs.clean_up"
+PURGE = "jobs.purge"
 
 # Each carries `job_id`.
 state_changed = Signal()

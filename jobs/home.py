@@ -23,9 +23,14 @@ class Home:
         self.url = root / URL_FILE
         self.lock = root / "server.lock"
         self.temp = root / "tmp"
+        self.partials = root / "partials"
+        self.snapshots = root / "snapshots"
 
     def dataset(self, key: UUID) -> Path:
         return self.root / "datasets" / key.hex
+
+    def model(self, key: UUID) -> Path:
+        return self.root / "models" / key.hex
 
     def workspace(self, key: UUID) -> Path:
         return self.root / "workspaces" / key.hex

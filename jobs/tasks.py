@@ -5,6 +5,7 @@ from celery import shared_task
 from jobs import hints
 from jobs.runs.models import Replica
 from jobs.scheduler import dispatch, queue
+from jobs.storage import discards, snapshots
 
 
 @shared_task(name=hints.SCHEDULE)
@@ -26,3 +27,9 @@ def stop(job_id: int) -> None:
 @shared_task(name=hints.CLEAN_UP)
 def clean_up(replica_id: int) -> None:
     dispatch.clean_up(replica_id)
+
+
+@shared_task(name=hints.PURGE)
+def purge() -> None:
+    discards.purge()
+    snapshots.remove_unused()

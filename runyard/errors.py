@@ -8,6 +8,18 @@ class RunyardError(Exception):
     pass
 
 
+class ServerUnreachable(RunyardError):
+    pass
+
+
+class Conflict(RunyardError):
+    """The request is sound, but something stands in its way for now, such as a job that mounts the thing."""
+
+
+class DiskFull(RunyardError):
+    pass
+
+
 class SpecError(RunyardError):
     """Bad input, with messages by field. A nested field is a dotted path such as `datasets.0.mount`."""
 

@@ -1,11 +1,20 @@
 """Quantities as people read them."""
 
+import re
+
 
 def format_bytes(size: float) -> str:
     unit, *larger = "B", "KiB", "MiB", "GiB", "TiB"
     while size >= 1024 and larger:
         size, unit = size / 1024, larger.pop(0)
     return f"{size:.0f} {unit}" if unit == "B" or size >= 100 else f"{size:.1f} {unit}"
+
+
+def parse_bytes(text: str) -> int:
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([KMGT])(I?))?B?", text.strip().upper())
+    if not match:
+        raise ValueError(f'"{text}" is not a size. Write it as in 500MiB or 2TB.')
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " KMGT".index(match[2] or " "))
 
 
 def count_of(count: int, noun: str) -> str:

@@ -10,3 +10,6 @@ class WebappConfig(AppConfig):
 
     def ready(self) -> None:
         import webapp.celery  # noqa: F401
+        from webapp import converters
+
+        converters.register()

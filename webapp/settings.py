@@ -9,6 +9,7 @@ from jobs.home import Home
 from runyard import __version__
 from runyard.errors import RunyardError
 from runyard.home import home_folder
+from runyard.units import parse_bytes
 
 
 def _list(name: str) -> list[str]:
@@ -20,6 +21,13 @@ def _seconds(name: str, default: int) -> int:
     if not text.isdecimal():
         raise RunyardError(f'{name} is "{text}". Give a whole number of seconds.')
     return int(text)
+
+
+def _size(name: str, default: str) -> int:
+    try:
+        return parse_bytes(os.environ.get(name) or default)
+    except ValueError as error:
+        raise RunyardError(f"{name}: {error}") from None
 
 
 def _asset_folder(name: str) -> Path:
@@ -43,6 +51,10 @@ for _name in ("RUNYARD_DATABASE_URL", "RUNYARD_REDIS_URL"):
 RUNYARD_HOME = home_folder()
 RUNYARD_GRACE_SECONDS = _seconds("RUNYARD_GRACE_SECONDS", 10)
 RUNYARD_ISOLATION = os.environ.get("RUNYARD_ISOLATION") or None
+RUNYARD_DATASET_ROOTS = [root for root in os.environ.get("RUNYARD_DATASET_ROOTS", "").split(":") if root]
+RUNYARD_DISK_RESERVE = _size("RUNYARD_DISK_RESERVE", "256MiB")
+RUNYARD_ARCHIVE_LIMIT = _size("RUNYARD_ARCHIVE_LIMIT", "500GiB")
+RUNYARD_IMPORT_ALLOW = _list("RUNYARD_IMPORT_ALLOW")
 _home = Home(RUNYARD_HOME)
 
 DEBUG = False
@@ -58,8 +70,12 @@ INSTALLED_APPS = [
     "jobs.accounts",
     "jobs.compute",
     "jobs.storage",
+    "jobs.secrets",
+    "jobs.registry",
     "jobs.runs",
     "jobs.telemetry",
+    "jobs.transfers",
+    "jobs.usage",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -117,6 +133,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "webapp.team_choice.context",
             ],
             "builtins": ["django.templatetags.static", "webapp.templatetags.display"],
         },

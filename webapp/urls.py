@@ -3,6 +3,7 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path
 from django.views.generic import RedirectView
 
+from webapp import team_choice
 from webapp.views import accounts, dashboard, health, job_form, jobs, storage, templates
 
 admin.site.site_header = admin.site.site_title = "Runyard admin"
@@ -13,6 +14,7 @@ urlpatterns = [
     path("sign-in/", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
     path("sign-in/<str:secret>/", accounts.sign_in_by_link, name="sign-in-link"),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("switch-team/", team_choice.switch, name="switch-team"),
     path("jobs/", jobs.job_list, name="jobs"),
     path("jobs/new/", job_form.create, name="job-create"),
     path("jobs/new/preview/", job_form.preview, name="job-preview"),

@@ -1,3 +1,4 @@
+import re
 import secrets
 from datetime import timedelta
 
@@ -7,6 +8,7 @@ from django.utils import timezone
 
 from jobs.accounts.models import ApiToken, Membership, Role, SignInLink, Team, User, digest
 from runyard.errors import SpecError, suggest
+from runyard.spec.fields import NAME_PATTERN, NAME_RULE
 
 SIGN_IN_LINK_LIFETIME = timedelta(hours=24)
 
@@ -64,3 +66,8 @@ def team_to_work_in(user: User, name: str | None) -> Team:
     if team is None:
         raise PermissionDenied("Only a team's members can do this. Ask an admin to make you one.")
     return team
+
+
+def check_name(field: str, name: str) -> None:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise SpecError({field: NAME_RULE})

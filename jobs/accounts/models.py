@@ -119,3 +119,29 @@ class SignInLink(models.Model):
 
     def __str__(self) -> str:
         return f"Sign-in link for {self.user}"
+
+
+class AuditEntryQuerySet(models.QuerySet["AuditEntry"]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_superuser:
+            return self.all()
+        return self.filter(Q(user=user) | Q(team__in=Team.objects.managed_by(user)))
+
+
+class AuditEntry(models.Model):
+    time = models.DateTimeField(default=timezone.now)
+    user = models.ForeignKey(User, models.PROTECT, null=True)
+    team = models.ForeignKey(Team, models.SET_NULL, null=True)
+    action = models.CharField(max_length=50, db_index=True)
+    # Text, since the entry outlives what it names.
+    subject = models.TextField()
+    detail = models.TextField(blank=True)
+
+    objects = AuditEntryQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name_plural = "audit entries"
+
+    def __str__(self) -> str:
+        return f"{self.user or 'Runyard'}: {self.action} {self.subject}"

@@ -9,6 +9,7 @@ from django.utils import timezone
 from jobs import hints
 from jobs.accounts.models import User
 from jobs.runs.models import FINAL_STATES, Event, Job, Reason, Replica, State
+from jobs.storage import leases
 from training.supervisor.spool import ExitRecord
 
 _MOVES: dict[str, tuple[State, ...]] = {
@@ -43,6 +44,8 @@ def move(
         return False
     for field, value in changes.items():
         setattr(job, field, value)
+    if state in FINAL_STATES:
+        leases.release(job.pk)
     Event.objects.create(job=job, time=time, state=state, reason=reason, message=message, user=user)
     hints.announce(hints.state_changed, job_id=job.pk)
     return True

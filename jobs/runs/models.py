@@ -7,6 +7,7 @@ from jobs import home
 from jobs.accounts.models import Team, TeamOwned, User
 from jobs.compute.models import Cluster, InstanceType, Node
 from jobs.storage.volumes import Volume
+from runyard.errors import RunyardError
 from training.supervisor.spool import Spool
 
 SPEC_FORMAT = 1
@@ -52,7 +53,7 @@ class Job(TeamOwned):
     cluster = models.ForeignKey(Cluster, models.PROTECT)
     instance = models.ForeignKey(InstanceType, models.PROTECT)
 
-    # Only `lifecycle` writes the fields below.
+    # Only `lifecycle` writes these.
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED, db_index=True)
     reason = models.CharField(max_length=20, choices=Reason, blank=True)
     message = models.TextField(blank=True)
@@ -60,6 +61,8 @@ class Job(TeamOwned):
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True, db_index=True)
     stale_since = models.DateTimeField(null=True)
+
+    results_deleted_at = models.DateTimeField(null=True)
 
     objects = JobQuerySet.as_manager()
 
@@ -76,6 +79,20 @@ class Job(TeamOwned):
     @property
     def results(self) -> Volume:
         return Volume(home.current().results(self.pk))
+
+    @property
+    def lease_name(self) -> str:
+        return f"results:{self.pk}"
+
+    def checkpoint(self, step: int | str = "latest") -> "Checkpoint":
+        """The one of that step, or the latest, among those that are still in the results."""
+        kept = [checkpoint for checkpoint in self.checkpoints.all() if checkpoint.is_in_results]
+        if found := [checkpoint for checkpoint in kept if step in ("latest", checkpoint.step)]:
+            return found[-1]
+        if not kept:
+            raise RunyardError(f"Job {self.pk} has no checkpoint in its results.")
+        steps = ", ".join(str(checkpoint.step) for checkpoint in kept[-10:])
+        raise RunyardError(f"Job {self.pk} has no checkpoint of step {step}. Choose from: {steps}.")
 
     def replica(self, index: int = 0, attempt: int | None = None) -> "Replica | None":
         """A replica of the given attempt, or of the newest."""

@@ -1,7 +1,7 @@
 """Check a spec against what exists, and pin what its names and defaults mean right now."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +11,9 @@ from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.compute.actions import usable_instance_types
 from jobs.compute.models import Cluster, InstanceType
-from jobs.storage.models import Dataset, Workspace
+from jobs.runs import mounts
 from runyard.errors import SpecError, suggest
-from runyard.spec import DatasetMount, JobSpec, WorkspaceMount
+from runyard.spec import JobSpec
 from runyard.spec.fields import is_within, overlap
 from runyard.spec.validation import validate
 from runyard.units import count_of, format_bytes
@@ -21,6 +21,11 @@ from training.catalog import RECIPES
 from training.supervisor.isolation import reserved_paths
 
 MOST_PROCESSES_PER_CPU = 8
+_PINS: dict[str, Callable[[User, Team, Any], mounts.Pinned]] = {
+    "datasets": mounts.pin_dataset,
+    "workspaces": mounts.pin_workspace,
+    "inputs": mounts.pin_input,
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
     team = team_to_work_in(user, spec.team)
     errors: dict[str, list[str]] = {}
     submitted = spec.to_dict()
-    resolved: dict[str, Any] = {"datasets": [], "workspaces": []}
+    resolved: dict[str, Any] = {}
 
     @contextmanager
     def collecting() -> Iterator[None]:
@@ -48,12 +53,13 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
     with collecting():
         instance = _instance(_cluster(user, spec.cluster), spec.instance)
         resolved["processes"] = _processes(spec, instance)
-    for index, dataset in enumerate(spec.datasets):
-        with collecting():
-            resolved["datasets"].append(_dataset(user, team, dataset, f"datasets.{index}.name"))
-    for index, workspace in enumerate(spec.workspaces):
-        with collecting():
-            resolved["workspaces"].append(_workspace(user, team, workspace, f"workspaces.{index}.name"))
+    for key, pin in _PINS.items():
+        resolved[key] = []
+        for index, mount in enumerate(getattr(spec, key)):
+            try:
+                resolved[key].append(pin(user, team, mount))
+            except mounts.Unmountable as error:
+                errors[f"{key}.{index}.{error.key}"] = [str(error)]
     with collecting():
         _check_mount_points(spec)
     if (own_port := home.current().server_port()) in spec.ports:
@@ -109,30 +115,6 @@ def _processes(spec: JobSpec, instance: InstanceType) -> int:
     return spec.processes or instance.gpus or 1
 
 
-def _dataset(user: User, team: Team, mount: DatasetMount, field: str) -> dict[str, Any]:
-    datasets = Dataset.objects.visible_to(user).filter(team=team)
-    dataset = datasets.filter(name=mount.dataset).first()
-    if dataset is None:
-        advice = suggest(mount.dataset, datasets.values_list("name", flat=True))
-        advice = advice or f"Add it with `runyard dataset push {mount.dataset} PATH`."
-        raise SpecError({field: f'The team {team} has no dataset "{mount.dataset}". {advice}'})
-    versions = {version.number: version for version in dataset.versions.all()}
-    version = versions.get(mount.version or max(versions))
-    if version is None:
-        raise SpecError({field: f"{dataset} has no version {mount.version}. The newest is {max(versions)}."})
-    return {"name": dataset.name, "version": version.number, "id": version.pk, "mount": mount.target}
-
-
-def _workspace(user: User, team: Team, mount: WorkspaceMount, field: str) -> dict[str, Any]:
-    workspaces = Workspace.objects.visible_to(user).filter(team=team)
-    workspace = workspaces.filter(name=mount.name).first()
-    if workspace is None:
-        advice = suggest(mount.name, workspaces.values_list("name", flat=True))
-        advice = advice or f"Make it with `runyard workspace create {mount.name}`."
-        raise SpecError({field: f'You have no workspace "{mount.name}" in the team {team}. {advice}'})
-    return {"name": workspace.name, "id": workspace.pk, "mount": mount.target, "mode": mount.mode}
-
-
 def _check_mount_points(spec: JobSpec) -> None:
     errors = {
         field: f"{path} overlaps {reserved}, which every job needs. Choose another, such as /mnt{path}."
@@ -158,10 +140,10 @@ def _params(recipe: str, spec: JobSpec) -> dict[str, Any]:
 
 def _training_mount(spec: JobSpec, paths: list[str | None]) -> str:
     """The one dataset that no other parameter points into. A guess could train on the test set."""
-    mounts = [mount.target for mount in spec.datasets]
+    targets = [mount.target for mount in spec.datasets]
     named = [posixpath.normpath(path) for path in paths if path]
-    unused = [mount for mount in mounts if not any(is_within(path, mount) for path in named)]
+    unused = [mount for mount in targets if not any(is_within(path, mount) for path in named)]
     if len(unused) != 1:
-        places = " or ".join(unused or mounts)
+        places = " or ".join(unused or targets)
         raise SpecError({"params.train_data": f"Say what to train on, such as {places} or a file in it."})
     return unused[0]

@@ -1,6 +1,5 @@
 """Hand replicas to their executor."""
 
-import re
 from pathlib import Path
 
 from django.conf import settings
@@ -9,8 +8,8 @@ from django.core.exceptions import ObjectDoesNotExist
 from jobs import home
 from jobs.executors.base import Executor
 from jobs.executors.local import LocalExecutor
-from jobs.runs.models import Job, Replica, State
-from jobs.storage.models import DatasetVersion, Workspace
+from jobs.runs import mounts
+from jobs.runs.models import Replica, State
 from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 from training.catalog import RECIPES
@@ -71,28 +70,10 @@ def describe(replica: Replica) -> Launch:
         processes=job.resolved["processes"],
         cpus=replica.cpus,
         gpus=replica.gpus,
-        mounts=_mounts(job),
+        mounts=mounts.folders(job),
         hidden=[str(home.current().root), str(Path.home())],
         env=spec.env,
         isolation=replica.node.isolation,
         max_runtime=spec.max_runtime_seconds,
         grace_seconds=settings.RUNYARD_GRACE_SECONDS,
     )
-
-
-def _mounts(job: Job) -> list[Mount]:
-    mounts: list[Mount] = []
-
-    def add(kind: str, pinned: dict[str, str], folder: Path, writable: bool) -> None:
-        variable = first_choice = f"RUNYARD_{kind}_{re.sub('[^A-Z0-9]', '_', pinned['name'].upper())}"
-        number = 1
-        while any(mount.variable == variable for mount in mounts):
-            number += 1
-            variable = f"{first_choice}_{number}"
-        mounts.append(Mount(str(folder), pinned["mount"], writable, variable))
-
-    for pinned in job.resolved["datasets"]:
-        add("DATASET", pinned, DatasetVersion.objects.get(pk=pinned["id"]).volume.root, False)
-    for pinned in job.resolved["workspaces"]:
-        add("WORKSPACE", pinned, Workspace.objects.get(pk=pinned["id"]).volume.root, pinned["mode"] == "rw")
-    return mounts

@@ -11,7 +11,7 @@ from jobs.executors.base import Phase, Status
 from jobs.runs import lifecycle
 from jobs.runs.models import Replica, State
 from jobs.scheduler import dispatch, queue
-from jobs.storage.actions import discard_abandoned_uploads
+from jobs.storage.actions import uploads
 from jobs.telemetry import ingest
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,8 @@ def tidy() -> None:
     """Remove what an interrupted clean-up or upload has left."""
     for replica_id in Replica.objects.uncleaned().values_list("pk", flat=True):
         hints.send_task(hints.CLEAN_UP, replica_id)
-    discard_abandoned_uploads()
+    uploads.discard_abandoned()
+    hints.send_task(hints.PURGE)
 
 
 def poll(replicas: Sequence[Replica]) -> list[tuple[Replica, Status]]:

@@ -4,20 +4,23 @@ A job can swap any name for a symlink at any moment. So links are resolved once,
 inside, and the result is then opened name by name with O_NOFOLLOW.
 """
 
+import errno
 import os
 import re
 import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from runyard.errors import SpecError
+from runyard.errors import DiskFull, SpecError
 
+MOST_DEPTH = 100
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DRAFT = re.compile(r"\.runyard-[0-9a-f]{12}\.part")
 _ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
@@ -32,6 +35,7 @@ class Entry:
     size: int
     modified_at: datetime
     is_link: bool = False
+    executable: bool = False
 
     @property
     def name(self) -> str:
@@ -39,10 +43,11 @@ class Entry:
 
 
 class Volume:
-    """Reads raise OSError for a path that is missing or leads outside."""
+    """Reads raise OSError for a path that is missing or leads outside; writes raise SpecError or DiskFull."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, foreign: bool = False) -> None:
         self.root = root
+        self.foreign = foreign  # not Runyard's to write to, not even a note on a file
 
     def entry(self, path: str) -> Entry:
         *folders, name = self._resolve(path) or ["."]
@@ -83,30 +88,91 @@ class Volume:
             raise FileNotFoundError(f"{path} is not a file")
         return open(descriptor, "rb")
 
-    def write(self, path: str, source: Readable) -> None:
+    def write(self, path: str, source: Readable, executable: bool = False) -> None:
         """Add or replace a file, whole or not at all. No link is followed."""
-        names = _split(path)
-        if not names or ".." in names or "\0" in path:
-            raise SpecError({"path": f'"{path}" is not a path inside the folder.'})
+        with self.creating(path, executable) as file:
+            shutil.copyfileobj(source, file, 1 << 20)
+
+    @contextmanager
+    def creating(self, path: str, executable: bool = False) -> Iterator[BinaryIO]:
+        """A new file that takes its name if the block ends well."""
+        with self._drafting(path) as (folder, draft):
+            flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if executable else 0o644
+            with open(os.open(draft, flags, mode, dir_fd=folder), "wb") as file:
+                yield file
+
+    def adopt(self, path: str, file: BinaryIO) -> None:
+        """Give an open file a name here: a hard link where the file system can, else a copy."""
+        with self._drafting(path) as (folder, draft), suppress(OSError):
+            os.link(f"/proc/self/fd/{file.fileno()}", draft, dst_dir_fd=folder, follow_symlinks=True)
+            return
+        file.seek(0)
+        self.write(path, file, bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR))
+
+    def link(self, path: str, source: "Volume", source_path: str) -> None:
+        """Share another volume's file. A change to one in place is a change to both."""
+        with source.open(source_path) as file:
+            self.adopt(path, file)
+
+    def make_folder(self, path: str) -> None:
+        with _writing(path), self._open_folder(check_path(path), create=True):
+            pass
+
+    def move(self, path: str, new_path: str) -> None:
+        """Raises FileNotFoundError if there is nothing at `path`. A link is moved, not its target."""
+        *new_folders, new_name = check_path(new_path)
+        with (
+            self._parent(path) as (folder, name),
+            _writing(new_path),
+            self._open_folder(new_folders, create=True) as new_folder,
+        ):
+            os.replace(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
+
+    def remove(self, path: str) -> None:
+        """Raises FileNotFoundError if there is nothing at `path`. A link is removed, not its target."""
+        with self._parent(path) as (folder, name), _writing(path, "delete"):
+            if stat.S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+                shutil.rmtree(name, dir_fd=folder)
+            else:
+                os.unlink(name, dir_fd=folder)
+
+    def remove_drafts(self) -> None:
+        """Those that a crash has left. Call only while nothing writes."""
+        for _, _, names, folder in os.fwalk(self.root):
+            for name in filter(_DRAFT.fullmatch, names):
+                os.unlink(name, dir_fd=folder)
+
+    @contextmanager
+    def _drafting(self, path: str) -> Iterator[tuple[int, str]]:
+        """A folder and an unused name in it. If the block makes a file of that name, it becomes `path`."""
+        *folders, name = check_path(path)
         draft = f".runyard-{os.urandom(6).hex()}.part"
+        with _writing(path), self._open_folder(folders, create=True) as folder:
+            try:
+                yield folder, draft
+                if os.access(draft, os.F_OK, dir_fd=folder):
+                    os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=folder)
+
+    @contextmanager
+    def _parent(self, path: str) -> Iterator[tuple[int, str]]:
+        """The folder that holds something which exists, and its name there."""
+        *folders, name = check_path(path)
         try:
-            with self._open_folder(names[:-1], create=True) as folder:
-                try:
-                    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-                    with open(os.open(draft, flags, 0o644, dir_fd=folder), "wb") as file:
-                        shutil.copyfileobj(source, file, 1 << 20)
-                    os.replace(draft, names[-1], src_dir_fd=folder, dst_dir_fd=folder)
-                finally:
-                    with suppress(FileNotFoundError):
-                        os.unlink(draft, dir_fd=folder)
-        except OSError as error:
-            raise SpecError({"path": f'Cannot write "{path}": {error.strerror}.'}) from None
+            with self._open_folder(self._resolve("/".join(folders))) as folder:
+                if name not in (present := os.listdir(folder)) and (name := _unescaped(name)) not in present:
+                    raise FileNotFoundError(path)
+                yield folder, name
+        except NotADirectoryError:
+            raise FileNotFoundError(path) from None
 
     def _followed(self, entry: Entry) -> Entry:
         if entry.is_link:
             with suppress(OSError):
                 target = self.entry(entry.path)
-                return Entry(entry.path, target.kind, target.size, target.modified_at, is_link=True)
+                return replace(target, is_link=True)
         return entry
 
     def _resolve(self, path: str) -> list[str]:
@@ -115,8 +181,7 @@ class Volume:
         root = Path(os.path.realpath(self.root))
         wanted = root.joinpath(*_split(path))
         if not os.path.lexists(wanted):
-            raw = _ESCAPED_BYTE.sub(lambda match: bytes([int(match[1], 16)]), os.fsencode(path))
-            wanted = root.joinpath(*_split(os.fsdecode(raw)))
+            wanted = root.joinpath(*_split(_unescaped(path)))
         real = Path(os.path.realpath(wanted))
         if not real.is_relative_to(root):
             raise FileNotFoundError(f"{path} leads outside its folder")
@@ -137,6 +202,34 @@ class Volume:
             os.close(folder)
 
 
+def check_path(path: str) -> list[str]:
+    """The names in a path that may be written to."""
+    names = _split(path)
+    if not names or ".." in names or re.search("[\0\ud800-\udfff]", path):
+        raise SpecError({"path": f"{path!r} is not a path inside the folder."})
+    if len(names) > MOST_DEPTH:
+        raise SpecError({"path": f'"{path[:100]}…" is more than {MOST_DEPTH} folders deep.'})
+    return names
+
+
+@contextmanager
+def _writing(path: str, verb: str = "write") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull(f'The server\'s disk is full, so "{path}" was not stored.') from None
+        if error.errno in (errno.ENOTDIR, errno.ELOOP):
+            cause = "a file or link stands where its path needs a folder"
+        else:
+            cause = error.strerror or str(error)
+        raise SpecError({"path": f'Cannot {verb} "{path}": {cause}.'}) from None
+
+
+def _unescaped(path: str) -> str:
+    return os.fsdecode(_ESCAPED_BYTE.sub(lambda match: bytes([int(match[1], 16)]), os.fsencode(path)))
+
+
 def _split(path: str) -> list[str]:
     return [name for name in path.split("/") if name not in ("", ".")]
 
@@ -144,9 +237,8 @@ def _split(path: str) -> list[str]:
 def _entry(path: str, status: os.stat_result) -> Entry:
     kind = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}.get(stat.S_IFMT(status.st_mode), "other")
     modified_at = datetime.fromtimestamp(min(max(status.st_mtime, 0), 2**33), UTC)
-    return Entry(
-        path, kind, status.st_size if kind == "file" else 0, modified_at, stat.S_ISLNK(status.st_mode)
-    )
+    size, executable = (status.st_size, bool(status.st_mode & stat.S_IXUSR)) if kind == "file" else (0, False)
+    return Entry(path, kind, size, modified_at, stat.S_ISLNK(status.st_mode), executable)
 
 
 def _natural_order(entry: Entry) -> tuple[bool, str]:

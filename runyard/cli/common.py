@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,7 +14,11 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Team = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the first team you joined.")]
+Team = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Default: the team you switched to, else your first.")
+]
+Source = Annotated[Path, typer.Argument(exists=True, help="A file or folder on this machine.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's number.")]
 
 
@@ -25,6 +30,12 @@ def connect() -> "Client":
     from runyard.client import Client
 
     return Client()
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Asks only a person: a script that names a thing to delete means it."""
+    if not yes and sys.stdin.isatty():
+        typer.confirm(question, abort=True)
 
 
 def print_json(data: Any) -> None:
@@ -49,6 +60,14 @@ def print_listing(
             # Text, because Rich would read brackets in a name as markup.
             table.add_row(*(Text(str(cell(row))) for cell in columns.values()))
         Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def print_facts(facts: Iterable[tuple[str, Any]]) -> None:
+    """Aligned labels and values. Those without a value are left out."""
+    shown = [(label, value) for label, value in facts if value]
+    width = max(len(label) for label, _ in shown) + 2
+    for label, value in shown:
+        print(f"{label:<{width}}{value}")
 
 
 def local_time(timestamp: str | None) -> str:

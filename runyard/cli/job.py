@@ -1,4 +1,4 @@
-"""Look at jobs and templates, and end jobs."""
+"""Look at jobs, and end them."""
 
 import sys
 from itertools import islice
@@ -6,11 +6,20 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli.common import AsJson, JobId, connect, group, local_time, outcome, print_json, print_listing
+from runyard.cli.common import (
+    AsJson,
+    JobId,
+    connect,
+    group,
+    local_time,
+    outcome,
+    print_facts,
+    print_json,
+    print_listing,
+)
 from runyard.errors import RunyardError
 
 app = group("Launch, inspect and stop jobs.")
-template_app = group("Saved job specs.")
 
 
 @app.command("list", epilog="Example: runyard job list --state running")
@@ -70,9 +79,7 @@ def info(
         *((f"Port {port['port']}", port["url"]) for port in job["ports"]),
         ("Page", job["url"]),
     ]
-    for label, value in facts:
-        if value:
-            print(f"{label:<11}{value}")
+    print_facts(facts)
     print(f"\n{documents.dump(job['spec'])}", end="")
 
 
@@ -101,19 +108,3 @@ def kill(
     client = connect()
     job = client.kill(job_id)
     print(f"Job {job_id}: {outcome(client.wait(job_id) if wait else job)}")
-
-
-@template_app.command("list", epilog="Example: runyard template list --json")
-def list_templates(as_json: AsJson = False) -> None:
-    """List templates. Launch one with `runyard job run --template NAME`."""
-    print_listing(
-        connect().templates(),
-        {
-            "NAME": lambda template: template["name"],
-            "TEAM": lambda template: template["team"],
-            "OWNER": lambda template: template["owner"],
-            "CHANGED": lambda template: local_time(template["updated_at"]),
-        },
-        as_json=as_json,
-        empty="No templates. Save one from the Create Job page.",
-    )

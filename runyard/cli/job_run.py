@@ -26,6 +26,13 @@ def run(
     ] = None,
     dataset: Annotated[list[str] | None, _option("NAME[:VERSION][:/MOUNT]", "Mount a dataset.")] = None,
     workspace: Annotated[list[str] | None, _option("NAME[:/MOUNT][:ro]", "Mount a workspace.")] = None,
+    input: Annotated[
+        list[str] | None,
+        _option(
+            "SOURCE[:/MOUNT]", "Mount job:ID, job:ID@STEP, job:ID@latest, job:ID/PATH or model:NAME:VERSION."
+        ),
+    ] = None,
+    export_results: Annotated[str | None, _option("S3_URL", "Copy the results there at the end.")] = None,
     results: Annotated[str | None, _option("/MOUNT", "Where the job sees its results.")] = None,
     workdir: Annotated[str | None, _option("/PATH", "Where the job starts; default: its results.")] = None,
     command: Annotated[str | None, _option("LINE", "Run a shell line.", "--command", "-c")] = None,
@@ -35,6 +42,7 @@ def run(
     processes: Annotated[int | None, _option("N", "torchrun ranks; default: one per GPU, else 1.")] = None,
     port: Annotated[list[int] | None, _option("N", "Reserve a port and link to it.")] = None,
     env: Annotated[list[str] | None, _option("NAME=VALUE", "Set a variable.")] = None,
+    secret: Annotated[list[str] | None, _option("VARIABLE=NAME", "Set a variable to a secret.")] = None,
     max_runtime: Annotated[str | None, _option("TIME", "Seconds, or as in 1d2h30m.")] = None,
     label: Annotated[list[str] | None, _option("TEXT", "Add a label.")] = None,
     wait: Annotated[
@@ -53,6 +61,8 @@ def run(
     try:
         params = flags.parse_pairs("params", param or [])
         variables = flags.parse_pairs("env", env or [])
+        secrets = flags.parse_pairs("secrets", secret or [])
+        inputs = [flags.parse_input(text) for text in input or []]
     except SpecError as error:
         raise typer.BadParameter(str(error)) from None
     options = {
@@ -62,7 +72,9 @@ def run(
         "instance": instance,
         "datasets": [flags.parse_dataset(text) for text in dataset or []],
         "workspaces": [flags.parse_workspace(text) for text in workspace or []],
+        "inputs": inputs,
         "results": results,
+        "export_results": export_results,
         "workdir": workdir,
         "command": command,
         "script": script,
@@ -72,6 +84,7 @@ def run(
         "processes": processes,
         "ports": port,
         "env": variables,
+        "secrets": secrets,
         "max_runtime": max_runtime,
         "labels": label,
     }

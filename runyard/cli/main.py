@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from runyard import __version__
-from runyard.cli import job, job_run, storage
+from runyard.cli import dataset, job, job_run, model, result, template, workspace
 from runyard.errors import RunyardError
 
 app = typer.Typer(
@@ -17,10 +17,11 @@ app = typer.Typer(
 )
 job.app.command("run")(job_run.run)
 app.add_typer(job.app, name="job")
-app.add_typer(storage.dataset_app, name="dataset")
-app.add_typer(storage.workspace_app, name="workspace")
-app.add_typer(storage.result_app, name="result")
-app.add_typer(job.template_app, name="template")
+app.add_typer(dataset.app, name="dataset")
+app.add_typer(workspace.app, name="workspace")
+app.add_typer(result.app, name="result")
+app.add_typer(model.app, name="model")
+app.add_typer(template.app, name="template")
 
 
 def _print_version(wanted: bool) -> None:

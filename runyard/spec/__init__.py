@@ -1,5 +1,5 @@
 """The job spec, and its spellings as YAML, JSON and a command line."""
 
-from runyard.spec.model import DatasetMount, JobSpec, WorkspaceMount
+from runyard.spec.model import DatasetMount, InputMount, JobSpec, WorkspaceMount
 
-__all__ = ["DatasetMount", "JobSpec", "WorkspaceMount"]
+__all__ = ["DatasetMount", "InputMount", "JobSpec", "WorkspaceMount"]

@@ -29,6 +29,12 @@ def overlap(first: str, second: str) -> bool:
     return is_within(first, second) or is_within(second, first)
 
 
+def split_version(reference: str) -> tuple[str, int | None]:
+    """Of a valid NAME or NAME:VERSION."""
+    name, _, number = reference.partition(":")
+    return name, int(number) if number else None
+
+
 def duration_seconds(duration: int | str) -> int:
     if isinstance(duration, int):
         return duration
@@ -90,6 +96,21 @@ def _outside_system(path: str) -> str:
     return path
 
 
+def _inside_results(path: str) -> str:
+    if path.startswith("/") or ".." in path.split("/") or ":/" in path:
+        raise ValueError('Give a path inside the results, such as model, without ".." or ":/".')
+    if posixpath.normpath(path) == ".":
+        raise ValueError("Leave the path out to mount all of the results.")
+    return posixpath.normpath(path)
+
+
+def _checkpoint(value: Any) -> int | str:
+    text = _text(value).strip()
+    if not re.fullmatch("latest|[0-9]{1,18}", text):
+        raise ValueError("Give a step, such as 500, or latest.")
+    return text if text == "latest" else int(text)
+
+
 def _whole(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("Give a whole number.")
@@ -122,6 +143,7 @@ Name = Annotated[Text, _matching(NAME_PATTERN, NAME_RULE)]
 VersionedName = Annotated[
     Text, _matching(NAME_PATTERN + "(:[1-9][0-9]{0,8})?", "Give a name, or name:version as in wikitext:2.")
 ]
+WorkspaceName = Annotated[Text, _matching(f"({NAME_PATTERN}/)?{NAME_PATTERN}", NAME_RULE)]
 Label = Annotated[Line, _matching("[^,]{1,100}", "A label has up to 100 characters and no comma.")]
 Variable = Annotated[
     Text,
@@ -133,3 +155,10 @@ Count = Annotated[int, Field(ge=1, le=1024), BeforeValidator(_whole)]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_whole)]
 Duration = Annotated[int | str, BeforeValidator(_duration)]
 Param = Annotated[Any, BeforeValidator(_param)]
+JobId = Annotated[int, Field(ge=1, le=2**53), BeforeValidator(_whole)]
+CheckpointStep = Annotated[int | str, BeforeValidator(_checkpoint)]
+ResultPath = Annotated[Line, AfterValidator(_inside_results)]
+S3Url = Annotated[
+    Line,
+    _matching(r"s3://[A-Za-z0-9][A-Za-z0-9._-]*(/.*)?", "Give a bucket and a folder, as in s3://runs/bert."),
+]

@@ -1,16 +1,23 @@
 """The spec as `runyard job run` flags: both directions live here so that they stay each other's inverse."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runyard.errors import SpecError
 from runyard.spec.documents import Bare
-from runyard.spec.model import RESERVED_KEYS, RUN_KEYS
+from runyard.spec.model import RESERVED_KEYS, RUN_KEYS, InputMount
 
-_REPEATED = {"datasets": "--dataset", "workspaces": "--workspace", "ports": "--port", "labels": "--label"}
-_PAIRS = {"params": "--param", "env": "--env"}
+_REPEATED = {
+    "datasets": "--dataset",
+    "workspaces": "--workspace",
+    "inputs": "--input",
+    "ports": "--port",
+    "labels": "--label",
+}
+_PAIRS = {"params": "--param", "env": "--env", "secrets": "--secret"}
 _GOES_WITH = {"command": (), "script": ("args", "processes"), "recipe": ("params", "processes")}
 
 
@@ -31,6 +38,30 @@ def parse_workspace(text: str) -> dict[str, str]:
         | ({"mount": ":".join(rest)} if rest else {})
         | ({"mode": mode} if mode == "ro" else {})
     )
+
+
+def parse_input(text: str) -> dict[str, Any]:
+    """job:ID[@STEP|@latest|/PATH][:/MOUNT] or model:NAME[:VERSION][:/MOUNT]"""
+    source, mounted, mount = text.partition(":/")
+    match = re.fullmatch(
+        r"model:(?P<model>.+)|job:(?P<job>[0-9]{1,15})(@(?P<checkpoint>.+)|/(?P<path>.+))?", source
+    )
+    if not match:
+        advice = "Write job:12, job:12@latest, job:12/PATH or model:NAME:VERSION, and then any :/MOUNT."
+        raise SpecError({"inputs": f'"{text}" is not an input. {advice}'})
+    given: dict[str, Any] = {key: part for key, part in match.groupdict().items() if part}
+    given |= {
+        key: int(given[key])
+        for key in ("job", "checkpoint")
+        if re.fullmatch("[0-9]{1,18}", given.get(key, ""))
+    }
+    return given | ({"mount": f"/{mount}"} if mounted else {})
+
+
+def input_text(item: Mapping[str, Any]) -> str:
+    """The inverse of `parse_input`."""
+    marks = {"model": "model:", "job": "job:", "checkpoint": "@", "path": "/", "mount": ":"}
+    return "".join(f"{mark}{item[key]}" for key, mark in marks.items() if item.get(key) is not None)
 
 
 def parse_pairs(key: str, texts: list[str]) -> dict[str, str]:
@@ -77,7 +108,16 @@ def to_command(spec: Mapping[str, Any]) -> str:
 
 
 def _identity(item: Any) -> str:
-    return str(item.get("name")).partition(":")[0] if isinstance(item, dict) else str(item)
+    if not isinstance(item, dict):
+        return str(item)
+    if "name" in item:
+        return str(item["name"]).partition(":")[0]
+    try:
+        return InputMount.model_validate(
+            item
+        ).target  # an input has no name; it replaces what is mounted there
+    except ValueError:
+        return str(item)
 
 
 def _flags(spec: Mapping[str, Any]) -> Iterator[list[str]]:
@@ -96,6 +136,8 @@ def _flags(spec: Mapping[str, Any]) -> Iterator[list[str]]:
 def _item_text(key: str, item: Any) -> str:
     if not isinstance(item, dict):
         return str(item)
+    if key == "inputs":
+        return input_text(item)
     text = ":".join(item.values())
     if key == "workspaces" and "mode" not in item and parse_workspace(text) != item:
         return text + ":rw"  # the mount point itself ends like a mode

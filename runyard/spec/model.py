@@ -20,10 +20,8 @@ RESERVED_KEYS: dict[str, tuple[str | None, str]] = {
     "run_on": ("all", "A job has one replica."),
     "image": (None, "Jobs run in the node's Python environment."),
     "code": (None, "Upload the code to a workspace and mount that."),
-    "inputs": (None, "Pass files between jobs through a workspace."),
     "outputs": (None, "Write into the results folder."),
     "access": (None, "Ports are not put behind sign-in."),
-    "secrets": (None, "Variables in env are visible to your team."),
     "priority": ("normal", "Jobs start in the order of submission."),
     "preempt": ("runonce", "Jobs are never preempted."),
     "retries": ("0", "Clone a failed job to run it again."),
@@ -40,12 +38,11 @@ class DatasetMount(_Strict):
 
     @property
     def dataset(self) -> str:
-        return self.name.partition(":")[0]
+        return fields.split_version(self.name)[0]
 
     @property
     def version(self) -> int | None:
-        number = self.name.partition(":")[2]
-        return int(number) if number else None
+        return fields.split_version(self.name)[1]
 
     @property
     def target(self) -> str:
@@ -53,13 +50,49 @@ class DatasetMount(_Strict):
 
 
 class WorkspaceMount(_Strict):
-    name: fields.Name
+    name: fields.WorkspaceName
     mount: fields.MountPoint | None = None
     mode: Literal["rw", "ro"] = "rw"
 
     @property
     def target(self) -> str:
-        return self.mount or f"/workspace/{self.name}"
+        return self.mount or f"/workspace/{self.name.rpartition('/')[2]}"
+
+
+class InputMount(_Strict):
+    """An earlier job's results, one checkpoint or path of them, or a model version. Always read-only."""
+
+    job: fields.JobId | None = None
+    checkpoint: fields.CheckpointStep | None = None
+    path: fields.ResultPath | None = None
+    model: fields.VersionedName | None = None
+    mount: fields.MountPoint | None = None
+
+    @property
+    def target(self) -> str:
+        if self.mount:
+            return self.mount
+        if self.model:
+            return f"/input/{fields.split_version(self.model)[0]}"
+        return f"/input/job-{self.job}" if self.checkpoint is None else "/input-checkpoint"
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if (self.job is None) == (self.model is None):
+            raise ValueError("Give either a job or a model.")
+        parts = [part for part in (self.checkpoint, self.path) if part is not None]
+        if parts and self.model:
+            raise ValueError("A checkpoint or path goes with a job. A model is mounted whole.")
+        if len(parts) > 1:
+            raise ValueError("Give a checkpoint or a path, not both.")
+        return self
+
+
+_MOUNTS: dict[str, type[BaseModel]] = {
+    "datasets": DatasetMount,
+    "workspaces": WorkspaceMount,
+    "inputs": InputMount,
+}
 
 
 class JobSpec(_Strict):
@@ -71,7 +104,9 @@ class JobSpec(_Strict):
     instance: fields.Name | None = None
     datasets: list[DatasetMount] = Field(default=[], max_length=100)
     workspaces: list[WorkspaceMount] = Field(default=[], max_length=100)
+    inputs: list[InputMount] = Field(default=[], max_length=100)
     results: fields.MountPoint = DEFAULT_RESULTS
+    export_results: fields.S3Url | None = None
     workdir: fields.AbsolutePath | None = None
     command: fields.ShellText | None = None
     script: fields.Line | None = None
@@ -81,6 +116,7 @@ class JobSpec(_Strict):
     processes: fields.Count | None = None
     ports: list[fields.Port] = Field(default=[], max_length=100)
     env: dict[fields.Variable, fields.Text] = {}
+    secrets: dict[fields.Variable, fields.Name] = {}
     max_runtime: fields.Duration | None = None
     labels: list[fields.Label] = Field(default=[], max_length=100)
 
@@ -119,10 +155,9 @@ class JobSpec(_Strict):
     def mount_points(self) -> Iterator[tuple[str, str]]:
         """Each mount point with the field that sets it."""
         yield "results", self.results
-        for index, dataset in enumerate(self.datasets):
-            yield f"datasets.{index}.mount", dataset.target
-        for index, workspace in enumerate(self.workspaces):
-            yield f"workspaces.{index}.mount", workspace.target
+        for key in _MOUNTS:
+            for index, mount in enumerate(getattr(self, key)):
+                yield f"{key}.{index}.mount", mount.target
 
     @model_validator(mode="before")
     @classmethod
@@ -163,6 +198,8 @@ class JobSpec(_Strict):
             yield "script", "Give the path of a Python file. Its options go in args."
         if len(set(self.ports)) < len(self.ports):
             yield "ports", "Name each port once."
+        for variable in sorted(self.secrets.keys() & self.env.keys()):
+            yield f"secrets.{variable}", "This variable is set in env too. Remove one."
 
     def _mount_errors(self) -> Iterator[tuple[str, str]]:
         taken: list[str] = []
@@ -175,4 +212,4 @@ class JobSpec(_Strict):
 def _keys_at(location: Location) -> Iterable[str]:
     if not location:
         return JobSpec.model_fields
-    return (DatasetMount if location[0] == "datasets" else WorkspaceMount).model_fields
+    return _MOUNTS[str(location[0])].model_fields

@@ -7,8 +7,9 @@ from jobs import hints
 from jobs.accounts.actions import create_first_admin
 from jobs.accounts.models import Membership, Team, User
 from jobs.compute.actions import register_local_node
+from jobs.registry import actions as registry
 from jobs.runs.actions import submit
-from jobs.storage import actions as storage
+from jobs.storage.actions import datasets, uploads
 from runyard import JobSpec
 from tests.support.server import Server
 
@@ -23,10 +24,18 @@ class Site(SimpleNamespace):
         return submit(user or self.owner, JobSpec.from_dict({"name": "test", **runs, **spec}))
 
     def push(self, name, files=None, user=None):
-        upload = storage.begin_upload(user or self.owner, name)
+        upload = self.upload(name, files, user)
+        return datasets.finish_upload(upload.owner, upload)
+
+    def push_model(self, name, files=None, user=None, **lineage):
+        upload = self.upload(name, files, user, kind="model")
+        return registry.finish_upload(upload.owner, upload, **lineage)
+
+    def upload(self, name, files=None, user=None, kind="dataset"):
+        upload = uploads.begin(user or self.owner, name, kind=kind)
         for path, content in (files or {"a.txt": b"a"}).items():
-            storage.write_file(upload.owner, upload, path, io.BytesIO(content))
-        return storage.finish_upload(upload.owner, upload)
+            upload.volume.write(path, io.BytesIO(content))
+        return upload
 
     def set_hardware(self, **changes):
         return register_local_node(MACHINE | changes)

@@ -6,12 +6,14 @@ from django.views.decorators.csrf import csrf_exempt
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from runyard.errors import SpecError
+from runyard.errors import Conflict, DiskFull, SpecError
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, SpecError):
         return Response(error.by_key(), status=400)
+    if isinstance(error, Conflict | DiskFull):
+        return Response({"detail": str(error)}, status=409 if isinstance(error, Conflict) else 507)
     return exception_handler(error, context)
 
 

@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.runs import actions
-from jobs.runs.models import Job, State, Template
+from jobs.runs.models import Job, State
 from runyard.spec import JobSpec, documents
 from webapp.api.base import ApiView, NameFilter
 from webapp.api.job_json import CheckpointSerializer, JobDetailSerializer, JobSerializer
@@ -16,15 +16,6 @@ from webapp.lookups import visible_job
 class JobFilter(NameFilter):
     state = serializers.ChoiceField(State.values, required=False)
     mine = serializers.BooleanField(default=False)
-
-
-class TemplateSerializer(serializers.ModelSerializer[Template]):
-    team = serializers.CharField()
-    owner = serializers.CharField()
-
-    class Meta:
-        model = Template
-        fields = ["id", "name", "team", "owner", "spec", "created_at", "updated_at"]
 
 
 class JobView(ApiView):
@@ -81,14 +72,3 @@ class CheckpointList(ApiView):
     def get(self, request: Request, job_id: int) -> Response:
         checkpoints = visible_job(self.user, job_id).checkpoints.all()
         return Response({"results": CheckpointSerializer(checkpoints, many=True).data})
-
-
-class TemplateList(ApiView):
-    serializer_class = TemplateSerializer
-
-    @extend_schema(
-        operation_id="list_templates", parameters=[NameFilter], responses=TemplateSerializer(many=True)
-    )
-    def get(self, request: Request) -> Response:
-        templates = Template.objects.visible_to(self.user).filter(**self.query(NameFilter))
-        return self.page(templates.select_related("team", "owner"))

@@ -62,7 +62,7 @@ class ResultFile(ApiView):
     def get(self, request: Request, job_id: int, path: str) -> HttpResponseBase:
         results = visible_job(self.user, job_id).results
         with _or_not_found(path):
-            return file_download(results, path)
+            return file_download(request, results, path)
 
 
 class ResultArchive(ApiView):

@@ -11,7 +11,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.storage import actions
+from jobs.storage.actions import datasets, uploads, workspaces
 from jobs.storage.models import Dataset, DatasetVersion, Upload, Workspace
 from runyard.errors import SpecError
 from webapp.api.base import ApiView, NameFilter
@@ -39,7 +39,7 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
 
 class UploadSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField(read_only=True)
-    dataset = serializers.CharField(source="dataset_name")
+    dataset = serializers.CharField(source="name")
     team = serializers.CharField(default=None)
 
 
@@ -58,8 +58,8 @@ class DatasetList(ApiView):
         operation_id="list_datasets", parameters=[NameFilter], responses=DatasetSerializer(many=True)
     )
     def get(self, request: Request) -> Response:
-        datasets = Dataset.objects.visible_to(self.user).filter(**self.query(NameFilter))
-        return self.page(datasets.select_related("team", "owner").prefetch_related("versions"))
+        rows = Dataset.objects.visible_to(self.user).filter(**self.query(NameFilter))
+        return self.page(rows.select_related("team", "owner").prefetch_related("versions"))
 
 
 class UploadList(ApiView):
@@ -67,7 +67,7 @@ class UploadList(ApiView):
     def post(self, request: Request) -> Response:
         """Begin a dataset's next version: put its files, then finish it."""
         body = self.body(UploadSerializer)
-        upload = actions.begin_upload(self.user, body["dataset_name"], body["team"])
+        upload = uploads.begin(self.user, body["name"], body["team"])
         return Response(UploadSerializer(upload).data, 201)
 
 
@@ -76,7 +76,7 @@ class FileReceiver(ApiView):
         if "Content-Length" not in self.request.headers and "Transfer-Encoding" in self.request.headers:
             # DRF would pass such a body on as empty.
             raise SpecError({"body": "Send the file with a Content-Length."})
-        actions.write_file(self.user, target, path, self.request.stream or io.BytesIO())
+        target.volume.write(path, self.request.stream or io.BytesIO())
         return Response(status=204)
 
 
@@ -90,7 +90,7 @@ class UploadFinish(ApiView):
     @extend_schema(operation_id="finish_upload", request=None, responses={201: VersionSerializer})
     def post(self, request: Request, upload_id: UUID) -> Response:
         upload = get_object_or_404(Upload.objects.visible_to(self.user), pk=upload_id)
-        return Response(VersionSerializer(actions.finish_upload(self.user, upload)).data, 201)
+        return Response(VersionSerializer(datasets.finish_upload(self.user, upload)).data, 201)
 
 
 class WorkspaceList(ApiView):
@@ -100,12 +100,12 @@ class WorkspaceList(ApiView):
         operation_id="list_workspaces", parameters=[NameFilter], responses=WorkspaceSerializer(many=True)
     )
     def get(self, request: Request) -> Response:
-        workspaces = Workspace.objects.visible_to(self.user).filter(**self.query(NameFilter))
-        return self.page(workspaces.select_related("team", "owner"))
+        rows = Workspace.objects.visible_to(self.user).filter(**self.query(NameFilter))
+        return self.page(rows.select_related("team", "owner"))
 
     @extend_schema(operation_id="create_workspace", responses={201: WorkspaceSerializer})
     def post(self, request: Request) -> Response:
-        workspace = actions.create_workspace(self.user, **self.body(WorkspaceSerializer))
+        workspace = workspaces.create(self.user, **self.body(WorkspaceSerializer))
         return Response(WorkspaceSerializer(workspace).data, 201)
 
 

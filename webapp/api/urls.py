@@ -1,15 +1,7 @@
-from django.urls import path, re_path, register_converter
-from django.urls.converters import PathConverter
+from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from webapp.api import errors, jobs, output, results, storage
-
-
-class FilePathConverter(PathConverter):
-    regex = r"[\s\S]+"  # Django's own leaves out newlines, which file names may hold
-
-
-register_converter(FilePathConverter, "file")
+from webapp.api import errors, jobs, output, results, storage, templates
 
 app_name = "api"
 urlpatterns = [
@@ -24,7 +16,7 @@ urlpatterns = [
     path("jobs/<int:job_id>/results/", results.ResultList.as_view(), name="results"),
     path("jobs/<int:job_id>/results.zip", results.ResultArchive.as_view(), name="result-archive"),
     path("jobs/<int:job_id>/results/<file:path>", results.ResultFile.as_view(), name="result-file"),
-    path("templates/", jobs.TemplateList.as_view(), name="templates"),
+    *templates.urlpatterns,
     path("datasets/", storage.DatasetList.as_view(), name="datasets"),
     path("uploads/", storage.UploadList.as_view(), name="uploads"),
     path("uploads/<uuid:upload_id>/files/<file:path>", storage.UploadFile.as_view(), name="upload-file"),

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from django import template
+from django.urls import reverse
 from django.utils.html import format_html
 
 from jobs.runs.models import Job, Reason
@@ -51,3 +52,11 @@ def what_runs(spec: Mapping[str, Any]) -> str:
 @register.filter
 def offers_value(choices: Iterable[Mapping[str, str]], value: str) -> bool:
     return any(choice["value"] == value for choice in choices)
+
+
+@register.inclusion_tag("shared/nav_link.html", takes_context=True)
+def nav_link(context: template.RequestContext, url: str, label: str, icon: str) -> dict[str, Any]:
+    """A link is current for every page below it, except Create Job, which has its own."""
+    here = context.request.path
+    current = here == url or (url != "/" and here.startswith(url) and here != reverse("job-create"))
+    return {"url": url, "label": label, "icon": icon, "current": current}

@@ -8,6 +8,7 @@ from jobs.compute.models import Cluster
 from jobs.runs.models import FINAL_STATES, PLACED_STATES, Job, State
 from jobs.scheduler import capacity
 from webapp.lookups import signed_in
+from webapp.team_choice import in_chosen_team
 
 ROWS = 20
 
@@ -15,7 +16,7 @@ ROWS = 20
 @require_safe
 def dashboard(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
-    jobs = Job.objects.visible_to(user).with_names()
+    jobs = in_chosen_team(request, Job.objects.visible_to(user)).with_names()
     running, queued = jobs.filter(state__in=PLACED_STATES), jobs.filter(state=State.QUEUED)
     context = {
         "running": running[:ROWS],

@@ -14,6 +14,7 @@ from runyard.spec import documents
 from runyard.spec.model import DEFAULT_RESULTS
 from webapp.api.job_json import port_links
 from webapp.lookups import signed_in, visible_job
+from webapp.team_choice import in_chosen_team
 
 TABS = ("overview", "charts", "telemetry", "logs", "results")
 JOBS_PER_PAGE = 50
@@ -23,7 +24,7 @@ MOST_CHECKPOINTS = 100
 
 @require_safe
 def job_list(request: HttpRequest) -> HttpResponse:
-    jobs = Job.objects.visible_to(signed_in(request)).with_names()
+    jobs = in_chosen_team(request, Job.objects.visible_to(signed_in(request))).with_names()
     state, search = request.GET.get("state", ""), request.GET.get("q", "").strip()
     if state:
         jobs = jobs.filter(state=state)

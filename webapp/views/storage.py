@@ -6,7 +6,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from jobs.accounts.models import Team
-from jobs.storage import actions
+from jobs.storage.actions.datasets import register_folder
+from jobs.storage.actions.workspaces import create
 from jobs.storage.models import Dataset, Workspace
 from runyard.errors import SpecError
 from webapp.lookups import signed_in
@@ -19,7 +20,7 @@ def datasets(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         name, path, team = (request.POST.get(field, "").strip() for field in ("dataset", "path", "team"))
         try:
-            messages.success(request, f"Stored {actions.copy_server_folder(user, name, path, team)}.")
+            messages.success(request, f"Stored {register_folder(user, name, path, team)}.")
             return redirect("datasets")
         except SpecError as error:
             errors = error.errors
@@ -33,7 +34,7 @@ def workspaces(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         name, team = (request.POST.get(field, "").strip() for field in ("name", "team"))
         try:
-            messages.success(request, f"Created the workspace {actions.create_workspace(user, name, team)}.")
+            messages.success(request, f"Created the workspace {create(user, name, team)}.")
             return redirect("workspaces")
         except SpecError as error:
             errors = error.errors

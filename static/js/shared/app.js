@@ -1,4 +1,5 @@
 // What every signed-in page does.
+import "./api_forms.js";
 import "./tabs.js";
 import "./times.js";
 import { keepConnected } from "./socket.js";
@@ -18,9 +19,22 @@ document.addEventListener("click", async (event) => {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 });
 
-document.addEventListener("submit", (event) => {
-  const question = event.target.getAttribute("data-confirm");
-  if (question && !confirm(question)) event.preventDefault();
+// In the capturing phase, so that it comes before whatever sends the form.
+document.addEventListener(
+  "submit",
+  (event) => {
+    const question = event.target.getAttribute("data-confirm");
+    if (question && !confirm(question)) event.preventDefault();
+  },
+  true,
+);
+
+document.addEventListener("change", (event) => event.target.closest("[data-submit-on-change]")?.requestSubmit());
+
+document.addEventListener("click", (event) => {
+  const opener = event.target.closest("[data-opens]");
+  if (opener) document.getElementById(opener.dataset.opens).showModal();
+  event.target.closest("[data-closes]")?.closest("dialog").close();
 });
 
 for (const form of document.querySelectorAll("[data-filter]")) {

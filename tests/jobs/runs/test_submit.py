@@ -7,7 +7,7 @@ from jobs import home
 from jobs.compute.models import Cluster, InstanceType
 from jobs.runs import actions
 from jobs.runs.models import Job, Template
-from jobs.storage.actions import create_workspace
+from jobs.storage.actions.workspaces import create as create_workspace
 from runyard import JobSpec, SpecError
 
 

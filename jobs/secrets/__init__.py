@@ -1,0 +1,1 @@
+"""Secrets and connections: credentials that are encrypted at rest and never shown."""

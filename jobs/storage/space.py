@@ -1,0 +1,18 @@
+"""Keep files from taking the last of the disk, which the database and running jobs need."""
+
+import shutil
+from pathlib import Path
+
+from django.conf import settings
+
+from runyard.errors import DiskFull
+from runyard.units import format_bytes
+
+
+def require_room(folder: Path, size: int) -> None:
+    room = shutil.disk_usage(folder).free - settings.RUNYARD_DISK_RESERVE
+    if size > room:
+        raise DiskFull(
+            f"The server's disk is full: this needs {format_bytes(size)}, and {format_bytes(max(room, 0))} "
+            "can be used. Delete something, or ask an admin for more space."
+        )

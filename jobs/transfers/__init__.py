@@ -1,0 +1,1 @@
+"""Imports, copies and exports that run in the background."""

@@ -1,0 +1,1 @@
+"""What teams use, and how long results are kept."""

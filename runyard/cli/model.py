@@ -1,0 +1,3 @@
+from runyard.cli.common import group
+
+app = group("The model registry.")

@@ -1,0 +1,21 @@
+"""The Python client of the HTTP API, by subject. Answers are the API's JSON, as dictionaries."""
+
+from runyard.client.accounts import Accounts
+from runyard.client.console import Console
+from runyard.client.jobs import FINAL_STATES, Jobs
+from runyard.client.mounting import Mounting
+from runyard.client.registry import Registry
+from runyard.client.secrets import Secrets
+from runyard.client.storage import Storage
+from runyard.client.templates import Templates
+from runyard.client.transfers import Transfers
+from runyard.errors import ServerUnreachable
+
+__all__ = ["FINAL_STATES", "Client", "ServerUnreachable"]
+
+
+class Client(Accounts, Console, Jobs, Mounting, Registry, Secrets, Storage, Templates, Transfers):
+    """By default RUNYARD_URL and RUNYARD_TOKEN, else what `runyard login` saved, else the local server.
+
+    `team` is where new things go when a call names none.
+    """

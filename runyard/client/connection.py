@@ -1,0 +1,119 @@
+"""What every part of the client shares: requests, pages, and refusals as exceptions."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+import httpx
+
+from runyard.client import credentials
+from runyard.errors import Conflict, DiskFull, RunyardError, ServerUnreachable, SpecError, suggest
+
+if TYPE_CHECKING:  # pydantic is slow to import, and most commands need no spec
+    from runyard.spec import JobSpec
+
+POLL_SECONDS = 0.25
+# Long enough for the server to be restarted or upgraded under a waiting client.
+RECONNECT_SECONDS = 300
+
+Json = dict[str, Any]
+PathLike = str | os.PathLike[str]
+
+
+class Connection:
+    def __init__(self, url: str | None = None, token: str | None = None, *, team: str | None = None) -> None:
+        self.url, token, self.default_team = credentials.find(url, token, team)
+        local = httpx.URL(self.url).host in ("127.0.0.1", "localhost", "::1")
+        self._http = httpx.Client(
+            base_url=f"{self.url}/api/v1/",
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=httpx.Timeout(120, connect=10),
+            trust_env=not local,  # a proxy cannot reach this machine's loopback
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _team(self, team: str | None) -> str | None:
+        return team or self.default_team
+
+    def _named(self, kind: str, name: str, team: str | None) -> Json:
+        """The one thing of that name: in `team` if given, else in any, the default team first."""
+        found = list(self._pages(f"{kind}s/", name=name, team=team))
+        found = [each for each in found if each["team"] == self.default_team] or found
+        if not found:
+            known = [each["name"] for each in self._pages(f"{kind}s/", team=team)]
+            raise RunyardError(
+                f'There is no {kind} "{name}". {suggest(name, known) or f"See `runyard {kind} list`."}'
+            )
+        if len(found) > 1:
+            raise RunyardError(f'Several of your teams have a {kind} "{name}". Name the team.')
+        return found[0]
+
+    def _pages(self, route: str, **filters: Any) -> Iterator[Json]:
+        query = given(**filters)
+        while True:
+            page = self._json("GET", route, params=query)
+            yield from page["results"]
+            if not page["next"]:
+                return
+            # Only the cursor is taken, since behind a proxy the link may name another host.
+            query["cursor"] = httpx.URL(page["next"]).params["cursor"]
+
+    def _json(self, method: str, route: str, **options: Any) -> Json:
+        return self._request(method, route, **options).json()
+
+    def _request(self, method: str, route: str, **options: Any) -> httpx.Response:
+        with self._open(method, route, **options) as response:
+            response.read()
+            return response
+
+    @contextmanager
+    def _open(self, method: str, route: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, route, **options) as response:
+                if not response.is_success:
+                    response.read()
+                    raise _refusal(response)
+                yield response
+        except httpx.TransportError as error:
+            raise ServerUnreachable(f"No answer from {self.url}: {error}. Is the server running?") from error
+
+
+def _refusal(response: httpx.Response) -> RunyardError:
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    if isinstance(body, dict) and isinstance(body.get("detail"), str):
+        return {409: Conflict, 507: DiskFull}.get(response.status_code, RunyardError)(body["detail"])
+    if isinstance(body, dict) and response.status_code == 400:
+        return SpecError.from_keys(body)
+    return RunyardError(f"The server answered {response.status_code} {response.reason_phrase}.")
+
+
+def patiently(call: Callable[[], Any], seconds: float = RECONNECT_SECONDS) -> Any:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return call()
+        except ServerUnreachable:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(POLL_SECONDS)
+
+
+def as_dict(spec: "JobSpec | Mapping[str, Any]") -> Json:
+    return dict(spec) if isinstance(spec, Mapping) else spec.to_dict()
+
+
+def given(**values: Any) -> Json:
+    return {key: value for key, value in values.items() if value is not None}

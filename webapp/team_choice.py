@@ -1,0 +1,53 @@
+"""The team switcher. It narrows lists and preselects forms; it grants and withholds nothing."""
+
+from typing import Any, TypeVar
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils.functional import SimpleLazyObject
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_POST
+
+from jobs.accounts.models import Team
+from webapp.lookups import signed_in
+
+Rows = TypeVar("Rows", bound=QuerySet[Any])
+
+
+def chosen_team(request: HttpRequest) -> Team | None:
+    """None stands for all of the user's teams."""
+    team_id = request.session.get("team")
+    return Team.objects.visible_to(signed_in(request)).filter(pk=team_id).first() if team_id else None
+
+
+def in_chosen_team(request: HttpRequest, rows: Rows) -> Rows:
+    team = chosen_team(request)
+    return rows.filter(team=team) if team else rows
+
+
+def writable_teams(request: HttpRequest) -> list[Team]:
+    """For a form to offer: the chosen one first."""
+    chosen = request.session.get("team")
+    return sorted(Team.objects.writable_by(signed_in(request)), key=lambda team: team.pk != chosen)
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    if not hasattr(request, "user") or not request.user.is_authenticated:
+        return {}
+    return {
+        "visible_teams": Team.objects.visible_to(signed_in(request)),
+        "writable_teams": SimpleLazyObject(lambda: writable_teams(request)),
+        "chosen_team_id": request.session.get("team"),
+    }
+
+
+@require_POST
+def switch(request: HttpRequest) -> HttpResponse:
+    name = request.POST.get("team")
+    teams = Team.objects.visible_to(signed_in(request))
+    request.session["team"] = get_object_or_404(teams, name=name).pk if name else None
+    back = request.POST.get("next", "")
+    return redirect(
+        back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else "dashboard"
+    )
