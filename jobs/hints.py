@@ -9,6 +9,8 @@ LAUNCH = "jobs.launch"
 STOP = "jobs.stop"
 CLEAN_UP = "jobs.clean_up"
 PURGE = "jobs.purge"
+EXPIRE_RESULTS = "jobs.expire_results"
+MEASURE_STORAGE = "jobs.measure_storage"
 
 # Each carries `job_id`.
 state_changed = Signal()

@@ -6,6 +6,7 @@ from jobs import hints
 from jobs.runs.models import Replica
 from jobs.scheduler import dispatch, queue
 from jobs.storage import discards, snapshots
+from jobs.usage import retention
 
 
 @shared_task(name=hints.SCHEDULE)
@@ -33,3 +34,8 @@ def clean_up(replica_id: int) -> None:
 def purge() -> None:
     discards.purge()
     snapshots.remove_unused()
+
+
+@shared_task(name=hints.EXPIRE_RESULTS)
+def expire_results() -> None:
+    retention.expire_results()

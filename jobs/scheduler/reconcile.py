@@ -32,6 +32,7 @@ def tidy() -> None:
         hints.send_task(hints.CLEAN_UP, replica_id)
     uploads.discard_abandoned()
     hints.send_task(hints.PURGE)
+    hints.send_task(hints.EXPIRE_RESULTS)
 
 
 def poll(replicas: Sequence[Replica]) -> list[tuple[Replica, Status]]:
