@@ -19,6 +19,7 @@ class Home:
         self.format = root / "format"
         self.database = root / "runyard.sqlite3"
         self.secret_key = root / "secret.key"
+        self.encryption_keys = root / "encryption.keys"
         self.admin_token = root / ADMIN_TOKEN_FILE
         self.url = root / URL_FILE
         self.lock = root / "server.lock"
