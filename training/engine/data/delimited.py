@@ -9,11 +9,14 @@ from training.engine.console import UserError, say
 from training.engine.data.files import DataFile
 from training.engine.data.lines import read_lines
 from training.engine.data.records import no_such_column, same_name
+from training.formats.delimiters import (
+    DELIMITERS,
+    LINES_SEARCHED_FOR_HEADER,
+    NO_DELIMITER,
+    are_quotes_text,
+    is_spaced,
+)
 
-DELIMITERS = ",;\t|"
-# With one column nothing needs separating, and spreadsheets differ in which commas they quote.
-NO_DELIMITER = "\x1f"
-LINES_SEARCHED_FOR_HEADER = 30
 LONGEST_CELL = 2**26
 
 
@@ -56,7 +59,7 @@ def _find_header(file: DataFile, text_column: str | None) -> _Layout | None:
                         f"{file}, line {number}: has a cell {cells[columns[0]]!r}, but line {number - 1} may "
                         "be the header. Set text_column, or remove what stands above the header."
                     )
-                spaced = line.count(delimiter + " ") >= len(cells) - 1 > 0
+                spaced = is_spaced(line, delimiter, len(cells))
                 return _Layout(cells, number, columns[0], delimiter if cells[1:] else NO_DELIMITER, spaced)
     if not lines:
         return None
@@ -69,15 +72,11 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _settle_quoting(file: DataFile, layout: _Layout) -> _Layout:
-    """Spreadsheets quote TSV cells. Most corpora do not, and there a lone quote would swallow rows."""
     bare = replace(layout, quoted=False)
     rows_if_quoted = _count(file, layout)
     if rows_if_quoted is not None and len(layout.header) == 1:
         return layout
-    rows_if_bare = _count(file, bare)
-    if rows_if_bare is not None and (rows_if_quoted is None or rows_if_quoted < rows_if_bare):
-        return bare
-    return layout
+    return bare if are_quotes_text(rows_if_quoted, _count(file, bare)) else layout
 
 
 def _count(file: DataFile, layout: _Layout) -> int | None:

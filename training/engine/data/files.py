@@ -15,15 +15,8 @@ from typing import Any, BinaryIO
 import pyarrow
 
 from training.engine.console import UserError, say
+from training.formats.names import format_of
 
-FORMATS = {
-    **dict.fromkeys([".txt", ".text", ".raw", ".tokens", ".md", ".rst"], "text"),
-    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".parquet": "parquet",
-    ".arrow": "arrow",
-}
 DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -60,12 +53,6 @@ class DataFile:
             if decompress := DECOMPRESSORS.get(self.name.suffix.lower()):
                 file = stack.enter_context(decompress(file))
             yield file
-
-
-def format_of(name: PurePath) -> str | None:
-    if name.suffix.lower() in DECOMPRESSORS:
-        name = name.with_suffix("")
-    return FORMATS.get(name.suffix.lower())
 
 
 def find_files(path: Path) -> list[DataFile]:

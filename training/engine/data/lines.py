@@ -1,30 +1,24 @@
 """Reads a file's lines in whichever encoding and line ending it was saved with."""
 
-import codecs
 import io
-import re
 from collections.abc import Iterator
 
 from training.engine.console import UserError, say
 from training.engine.data.files import DataFile
-
-MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
-UNDECODED = re.compile("[\udc80-\udcff]")
-# Any bytes decode as Windows-1252. Text in another code page gives itself away by long runs of
-# accents, by symbols or capitals inside words, or by letters that Western languages hardly use.
-NOT_WESTERN = re.compile(
-    r"[À-ÿ]{4}|[a-z][À-ÖØ-ÞŒŠŽŸ]|[^\W\d][‚ƒ„†‡ˆ‰‹˜›¡-¬¯-³¶¸-¿][^\W\d]|(?<!\w)[ŽÒÓÔ](?!\w)|[¹³ƒ][a-z]|[\udc80-\udcff]"
+from training.formats.encodings import (
+    LFS_POINTER,
+    OPENING_SIZE,
+    UNDECODED,
+    as_windows_1252,
+    has_utf8,
+    unicode_encoding,
 )
 
 
 def read_lines(file: DataFile, longest: int = -1, quietly: bool = False) -> Iterator[str]:
     """Each line with its `\\n`; one of more than `longest` characters comes in pieces."""
-    encoding = _unicode_encoding(file)
+    with file.open() as raw:
+        encoding = unicode_encoding(raw.read(OPENING_SIZE))
     legacy = _Windows1252(file, quietly)
     with file.open() as raw:
         # Bad bytes pass at first, so that the message can name the line that they are on.
@@ -39,24 +33,11 @@ def read_lines(file: DataFile, longest: int = -1, quietly: bool = False) -> Iter
                     line = legacy.repair(line, number)
                 elif "\ufffd" in line:
                     raise UserError(f"{file}, line {number}: is not valid {encoding.upper()}.")
-            if number == 1 and line.startswith("version https://git-lfs.github.com/spec/"):
+            if number == 1 and line.startswith(LFS_POINTER):
                 raise UserError(f"{file} is a Git LFS pointer and not the data; run `git lfs pull`.")
             # Files joined with `cat` keep their byte-order marks, and DOS tools end a file with Ctrl-Z.
             yield line.lstrip("\ufeff").removesuffix("\x1a")
             number += line.endswith("\n")
-
-
-def _unicode_encoding(file: DataFile) -> str:
-    with file.open() as raw:
-        head = raw.read(4096)
-    for mark, encoding in MARKS:
-        if head.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each Latin character.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 and min(even, odd) <= len(head) / 100:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
 
 
 class _Windows1252:
@@ -68,14 +49,14 @@ class _Windows1252:
 
     def repair(self, line: str, number: int) -> str:
         is_legacy = UNDECODED.search(line) is not None
-        if not is_legacy or not UNDECODED.sub("", line).isascii():
+        if not is_legacy or has_utf8(line):
             self._first_utf8 = self._first_utf8 or number
         if is_legacy:
-            line = line.encode("utf-8", "surrogateescape").decode("cp1252", "surrogateescape")
-            if NOT_WESTERN.search(line):
+            if (western := as_windows_1252(line)) is None:
                 raise UserError(
                     f"{self._file}, line {number}: is neither UTF-8 nor Windows-1252. Save the file as UTF-8."
                 )
+            line = western
             if not self._first_legacy and not self._first_utf8 and not self._quietly:
                 word = next((word for word in line.split() if not word.isascii()), "")
                 say(f"{self._file} is not UTF-8; read as Windows-1252, line {number} has {word[:40]!r}.")

@@ -10,10 +10,11 @@ from typing import Any
 
 from training.catalog.causal_lm import BUILT_IN_TEXT
 from training.engine.console import UserError, brief, say
-from training.engine.data.files import FORMATS, DataFile, find_files, format_of
+from training.engine.data.files import DataFile, find_files
 from training.engine.data.records import Row
 from training.engine.data.rows import dataset_rows, file_rows
 from training.engine.pretrained import could_be_hub_name
+from training.formats.names import FORMATS, format_of
 
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
