@@ -1,6 +1,10 @@
 """Who did what. An action records itself in the transaction that does the work."""
 
-from jobs.accounts.models import AuditEntry, Team, User
+from datetime import datetime
+
+from django.db.models import Q
+
+from jobs.accounts.models import AuditEntry, AuditEntryQuerySet, Team, User
 
 
 def record(
@@ -8,3 +12,26 @@ def record(
 ) -> None:
     """`action` is `noun.verb`, as in `job.kill`. No user means Runyard itself."""
     AuditEntry.objects.create(user=user, action=action, subject=str(subject), team=team, detail=detail)
+
+
+def search(
+    viewer: User,
+    *,
+    team: str = "",
+    user: str = "",
+    action: str = "",
+    q: str = "",
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> AuditEntryQuerySet:
+    """What `viewer` may see, newest first. `action` may also be a noun or a verb alone."""
+    conditions = [
+        (team, Q(team__name=team)),
+        (user, Q(user__username=user)),
+        (action, Q(action=action) | Q(action__startswith=f"{action}.") | Q(action__endswith=f".{action}")),
+        (q, Q(subject__icontains=q) | Q(detail__icontains=q)),
+        (since, Q(time__gte=since)),
+        (until, Q(time__lt=until)),
+    ]
+    entries = AuditEntry.objects.visible_to(viewer).select_related("user", "team")
+    return entries.filter(*(condition for given, condition in conditions if given))

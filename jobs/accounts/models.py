@@ -4,7 +4,7 @@ from typing import Self
 from django.contrib.auth.models import AbstractUser
 from django.core.validators import RegexValidator
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from runyard.spec.fields import NAME_PATTERN, NAME_RULE
@@ -68,6 +68,38 @@ class Membership(models.Model):
         return f"{self.user} in {self.team}"
 
 
+class InvitationQuerySet(models.QuerySet["Invitation"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(team__in=Team.objects.managed_by(user))
+
+    def usable(self) -> Self:
+        leads = Membership.objects.filter(team=OuterRef("team"), user=OuterRef("maker"), role=Role.ADMIN)
+        return self.filter(
+            Q(maker__is_superuser=True) | Exists(leads),
+            maker__is_active=True,
+            expires_at__gt=timezone.now(),
+            uses__lt=F("max_uses"),
+        )
+
+
+class Invitation(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="invitations")
+    maker = models.ForeignKey(User, models.CASCADE, related_name="invitations")
+    role = models.CharField(max_length=20, choices=Role)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField()
+    max_uses = models.PositiveIntegerField()
+    uses = models.PositiveIntegerField(default=0)
+    # So that someone who was removed cannot come back by the link that they still hold.
+    used_by = models.ManyToManyField(User, related_name="used_invitations")
+
+    objects = InvitationQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"Invitation {self.pk} to {self.team}"
+
+
 class TeamOwned(models.Model):
     """Something that one user made for a team."""
 
@@ -88,6 +120,10 @@ def managed_by(user: User) -> Q:
 
 
 class ApiTokenQuerySet(models.QuerySet["ApiToken"]):
+    def visible_to(self, user: User) -> Self:
+        """Not even a server admin's list holds other people's."""
+        return self.filter(user=user)
+
     def usable(self) -> Self:
         unexpired = Q(expires_at=None) | Q(expires_at__gt=timezone.now())
         return self.filter(unexpired, user__is_active=True)
@@ -99,6 +135,7 @@ class ApiToken(models.Model):
     digest = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True)
 
     objects = ApiTokenQuerySet.as_manager()
 
@@ -107,6 +144,10 @@ class ApiToken(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.user})"
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
 class SignInLink(models.Model):
@@ -119,6 +160,36 @@ class SignInLink(models.Model):
 
     def __str__(self) -> str:
         return f"Sign-in link for {self.user}"
+
+
+class Identity(models.Model):
+    """Who a user is at an OpenID Connect provider. Only issuer and subject together name a person."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="identities")
+    issuer = models.CharField(max_length=500)
+    subject = models.CharField(max_length=255)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name_plural = "identities"
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_per_identity")]
+
+    def __str__(self) -> str:
+        return f"{self.user} at {self.issuer}"
+
+
+class PasswordGuess(models.Model):
+    """A wrong password, counted against one limit."""
+
+    # A digest, since people type passwords into the username box.
+    counter = models.CharField(max_length=64, db_index=True)
+    time = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        verbose_name_plural = "password guesses"
+
+    def __str__(self) -> str:
+        return f"Wrong password at {self.time:%Y-%m-%d %H:%M}"
 
 
 class AuditEntryQuerySet(models.QuerySet["AuditEntry"]):
