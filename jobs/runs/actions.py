@@ -1,21 +1,15 @@
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from pydantic import BaseModel
 
 from jobs import hints, home
 from jobs.accounts import audit
 from jobs.accounts.models import User
 from jobs.runs import lifecycle, mounts
-from jobs.runs.models import Event, Job, Reason, State, Template
+from jobs.runs.models import Event, Job, Reason, State
 from jobs.runs.resolution import resolve
 from jobs.storage import leases, snapshots
 from runyard.errors import SpecError
-from runyard.spec import JobSpec, fields
-from runyard.spec.validation import validate
-
-
-class _TemplateName(BaseModel):
-    template_name: fields.Title
+from runyard.spec import JobSpec
 
 
 def submit(user: User, spec: JobSpec) -> Job:
@@ -67,31 +61,3 @@ def kill(user: User, job: Job) -> None:
             return
         audit.record(user, "job.kill", job, job.team)
     job.refresh_from_db()
-
-
-@transaction.atomic
-def save_template(user: User, name: str, spec: JobSpec, template: Template | None = None) -> Template:
-    """Make a template, or change the given one."""
-    if template and not template.is_managed_by(user):
-        raise PermissionDenied("Only the template's owner or a team admin can change it.")
-    resolution = resolve(user, spec)
-    template = template or Template(owner=user)
-    template.team, template.spec = resolution.team, resolution.spec
-    template.name = validate(_TemplateName, {"template_name": name}).template_name
-    if Template.objects.filter(team=template.team, name=template.name).exclude(pk=template.pk).exists():
-        message = f'The team already has a template "{template.name}". Choose another name.'
-        raise SpecError({"template_name": message})
-    template.save()
-    return template
-
-
-@transaction.atomic
-def submit_and_save_template(user: User, spec: JobSpec, template_name: str) -> Job:
-    save_template(user, template_name, spec)
-    return submit(user, spec)
-
-
-def delete_template(user: User, template: Template) -> None:
-    if not template.is_managed_by(user):
-        raise PermissionDenied("Only the template's owner or a team admin can delete it.")
-    template.delete()

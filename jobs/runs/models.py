@@ -1,10 +1,11 @@
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
 from jobs import home
-from jobs.accounts.models import Team, TeamOwned, User
+from jobs.accounts.models import Team, TeamOwned, User, managed_by
 from jobs.compute.models import Cluster, InstanceType, Node
 from jobs.storage.volumes import Volume
 from runyard.errors import RunyardError
@@ -193,22 +194,54 @@ class Checkpoint(models.Model):
             return False
 
 
+class Scope(models.TextChoices):
+    """Whose a template is, in the order in which they win where names collide."""
+
+    PERSONAL = "personal"
+    TEAM = "team"
+    BUILT_IN = "built-in"
+
+
 class TemplateQuerySet(models.QuerySet["Template"]):
     def visible_to(self, user: User) -> Self:
-        return self.filter(team__in=Team.objects.visible_to(user))
+        return self.filter(Q(team__in=Team.objects.visible_to(user)) | Q(team=None, owner=user))
+
+    def managed_by(self, user: User) -> Self:
+        return self.filter(managed_by(user) | Q(team=None, owner=user))
 
 
-class Template(TeamOwned):
+class Template(models.Model):
+    # A personal template has no team, and follows its owner into any.
+    team = models.ForeignKey(Team, models.PROTECT, null=True)
+    owner = models.ForeignKey(User, models.PROTECT)
     name = models.CharField(max_length=200)
     spec = models.JSONField()
     spec_format = models.PositiveSmallIntegerField(default=SPEC_FORMAT)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
     updated_at = models.DateTimeField(auto_now=True)
 
     objects = TemplateQuerySet.as_manager()
 
     class Meta:
         ordering = ["name"]
-        constraints = [models.UniqueConstraint(fields=["team", "name"], name="one_template_per_name")]
+        constraints = [
+            models.UniqueConstraint(fields=["team", "name"], name="one_template_per_name"),
+            models.UniqueConstraint(
+                fields=["owner", "name"], condition=Q(team=None), name="one_personal_template_per_name"
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def scope(self) -> Scope:
+        return Scope.TEAM if self.team_id else Scope.PERSONAL
+
+    @property
+    def launch_spec(self) -> dict[str, Any]:
+        """A team's template launches in that team, since its names mean that team's data."""
+        return self.spec | ({"team": self.team.name} if self.team else {})
+
+    def is_managed_by(self, user: User) -> bool:
+        return Template.objects.managed_by(user).filter(pk=self.pk).exists()

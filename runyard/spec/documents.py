@@ -51,7 +51,7 @@ def load(document: str | bytes) -> Any:
     """Parse JSON or YAML, however the file was saved."""
     if len(document) > MAX_DOCUMENT_BYTES:
         raise _unreadable(f"A spec may be at most {MAX_DOCUMENT_BYTES >> 20} MiB.")
-    text = (_decode(document) if isinstance(document, bytes) else document).removeprefix("\ufeff")
+    text = decode(document) if isinstance(document, bytes) else document.removeprefix("\ufeff")
     try:
         try:
             return json.loads(text, parse_float=Bare, parse_constant=Bare, object_pairs_hook=_unique)
@@ -88,13 +88,13 @@ def _likely_cause(text: str) -> str:
     return ""
 
 
-def _decode(raw: bytes) -> str:
+def decode(raw: bytes) -> str:
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     else:  # a spec starts with an ASCII character, so a NUL beside it gives UTF-16 away
         encoding = {0: "utf-16-be", 1: "utf-16-le"}.get(raw[:2].find(0), "utf-8")
     try:
-        return raw.decode(encoding)
+        return raw.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise _unreadable(f"Line {line} is not valid {encoding.upper()}. Save the file as UTF-8.") from None

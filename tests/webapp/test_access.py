@@ -7,7 +7,7 @@ import pytest
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
-from jobs.runs.actions import save_template
+from jobs.runs.templates import save_template
 from jobs.storage import actions as storage
 from runyard import JobSpec
 

@@ -1,8 +1,10 @@
 """The built-in recipes and their parameters. The server imports this, so it needs only pydantic."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from training.catalog.causal_lm import STARTER_PARAMS, CausalLMParams
+from training.catalog.causal_lm import STARTER_PARAMS, TEMPLATE_PARAMS, CausalLMParams
 from training.catalog.params import RecipeParams
 
 __all__ = ["RECIPES", "STARTER_PARAMS", "Recipe"]
@@ -14,6 +16,12 @@ class Recipe:
     summary: str
     module: str
     params: type[RecipeParams]
+    template_params: Mapping[str, Any] = field(default_factory=dict)
+    """What its built-in template sets. With the defaults, it must run on one CPU and download nothing."""
+
+    def template_spec(self) -> dict[str, Any]:
+        spec = {"name": self.name, "recipe": self.name}
+        return spec | ({"params": dict(self.template_params)} if self.template_params else {})
 
 
 RECIPES: dict[str, Recipe] = {
@@ -24,6 +32,7 @@ RECIPES: dict[str, Recipe] = {
             summary="Train, fine-tune or evaluate a GPT-style language model on text.",
             module="training.recipes.causal_lm",
             params=CausalLMParams,
+            template_params=TEMPLATE_PARAMS,
         ),
     ]
 }

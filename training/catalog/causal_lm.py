@@ -19,6 +19,8 @@ STARTER_PARAMS: dict[str, Any] = {
     "eval_every": 50,
     "checkpoint_every": 200,
 }
+# No train_data, so that a dataset mounted over the template is the one it trains on.
+TEMPLATE_PARAMS: dict[str, Any] = {"model": "gpt2-tiny", "max_steps": 300, "batch_size": 16, "eval_every": 50}
 
 
 class CausalLMParams(RecipeParams):

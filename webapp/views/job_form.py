@@ -11,7 +11,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.compute.models import Cluster
-from jobs.runs import actions
+from jobs.runs import actions, templates
 from jobs.runs.models import Job, Template
 from jobs.runs.resolution import resolve
 from jobs.scheduler.capacity import offers
@@ -34,7 +34,7 @@ def create(request: HttpRequest) -> HttpResponse:
         if form.values.get("then") != "save-template":
             return redirect("job", actions.submit(user, spec).pk)
         name = form.values.get("template_name", "").strip() or spec.name
-        job = actions.submit_and_save_template(user, spec, name)
+        job = templates.submit_and_save_template(user, spec, name)
     except SpecError as error:
         form.errors = error.errors
         return _form_page(request, form)
@@ -55,7 +55,9 @@ def edit_template(request: HttpRequest, template_id: int) -> HttpResponse:
     form = JobForm(request.POST)
     try:
         spec = _checked_spec(user, form)
-        saved = actions.save_template(user, form.values.get("template_name", ""), spec, template)
+        saved = templates.change_template(
+            user, template, form.values.get("template_name", ""), spec, scope=template.scope
+        )
     except SpecError as error:
         form.errors = error.errors
         return _form_page(request, form, visible_template(user, template_id))

@@ -4,8 +4,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from jobs.accounts.models import managed_by
-from jobs.runs import actions
 from jobs.runs.models import Template
+from jobs.runs.templates import delete_template
 from webapp.lookups import signed_in, visible_template
 
 
@@ -24,6 +24,6 @@ def template_list(request: HttpRequest) -> HttpResponse:
 def delete(request: HttpRequest, template_id: int) -> HttpResponse:
     user = signed_in(request)
     template = visible_template(user, template_id)
-    actions.delete_template(user, template)
+    delete_template(user, template)
     messages.success(request, f'Deleted the template "{template.name}".')
     return redirect("templates")

@@ -6,7 +6,7 @@ from django.core.exceptions import PermissionDenied
 from jobs import home
 from jobs.compute.models import Cluster, InstanceType
 from jobs.runs import actions
-from jobs.runs.models import Job, Template
+from jobs.runs.models import Job
 from jobs.storage.actions.workspaces import create as create_workspace
 from runyard import JobSpec, SpecError
 
@@ -97,14 +97,6 @@ def test_a_recipe_trains_on_the_mounted_dataset_unless_that_is_ambiguous(site):
     assert "/a or /b" in errors(site, recipe="causal-lm", datasets=both)["params.train_data"]
     job = site.submit(recipe="causal-lm", datasets=both, params={"eval_data": "/a"})
     assert job.resolved["params"]["train_data"] == "/b"
-
-
-def test_a_taken_template_name_launches_nothing(site):
-    spec = JobSpec(name="a", command="true")
-    actions.save_template(site.teammate, "taken", spec)
-    with pytest.raises(SpecError, match="already has a template"):
-        actions.submit_and_save_template(site.owner, spec, "taken")
-    assert (Job.objects.count(), Template.objects.count()) == (0, 1)
 
 
 @pytest.mark.parametrize(
