@@ -1,6 +1,8 @@
 """Options and output that the commands share."""
 
 import json
+import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -20,6 +22,8 @@ Team = Annotated[
 Source = Annotated[Path, typer.Argument(exists=True, help="A file or folder on this machine.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's number.")]
+
+_STEERING = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
 
 
 def group(summary: str) -> typer.Typer:
@@ -42,32 +46,48 @@ def print_json(data: Any) -> None:
     print(json.dumps(data, indent=2))
 
 
+def printable(value: Any, *, keep: str = "") -> str:
+    """Text that others wrote, with what would steer a terminal or reorder a line spelled out, as in \\x1b."""
+    return _STEERING.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], str(value))
+
+
 def print_listing(
     rows: Iterable[Row], columns: Mapping[str, Callable[[Row], Any]], *, as_json: bool, empty: str
 ) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
+    """One line a row, never wrapped or cut, so that a name can be copied and a line piped."""
     rows = list(rows)
     if as_json:
         print_json(rows)
-    elif not rows:
+        return
+    if not rows:
         print(empty)
-    else:
-        table = Table(*columns, box=None, pad_edge=False)
-        for row in rows:
-            # Text, because Rich would read brackets in a name as markup.
-            table.add_row(*(Text(str(cell(row))) for cell in columns.values()))
-        Console(width=None if sys.stdout.isatty() else 1000).print(table)
+        return
+    table = [list(columns), *([printable(cell(row)) for cell in columns.values()] for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    head, *body = (
+        "  ".join(
+            text + " " * (width - _width(text)) for text, width in zip(line, widths, strict=True)
+        ).rstrip()
+        for line in table
+    )
+    bold = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    print(typer.style(head, bold=True) if bold else head, *body, sep="\n")
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def print_facts(facts: Iterable[tuple[str, Any]]) -> None:
     """Aligned labels and values. Those without a value are left out."""
-    shown = [(label, value) for label, value in facts if value]
-    width = max(len(label) for label, _ in shown) + 2
+    shown = [(printable(label), printable(value, keep="\n")) for label, value in facts if value]
+    width = max((len(label) for label, _ in shown), default=0) + 2
     for label, value in shown:
-        print(f"{label:<{width}}{value}")
+        print(label.ljust(width) + value.replace("\n", "\n" + " " * width))
 
 
 def local_time(timestamp: str | None) -> str:

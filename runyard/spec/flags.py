@@ -8,7 +8,7 @@ from typing import Any
 
 from runyard.errors import SpecError
 from runyard.spec.documents import Bare
-from runyard.spec.model import RESERVED_KEYS, RUN_KEYS, InputMount
+from runyard.spec.model import RESERVED_KEYS, RUN_KEYS, DatasetMount, InputMount, JobSpec, WorkspaceMount
 
 _REPEATED = {
     "datasets": "--dataset",
@@ -18,6 +18,11 @@ _REPEATED = {
     "labels": "--label",
 }
 _PAIRS = {"params": "--param", "env": "--env", "secrets": "--secret"}
+_MOUNTS: dict[str, type[DatasetMount | WorkspaceMount | InputMount]] = {
+    "datasets": DatasetMount,
+    "workspaces": WorkspaceMount,
+    "inputs": InputMount,
+}
 _GOES_WITH = {"command": (), "script": ("args", "processes"), "recipe": ("params", "processes")}
 
 
@@ -44,7 +49,7 @@ def parse_input(text: str) -> dict[str, Any]:
     """job:ID[@STEP|@latest|/PATH][:/MOUNT] or model:NAME[:VERSION][:/MOUNT]"""
     source, mounted, mount = text.partition(":/")
     match = re.fullmatch(
-        r"model:(?P<model>.+)|job:(?P<job>[0-9]{1,15})(@(?P<checkpoint>.+)|/(?P<path>.+))?", source
+        r"model:(?P<model>.+)|job:(?P<job>[0-9]{1,18})(@(?P<checkpoint>.+)|/(?P<path>.+))?", source
     )
     if not match:
         advice = "Write job:12, job:12@latest, job:12/PATH or model:NAME:VERSION, and then any :/MOUNT."
@@ -84,18 +89,24 @@ def parse_param(text: str) -> Any:
 def override(base: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
     """Lay flags over a file or template. Mappings merge, lists grow, and a mount replaces its namesake."""
     merged = dict(base)
+    # A key with nothing after it is one left out, unless it is misspelt: that is for the spec to report.
+    flags = {
+        key: value for key, value in flags.items() if value is not None or key not in JobSpec.model_fields
+    }
     for chosen in flags.keys() & RUN_KEYS:
         for other in set(RUN_KEYS) - {chosen}:
             if merged.pop(other, None):
                 for key in set(_GOES_WITH[other]) - set(_GOES_WITH[chosen]):
                     merged.pop(key, None)
+    for key, rival in (("env", "secrets"), ("secrets", "env")):  # a variable has one source
+        if isinstance(flags.get(key), dict) and isinstance(merged.get(rival), dict):
+            merged[rival] = {name: item for name, item in merged[rival].items() if name not in flags[key]}
     for key, value in flags.items():
         old = merged.get(key)
-        if key in _PAIRS and isinstance(old, dict):
+        if key in _PAIRS and isinstance(old, dict) and isinstance(value, dict):
             merged[key] = old | value
-        elif key in _REPEATED and isinstance(old, list):
-            replaced = {_identity(item) for item in value}
-            merged[key] = [item for item in old if _identity(item) not in replaced] + value
+        elif key in _REPEATED and isinstance(old, list) and isinstance(value, list):
+            merged[key] = _extended(key, old, value)
         else:
             merged[key] = value
     return merged
@@ -107,16 +118,31 @@ def to_command(spec: Mapping[str, Any]) -> str:
     return " \\\n  ".join(["runyard job run", *lines])
 
 
-def _identity(item: Any) -> str:
-    if not isinstance(item, dict):
-        return str(item)
-    if "name" in item:
-        return str(item["name"]).partition(":")[0]
+def _extended(key: str, old: list[Any], new: list[Any]) -> list[Any]:
+    if key not in _MOUNTS:
+        return [item for item in old if str(item) not in map(str, new)] + new
+    added = []
+    for item in new:
+        # Arguments and parameters point into the old mount, so another version of it goes to the same place.
+        namesakes = [each for each in old if _source(item) and _source(each) == _source(item)]
+        if namesakes and "mount" in namesakes[0] and "mount" not in item:
+            item = item | {"mount": namesakes[0]["mount"]}
+        old = [each for each in old if each not in namesakes and _target(key, each) != _target(key, item)]
+        added.append(item)
+    return old + added
+
+
+def _source(item: Any) -> str:
+    """What is mounted, whatever its version. A job's results have no name."""
+    return (
+        str(item.get("name") or item.get("model") or "").partition(":")[0] if isinstance(item, dict) else ""
+    )
+
+
+def _target(key: str, item: Any) -> str:
     try:
-        return InputMount.model_validate(
-            item
-        ).target  # an input has no name; it replaces what is mounted there
-    except ValueError:
+        return _MOUNTS[key].model_validate(item).target
+    except ValueError:  # reported once the whole spec is checked
         return str(item)
 
 
@@ -138,7 +164,7 @@ def _item_text(key: str, item: Any) -> str:
         return str(item)
     if key == "inputs":
         return input_text(item)
-    text = ":".join(item.values())
+    text = ":".join(item[part] for part in ("name", "mount", "mode") if part in item)
     if key == "workspaces" and "mode" not in item and parse_workspace(text) != item:
         return text + ":rw"  # the mount point itself ends like a mode
     return text

@@ -19,7 +19,7 @@ def write(name: str, spec: Mapping[str, Any]) -> str:
 def read(document: bytes) -> tuple[str, JobSpec]:
     """The template's name and its spec. Any spec will do: without the comment, the job's name is taken."""
     spec = JobSpec.from_yaml(document)
-    if comment := re.search(r"^# *(template: [^\r\n]+)", documents.decode(document), re.MULTILINE):
+    if comment := re.search(r"(?:^|[\r\n])# *(template: [^\r\n]+)", documents.decode(document)):
         with suppress(SpecError):  # then it is just a comment
             if isinstance(name := documents.load(comment[1])["template"], str):
                 return str(name), spec

@@ -76,3 +76,53 @@ def test_what_is_free_follows_other_jobs(page, server):
     expect(row).to_contain_text("4 of 4")
     server.submit("sleep 600", instance="cpu.2")
     expect(row).to_contain_text("2 of 4")
+
+
+def test_versions_inputs_and_secrets_reach_the_job_and_its_clone(page, server, tmp_path):
+    for text in ("first", "second"):
+        (tmp_path / "a.txt").write_text(text)
+        server.client.push_dataset("form-words", tmp_path / "a.txt")
+    earlier = server.run("echo earlier > b.txt")["id"]
+    server.client.create_secret("form-key", "twelve-chars")
+    fill_command_job(
+        page, "all", 'cat "$RUNYARD_DATASET_FORM_WORDS/a.txt" "$RUNYARD_INPUT/b.txt"; echo ${#KEY}'
+    )
+    page.get_by_label("Dataset", exact=True).select_option("form-words")
+    page.get_by_label("Version").select_option("Version 1")
+    page.get_by_role("tab", name="Inputs").click()
+    page.get_by_label("Job or model").fill(str(earlier))
+    expect(page.get_by_label("Input mount point")).to_have_attribute("placeholder", f"/input/job-{earlier}")
+    page.get_by_label("Variable for the secret").fill("KEY")
+    page.get_by_label("Secret", exact=True).select_option("form-key")
+    page.get_by_role("button", name="Launch", exact=True).click()
+    expect(page.locator("#job-state")).to_have_text("succeeded")
+    job = next(server.client.jobs())
+    assert server.text(job["id"]) == "firstearlier\n12\n"
+
+    page.goto(f"/jobs/new/?clone={job['id']}")
+    page.get_by_role("button", name="Launch", exact=True).click()
+    expect(page.locator("#job-state")).to_have_text("succeeded")
+    clone = next(server.client.jobs())
+    assert (clone["id"], clone["spec"]) == (job["id"] + 1, job["spec"])
+
+
+def test_an_exported_template_is_imported_under_another_name(page, server, tmp_path):
+    spec = {"name": "a", "command": "ls", "datasets": [{"name": "not-yet:3"}], "cluster": "far"}
+    server.client.save_template("to export", spec)
+    page.goto("/templates/")
+    with page.expect_download() as download:
+        page.get_by_role("row", name="to export").get_by_role("link", name="Export").click()
+    page.get_by_role("button", name="Import").click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("YAML file").set_input_files(download.value.path())
+    dialog.get_by_role("button", name="Import").click()
+    expect(dialog).to_contain_text('already has a template "to export"')
+    dialog.get_by_label("Name", exact=True).fill("<i>copy")
+    dialog.get_by_label("Template is for").select_option("Only me")
+    dialog.get_by_role("button", name="Import").click()
+    expect(page.locator(".notice.success")).to_contain_text('has no dataset "not-yet"')
+
+    page.get_by_role("row", name="<i>copy").get_by_role("link", name="Edit").click()
+    page.get_by_role("button", name="Save template").click()
+    expect(page.get_by_role("row", name="<i>copy")).to_contain_text("personal")
+    assert server.client.template("<i>copy")["spec"] == spec

@@ -52,4 +52,5 @@ class CheckpointAdmin(ReadOnlyAdmin):
 
 @admin.register(Template)
 class TemplateAdmin(ReadOnlyAdmin):
-    list_display = ["name", "team", "owner", "updated_at"]
+    list_display = ["name", "scope", "team", "owner", "updated_at"]
+    list_filter = ["team"]

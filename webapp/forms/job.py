@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any, Self
 
 from django.utils.datastructures import MultiValueDict
@@ -12,11 +13,16 @@ from runyard.errors import SpecError
 from runyard.spec import JobSpec
 from runyard.spec.model import DEFAULT_RESULTS, RUN_KEYS
 from training.catalog import RECIPES
+from webapp.forms import mountable
 from webapp.forms.params import param_fields, params_from
+from webapp.forms.rows import COLUMNS, MENUS, VARIABLE_COLUMN, Row, number, to_item, to_rows
 
-TEXT_FIELDS = ("name", "team", "cluster", "instance", "results", "workdir", "max_runtime")
-ROWS = {"datasets": ("name", "mount"), "workspaces": ("name", "mount", "mode"), "env": ("name", "value")}
-_OWN_ERROR_SLOT = {*TEXT_FIELDS, *RUN_KEYS, "args", "processes", "ports", "labels", "template_name"}
+TEXT_FIELDS = ("name", "team", "cluster", "instance", "results", "export_results", "workdir", "max_runtime")
+_OWN_ERROR_SLOT = {
+    *TEXT_FIELDS,
+    *RUN_KEYS,
+    *("args", "processes", "ports", "labels", "template_name", "template_scope"),
+}
 
 
 class JobForm:
@@ -40,10 +46,9 @@ class JobForm:
         for name, value in spec.get("params", {}).items():
             text = str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
             typed[f"params.{spec['recipe']}.{name}"] = [text]
-        variables = [{"name": name, "value": value} for name, value in spec.get("env", {}).items()]
-        for key, columns in ROWS.items():
-            rows = variables if key == "env" else spec.get(key, [])
-            typed |= {f"{key}.{column}": [row.get(column) or "" for row in rows] for column in columns}
+        for key, columns in COLUMNS.items():
+            rows = to_rows(key, spec[key]) if key in spec else []
+            typed |= {f"{key}.{column}": [row.get(column, "") for row in rows] for column in columns}
         return cls(MultiValueDict(typed | {name: [text] for name, text in more.items()}))
 
     def preselect(self, **choices: str) -> None:
@@ -68,20 +73,19 @@ class JobForm:
         data: dict[str, Any] = {key: self._text(key) for key in TEXT_FIELDS}
         if data["results"] == DEFAULT_RESULTS:
             del data["results"]
-        data["datasets"] = [_filled(row) for row in self._rows("datasets")]
-        data["workspaces"] = [
-            _filled(row | {"mode": "" if row["mode"] == "rw" else row["mode"]})
-            for row in self._rows("workspaces")
-        ]
+        for key in COLUMNS:
+            data[key] = (
+                self._variables(key)
+                if key in VARIABLE_COLUMN
+                else [to_item(key, row) for row in self._rows(key)]
+            )
+        for index, row in enumerate(self._rows("inputs")):
+            if row["kind"] == "path" and not row["part"]:
+                self.errors[f"inputs.{index}.path"] = ["Give a path inside the results, or mount them all."]
         data |= self._run_data()
-        data["ports"] = [_number(port) for port in re.findall(r"[^\s,;]+", self._text("ports"))]
+        data["ports"] = [number(port) for port in re.findall(r"[^\s,;]+", self._text("ports"))]
         data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
-        data["max_runtime"] = _number(data["max_runtime"])
-        data["env"] = {}
-        for row in self._rows("env"):
-            if row["name"] in data["env"]:
-                self.errors[f"env.{row['name']}"] = ["This variable is set twice. Remove one."]
-            data["env"][row["name"]] = row["value"]
+        data["max_runtime"] = number(data["max_runtime"])
         return {key: data[key] for key in JobSpec.model_fields if data.get(key) not in (None, "", [], {})}
 
     @property
@@ -104,16 +108,24 @@ class JobForm:
             if path.partition(".")[0] not in _OWN_ERROR_SLOT and "." not in path
         ]
 
-    @property
-    def rows(self) -> dict[str, list[dict[str, Any]]]:
-        """Each table's rows with their messages, or one blank row to start on."""
-        tables: dict[str, list[dict[str, Any]]] = {}
-        for key in ROWS:
-            tables[key] = [
-                {**row, "errors": self._errors_under(f"{key}.{row['name'] if key == 'env' else index}")}
+    def rows(
+        self, offered: Mapping[str, list[mountable.Choice]], team: str
+    ) -> dict[str, list[dict[str, Any]]]:
+        """Each table's rows with their messages and the choice that they stand for, or a blank one."""
+        return {
+            key: [
+                {
+                    **row,
+                    "errors": self._errors_under(f"{key}.{row['name'] if key in VARIABLE_COLUMN else index}"),
+                    "choice": mountable.chosen(
+                        offered.get(key, []), row.get("secret", row.get("name", "")), team
+                    ),
+                }
                 for index, row in enumerate(self._rows(key))
-            ] or [{}]
-        return tables
+            ]
+            or [{}]
+            for key in COLUMNS
+        }
 
     @property
     def recipes(self) -> list[dict[str, Any]]:
@@ -130,7 +142,7 @@ class JobForm:
     def _run_data(self) -> dict[str, Any]:
         if self.run == "command":
             return {"command": self.values.get("command", "")}
-        data: dict[str, Any] = {"processes": _number(self._text("processes"))}
+        data: dict[str, Any] = {"processes": number(self._text("processes"))}
         if self.run == "recipe":
             recipe = RECIPES.get(self.recipe)
             return data | {
@@ -148,28 +160,30 @@ class JobForm:
     def _text(self, name: str) -> str:
         return self.values.get(name, "").strip()
 
-    def _rows(self, key: str) -> list[dict[str, str]]:
-        columns = [self.typed.getlist(f"{key}.{column}") for column in ROWS[key]]
+    def _rows(self, key: str) -> list[Row]:
+        columns = [self.typed.getlist(f"{key}.{column}") for column in COLUMNS[key]]
         rows = [
             {
                 column: text if column == "value" else text.strip()
-                for column, text in zip(ROWS[key], texts, strict=True)
+                for column, text in zip(COLUMNS[key], texts, strict=True)
             }
-            for texts in zip(*columns, strict=False)
+            for texts in zip_longest(*columns, fillvalue="")
         ]
-        return [row for row in rows if any(text for column, text in row.items() if column != "mode")]
+        return [row for row in rows if any(text for column, text in row.items() if column not in MENUS)]
+
+    def _variables(self, key: str) -> dict[str, str]:
+        variables: dict[str, str] = {}
+        for row in self._rows(key):
+            if row["name"] in variables:
+                self.errors[f"{key}.{row['name']}"] = ["This variable is set twice. Remove one."]
+            elif key == "secrets" and not row["secret"]:
+                self.errors[f"{key}.{row['name']}"] = ["Choose a secret, or remove the row."]
+            variables[row["name"]] = row[VARIABLE_COLUMN[key]]
+        return variables
 
     def _errors_under(self, prefix: str) -> list[str]:
         matching = [texts for path, texts in self.errors.items() if f"{path}.".startswith(f"{prefix}.")]
         return [text for texts in matching for text in texts]
-
-
-def _filled(row: Mapping[str, str]) -> dict[str, str]:
-    return {column: text for column, text in row.items() if text}
-
-
-def _number(text: str) -> int | str:
-    return int(text) if re.fullmatch("[0-9]{1,18}", text) else text
 
 
 def _split_arguments(text: str) -> Sequence[str]:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
@@ -12,29 +11,35 @@ from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.compute.models import Cluster
 from jobs.runs import actions, templates
-from jobs.runs.models import Job, Template
+from jobs.runs.models import Scope, Template
 from jobs.runs.resolution import resolve
 from jobs.scheduler.capacity import offers
-from jobs.storage.models import Dataset, Workspace
 from runyard.errors import SpecError
 from runyard.spec import JobSpec, documents, flags
 from runyard.spec.model import RUN_KEYS
+from webapp.forms import mountable
 from webapp.forms.job import JobForm
 from webapp.lookups import signed_in, visible_job, visible_template
+from webapp.team_choice import chosen_team
+from webapp.views.templates import listed_templates, report_saved
 
 
 @require_http_methods(["GET", "POST"])
 def create(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     if request.method == "GET":
-        return _form_page(request, JobForm.from_spec(_starting_spec(request)))
+        return _form_page(request, _starting_form(request))
     form = JobForm(request.POST)
     try:
         spec = _checked_spec(user, form)
+        name = form.values.get("template_name", "").strip() or spec.name
+        scope = form.values.get("template_scope") or Scope.TEAM
+        if form.values.get("then") == "only-save-template":
+            report_saved(request, templates.save_template(user, name, spec, scope=scope))
+            return redirect("templates")
         if form.values.get("then") != "save-template":
             return redirect("job", actions.submit(user, spec).pk)
-        name = form.values.get("template_name", "").strip() or spec.name
-        job = templates.submit_and_save_template(user, spec, name)
+        job = templates.submit_and_save_template(user, spec, name, scope=scope)
     except SpecError as error:
         form.errors = error.errors
         return _form_page(request, form)
@@ -46,22 +51,19 @@ def create(request: HttpRequest) -> HttpResponse:
 def edit_template(request: HttpRequest, template_id: int) -> HttpResponse:
     user = signed_in(request)
     template = visible_template(user, template_id)
-    if not template.is_managed_by(user):
-        raise PermissionDenied("Only the template's owner or a team admin can change it.")
+    templates.check_managed(user, template)
     if request.method == "GET":
-        return _form_page(
-            request, JobForm.from_spec(_spec_of(template, user), template_name=template.name), template
-        )
+        spec = _with_team(user, template.spec, template.team)
+        form = JobForm.from_spec(spec, template_name=template.name, template_scope=template.scope)
+        return _form_page(request, form, template)
     form = JobForm(request.POST)
+    name, scope = form.values.get("template_name", ""), form.values.get("template_scope") or template.scope
     try:
-        spec = _checked_spec(user, form)
-        saved = templates.change_template(
-            user, template, form.values.get("template_name", ""), spec, scope=template.scope
-        )
+        saved = templates.change_template(user, template, name, _checked_spec(user, form), scope=scope)
     except SpecError as error:
         form.errors = error.errors
         return _form_page(request, form, visible_template(user, template_id))
-    messages.success(request, f'Saved the template "{saved.name}".')
+    report_saved(request, saved)
     return redirect("templates")
 
 
@@ -88,23 +90,61 @@ def _checked_spec(user: User, form: JobForm) -> JobSpec:
         raise
 
 
+def _starting_form(request: HttpRequest) -> JobForm:
+    """The address is read like flags of `job run`, over a template or a job if it names one."""
+    query = request.GET
+    given: dict[str, Any] = {
+        "team": query.get("team"),
+        "datasets": [flags.parse_dataset(text) for text in query.getlist("dataset")],
+        "workspaces": [flags.parse_workspace(text) for text in query.getlist("workspace")],
+        "inputs": [],
+    }
+    for text in query.getlist("input"):
+        try:
+            given["inputs"].append(flags.parse_input(text))
+        except SpecError as error:
+            messages.warning(request, error.errors["inputs"][0])
+    spec = flags.override(_starting_spec(request), {key: value for key, value in given.items() if value})
+    if "workspace" in query:
+        _fit_workspaces(request, spec)
+    return JobForm.from_spec(spec)
+
+
 def _starting_spec(request: HttpRequest) -> dict[str, Any]:
     user = signed_in(request)
     for key, find in (("template", visible_template), ("clone", visible_job)):
         if key in request.GET:
             if not request.GET[key].isdecimal():
                 raise Http404(f"{key} must be a number.")
-            return _spec_of(find(user, int(request.GET[key][:18])), user)
-    spec: dict[str, Any] = {"team": request.GET["team"]} if "team" in request.GET else {}
-    return spec | {
-        f"{key}s": [{"name": request.GET[key]}] for key in ("dataset", "workspace") if key in request.GET
-    }
+            source = find(user, int(request.GET[key][:18]))
+            return _with_team(user, source.spec, source.team)
+    if "recipe" in request.GET:
+        if built_in := templates.built_in_templates().get(request.GET["recipe"]):
+            return built_in.spec
+        raise Http404(f'There is no recipe "{request.GET["recipe"]}".')
+    return {}
 
 
-def _spec_of(source: Job | Template, user: User) -> dict[str, Any]:
-    """A job's or template's spec. Its owner's default team need not be this user's."""
-    elsewhere = source.team != team_to_work_in(user, None)
-    return source.spec | ({"team": source.team.name} if elsewhere else {})
+def _fit_workspaces(request: HttpRequest, spec: dict[str, Any]) -> None:
+    """A link names a workspace; how the team may mount it is for the form to know."""
+    team = spec.get("team") or _preferred_team(request).name
+    user = signed_in(request)
+    offered = mountable.choices(user, list(Team.objects.writable_by(user).filter(name=team)))["workspaces"]
+    for mount in spec["workspaces"]:
+        mount["name"] = mount["name"].removeprefix(f"{team}/")
+        if (choice := mountable.chosen(offered, mount["name"], team)) and choice.read_only:
+            mount["mode"] = "ro"
+
+
+def _with_team(user: User, spec: dict[str, Any], team: Team | None) -> dict[str, Any]:
+    """A job or template stays in its team. Someone who can work in no other need not say so."""
+    goes_without_saying = team is None or list(Team.objects.writable_by(user)) == [team]
+    return spec if goes_without_saying else spec | {"team": str(team)}
+
+
+def _preferred_team(request: HttpRequest) -> Team:
+    user, chosen = signed_in(request), chosen_team(request)
+    return chosen if chosen and chosen in Team.objects.writable_by(user) else team_to_work_in(user, None)
 
 
 def _cluster(user: User, form: JobForm) -> Cluster:
@@ -125,39 +165,37 @@ def _preview(user: User, form: JobForm) -> dict[str, Any]:
 def _form_page(request: HttpRequest, form: JobForm, template: Template | None = None) -> HttpResponse:
     user = signed_in(request)
     teams = list(Team.objects.writable_by(user))
-    default_team = team_to_work_in(user, None)
+    preferred = _preferred_team(request)
     cluster = _cluster(user, form)
     on_offer = offers(cluster)
-    form.preselect(cluster=cluster.name, instance=on_offer[0].instance.name if on_offer else "")
-    if len(teams) > 1:
-        form.preselect(team=default_team.name)
-    datasets = Dataset.objects.visible_to(user).select_related("team").prefetch_related("versions")
+    if not template:  # what a template leaves open stays open
+        form.preselect(cluster=cluster.name, instance=on_offer[0].instance.name if on_offer else "")
+        if len(teams) > 1:
+            form.preselect(team=preferred.name)
+    team = form.values.get("team") or preferred.name
+    if team not in map(str, teams):  # such as a clone of a job that the user may only look at
+        if request.method == "GET":
+            messages.warning(
+                request, f'You cannot launch jobs in "{team}", so the form is set to {preferred}.'
+            )
+        team = form.values["team"] = form.typed["team"] = preferred.name
+    offered = mountable.choices(user, teams)
+    instance = form.values.get("instance")
+    clusters = Cluster.objects.visible_to(user).values_list("name", flat=True)
     context = {
         "form": form,
         "editing": template,
         "teams": teams,
-        "clusters": Cluster.objects.visible_to(user),
+        "preferred_team": preferred,
+        # A template from elsewhere keeps its cluster until another is chosen.
+        "clusters": list(dict.fromkeys([*clusters, form.values.get("cluster") or cluster.name])),
+        "any_team": "the one you work in" if template and not template.team else "",
         "offers": on_offer,
-        "instance_offered": any(offer.instance.name == form.values["instance"] for offer in on_offer),
+        "instance_offered": any(offer.instance.name == instance for offer in on_offer),
         "unisolated": cluster.nodes.filter(isolation="none").first(),
-        "mountable": {
-            "datasets": [choice for dataset in datasets for choice in _dataset_choices(dataset)],
-            "workspaces": [
-                {"value": workspace.name, "label": workspace.name, "team": workspace.team.name}
-                for workspace in Workspace.objects.visible_to(user).select_related("team")
-            ],
-        },
-        "templates": Template.objects.visible_to(user).select_related("owner", "team"),
+        "mountable": offered,
+        "rows": form.rows(offered, team),
         "show_templates": request.GET.get("tab") == "templates",
     }
-    return render(
-        request, "job_form/page.html", context | _preview(user, form), status=400 if form.errors else 200
-    )
-
-
-def _dataset_choices(dataset: Dataset) -> list[dict[str, str]]:
-    versions = [f"{dataset.name}:{version.number}" for version in dataset.versions.all()]
-    labels = {dataset.name: dataset.name}
-    if len(versions) > 1:
-        labels = {dataset.name: f"{dataset.name} (newest)"} | {name: name for name in versions}
-    return [{"value": value, "label": label, "team": dataset.team.name} for value, label in labels.items()]
+    context |= listed_templates(request) | _preview(user, form)
+    return render(request, "job_form/page.html", context, status=400 if form.errors else 200)

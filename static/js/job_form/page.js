@@ -1,5 +1,6 @@
 // Create Job. The server checks the form and writes the previews; this only shows, hides and adds fields.
 import { selectTab } from "../shared/tabs.js";
+import { arrangeRows, followChoice, MOUNT_KINDS, offerTeamsOwn } from "./mounts.js";
 
 const form = document.getElementById("job-form");
 const field = (name) => form.elements.namedItem(name);
@@ -9,29 +10,8 @@ function showChosenParts() {
   for (const part of form.querySelectorAll("[data-recipe]")) part.hidden = part.dataset.recipe !== field("recipe").value;
 }
 
-function offerTeamsOwn() {
-  const team = field("team").value;
-  for (const option of form.querySelectorAll("option[data-team]")) {
-    option.hidden = team !== "" && option.dataset.team !== team;
-  }
-}
-
-// Returns the mount points in use, after showing each row's default one.
-function mountPoints(panel) {
-  const points = [];
-  for (const row of panel.querySelectorAll(".row")) {
-    const name = row.querySelector("select").value.split(":")[0];
-    const mount = row.querySelector("input");
-    mount.placeholder = name ? panel.dataset.defaultMount + name : "Mount point";
-    if (name) points.push(mount.value.trim() || mount.placeholder);
-  }
-  document.querySelector(`#tab-${panel.id} .count`).textContent = points.length || "";
-  return points;
-}
-
 function showDefaults() {
-  mountPoints(document.getElementById("workspaces"));
-  const datasets = mountPoints(document.getElementById("datasets"));
+  const { datasets } = Object.fromEntries(MOUNT_KINDS.map((kind) => [kind, arrangeRows(kind)]));
   for (const input of form.querySelectorAll('[name$=".train_data"]')) {
     input.dataset.builtIn ??= input.placeholder;
     const named = [...input.closest("[data-recipe]").querySelectorAll("input")].map((other) => other.value.trim());
@@ -42,7 +22,7 @@ function showDefaults() {
 
 function update() {
   showChosenParts();
-  offerTeamsOwn();
+  offerTeamsOwn(form, field("team").value || form.getAttribute("data-team"));
   showDefaults();
 }
 
@@ -76,9 +56,10 @@ form.addEventListener("click", (event) => {
 });
 
 field("template_name").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || !field("then")) return;
+  const button = form.querySelector('[name="then"][value="save-template"]');
+  if (event.key !== "Enter" || !button) return;
   event.preventDefault();
-  form.requestSubmit(field("then"));
+  form.requestSubmit(button);
 });
 
 // A double click must not launch twice.
@@ -95,6 +76,7 @@ addEventListener("pageshow", () => {
 form.addEventListener("input", ({ target }) => {
   const edited = target.closest(".row, .field");
   if (edited) clearErrors(edited);
+  if (target.matches(".row select")) followChoice(target);
   update();
 });
 update();
@@ -103,10 +85,9 @@ for (const details of form.querySelectorAll("details")) {
   details.open = [...details.querySelectorAll("input, select")].some((control) => control.value);
 }
 const firstError = form.querySelector("p.error");
-const onlyWorkspaces = field("workspaces.name").value && !field("datasets.name").value;
-if (form.querySelector("#workspaces .error") ? !form.querySelector("#datasets .error") : onlyWorkspaces) {
-  selectTab(document.getElementById("tab-workspaces"));
-}
+const firstWith = (selector) => MOUNT_KINDS.find((kind) => form.querySelector(selector(kind)));
+const opened = firstWith((kind) => `#${kind} .error`) ?? firstWith((kind) => `#tab-${kind} .count:not(:empty)`);
+if (opened) selectTab(document.getElementById(`tab-${opened}`));
 if (firstError) {
   firstError.scrollIntoView({ block: "center" });
   form.querySelector('[aria-invalid="true"]')?.focus({ preventScroll: true });

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from unittest import mock
 
 from django.utils.datastructures import MultiValueDict
 from hypothesis import given, settings
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from runyard import JobSpec
+from runyard.cli import job_run
 from runyard.cli.main import app
-from runyard.spec import documents, flags
+from runyard.spec import documents, flags, template_files
 from webapp.forms.job import JobForm
 
 TRICKY = [
@@ -39,6 +41,16 @@ NAME = st.sampled_from(["3.10", "no", "12", "ro"]) | st.from_regex(
     r"[a-z0-9][a-zA-Z0-9._-]{0,6}", fullmatch=True
 )
 FOLDER = st.sampled_from(["", ":ro", ":RW", ":2", " é'$x"])
+PATH = st.sampled_from(["a@5", "a:", "a:b/c", "latest", "12", "é '$x"]) | LINE.filter(
+    lambda text: "/" not in text and text.strip(".")
+)
+JOB = st.integers(1, 2**53) | st.just(2**53)
+SOURCE = st.one_of(
+    st.fixed_dictionaries({"job": JOB}),
+    st.fixed_dictionaries({"job": JOB, "checkpoint": st.integers(0, 10**17) | st.just("latest")}),
+    st.fixed_dictionaries({"job": JOB, "path": PATH}),
+    st.fixed_dictionaries({"model": NAME | NAME.map("{}:2".format)}),
+)
 PARAMS = {
     "model": LINE,
     "eval_data": LINE,
@@ -71,8 +83,12 @@ def specs(draw):
         )
     )
     spec["datasets"] = mounts("d", NAME | NAME.map("{}:2".format))
-    spec["datasets"] += [{"name": name} for name in draw(st.lists(NAME, max_size=1))]
-    spec["workspaces"] = mounts("w", NAME, mode=st.just("ro"))
+    spec["datasets"] += [{"name": f"{name}.unmounted"} for name in draw(st.lists(NAME, max_size=1))]
+    spec["workspaces"] = mounts("w", NAME | NAME.map("two/{}".format), mode=st.just("ro"))
+    spec["inputs"] = [
+        source | ({"mount": f"/i{index}{draw(FOLDER)}"} if index or draw(st.booleans()) else {})
+        for index, source in enumerate(draw(st.lists(SOURCE, max_size=3)))
+    ]
     spec |= some(
         team=NAME,
         cluster=NAME,
@@ -81,6 +97,8 @@ def specs(draw):
         workdir=FOLDER.map("/work{}".format),
         ports=st.lists(st.integers(1, 65535), unique=True, max_size=3),
         env=st.dictionaries(st.sampled_from(["A", "no", "_1", "Y"]), TEXT),
+        secrets=st.dictionaries(st.sampled_from(["KEY", "on", "N"]), NAME),
+        export_results=PATH.map("s3://runs/{}".format),
         max_runtime=st.integers(1, 10**6) | st.just("1d2h30m"),
         labels=st.lists(LINE.filter(lambda label: "," not in label), max_size=3),
     )
@@ -99,7 +117,12 @@ def as_a_browser_posts_it(spec):
 def through_a_shell_and_the_cli(command):
     words = subprocess.check_output(["sh", "-c", "runyard() { printf '%s\\0' \"$@\"; }\n" + command])
     job, run, *arguments = words.decode().split("\0")[:-1]
-    result = CliRunner().invoke(app, [job, run, "--dry-run", "--json", *arguments], catch_exceptions=False)
+    with mock.patch.object(
+        job_run, "_default_team", return_value=None
+    ):  # whoever runs the tests may have one
+        result = CliRunner().invoke(
+            app, [job, run, "--dry-run", "--json", *arguments], catch_exceptions=False
+        )
     return json.loads(result.stdout)
 
 
@@ -115,6 +138,11 @@ def test_form_command_and_yaml_lose_nothing(wanted):
     assert typed_exactly(spec) == typed_exactly(wanted)
     assert typed_exactly(through_a_shell_and_the_cli(flags.to_command(spec))) == typed_exactly(wanted)
     assert typed_exactly(JobSpec.from_yaml(documents.dump(spec)).to_dict()) == typed_exactly(wanted)
+    name, imported = template_files.read(template_files.write(wanted["name"] + " 2", spec).encode())
+    assert name == wanted["name"] + " 2"
+    assert typed_exactly(imported.to_dict()) == typed_exactly(
+        {key: spec[key] for key in spec if key != "team"}
+    )
 
 
 def test_pasted_arguments_may_have_continued_lines():

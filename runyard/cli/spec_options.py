@@ -1,0 +1,127 @@
+"""The flags that describe a job, for each command that takes one."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from runyard.cli.common import Team, connect
+from runyard.errors import SpecError
+
+
+class Scope(StrEnum):
+    PERSONAL = "personal"
+    TEAM = "team"
+    BUILT_IN = "built-in"
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+@dataclass(frozen=True)
+class SpecOptions:
+    args: Annotated[list[str] | None, typer.Argument(metavar="[-- SCRIPT ARGUMENTS]")] = None
+    file: Annotated[str | None, _option("SPEC", "A YAML or JSON spec; - for stdin.", "--file", "-f")] = None
+    template: Annotated[str | None, _option("NAME", "Start from a template.")] = None
+    template_scope: Annotated[Scope | None, typer.Option(help="Whose, if several have that name.")] = None
+    name: Annotated[str | None, _option("TEXT", "The job's name.", "--name", "-n")] = None
+    team: Team = None
+    cluster: Annotated[str | None, _option("NAME", "Where to run.")] = None
+    instance: Annotated[str | None, _option("NAME", "The size, such as cpu.2; default: the smallest.")] = None
+    dataset: Annotated[list[str] | None, _option("NAME[:VERSION][:/MOUNT]", "Mount a dataset.")] = None
+    workspace: Annotated[list[str] | None, _option("[TEAM/]NAME[:/MOUNT][:ro]", "Mount a workspace.")] = None
+    input: Annotated[
+        list[str] | None,
+        _option(
+            "SOURCE[:/MOUNT]", "Mount job:ID, job:ID@STEP, job:ID@latest, job:ID/PATH or model:NAME:VERSION."
+        ),
+    ] = None
+    export_results: Annotated[str | None, _option("S3_URL", "Copy the results there at the end.")] = None
+    results: Annotated[str | None, _option("/MOUNT", "Where the job sees its results.")] = None
+    workdir: Annotated[str | None, _option("/PATH", "Where the job starts; default: its results.")] = None
+    command: Annotated[str | None, _option("LINE", "Run a shell line.", "--command", "-c")] = None
+    script: Annotated[str | None, _option("PATH", "Run a Python file under torchrun.")] = None
+    recipe: Annotated[str | None, _option("NAME", "Run a built-in recipe, such as causal-lm.")] = None
+    param: Annotated[list[str] | None, _option("NAME=VALUE", "Set a recipe parameter.")] = None
+    processes: Annotated[int | None, _option("N", "torchrun ranks; default: one per GPU, else 1.")] = None
+    port: Annotated[list[int] | None, _option("N", "Reserve a port and link to it.")] = None
+    env: Annotated[list[str] | None, _option("NAME=VALUE", "Set a variable.")] = None
+    secret: Annotated[list[str] | None, _option("VARIABLE=NAME", "Set a variable to a secret.")] = None
+    max_runtime: Annotated[str | None, _option("TIME", "Seconds, or as in 1d2h30m.")] = None
+    label: Annotated[list[str] | None, _option("TEXT", "Add a label.")] = None
+
+    def merged(self, base: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Flags over the file, over the template, over `base`. Empty if nothing was given."""
+        from runyard.spec import flags
+
+        given = self._flags()
+        from_file = _read(self.file) if self.file else {}
+        data = base or {}
+        if self.template:
+            team = self.team or from_file.get("team")
+            saved = connect().template(self.template, team=team, scope=self.template_scope)
+            # A team's template launches in that team, since its names mean that team's data.
+            data = flags.override(data, saved["spec"] | {"team": saved["team"] or saved["spec"].get("team")})
+        return flags.override(flags.override(data, from_file), given)
+
+    def _flags(self) -> dict[str, Any]:
+        from runyard.spec import flags
+
+        try:
+            params = flags.parse_pairs("params", self.param or [])
+            options = {
+                "datasets": [flags.parse_dataset(text) for text in self.dataset or []],
+                "workspaces": [flags.parse_workspace(text) for text in self.workspace or []],
+                "inputs": [flags.parse_input(text) for text in self.input or []],
+                "params": {key: flags.parse_param(text) for key, text in params.items()},
+                "env": flags.parse_pairs("env", self.env or []),
+                "secrets": flags.parse_pairs("secrets", self.secret or []),
+                "ports": self.port,
+                "labels": self.label,
+            }
+        except SpecError as error:
+            raise typer.BadParameter(str(error)) from None
+        plain = ("name", "team", "cluster", "instance", "results", "export_results", "workdir", "max_runtime")
+        options |= {
+            key: getattr(self, key) for key in (*plain, "command", "script", "args", "recipe", "processes")
+        }
+        return {key: value for key, value in options.items() if value not in (None, [], {})}
+
+
+def with_spec_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer each field of SpecOptions in place of the command's `options` parameter."""
+    fields = inspect.signature(SpecOptions).parameters
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        options = SpecOptions(**{name: values.pop(name) for name in fields})
+        command(options=options, **values)
+
+    own = inspect.signature(command).parameters
+    parameters = [each for name in own for each in (fields.values() if name == "options" else [own[name]])]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper
+
+
+def read_bytes(file: str) -> bytes:
+    try:
+        return sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    except OSError as error:
+        raise typer.BadParameter(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _read(file: str) -> dict[str, Any]:
+    from runyard.spec import documents
+
+    data = documents.load(read_bytes(file))
+    if not isinstance(data, dict):
+        raise SpecError({"spec": f"{file} must hold keys and values, such as `name: my-job`."})
+    return data
