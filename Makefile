@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL = $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run install install-dev lint test test-full constraints
+.PHONY: run install install-dev lint test test-full dist constraints
 
 run: install
 	$(BIN)/runyard-server up --demo $(ARGS)
@@ -23,6 +23,11 @@ lint: install-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && $(BIN)/runyard-server makemigrations --check --dry-run --home "$$home"
+
+# A wheel and an sdist each of runyard and runyard-client.
+dist: install-dev
+	$(BIN)/python -m build --outdir dist .
+	$(BIN)/python -m build --outdir dist packaging/client
 
 # Pins what .venv holds. torch loses its build suffix, so the pin fits CPU and CUDA builds alike.
 constraints:

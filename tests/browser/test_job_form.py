@@ -108,15 +108,15 @@ def test_versions_inputs_and_secrets_reach_the_job_and_its_clone(page, server, t
 
 def test_an_exported_template_is_imported_under_another_name(page, server, tmp_path):
     spec = {"name": "a", "command": "ls", "datasets": [{"name": "not-yet:3"}], "cluster": "far"}
-    server.client.save_template("to export", spec)
+    server.client.save_template("portable", spec)
     page.goto("/templates/")
     with page.expect_download() as download:
-        page.get_by_role("row", name="to export").get_by_role("link", name="Export").click()
+        page.get_by_role("row", name="portable").get_by_role("link", name="Export").click()
     page.get_by_role("button", name="Import").click()
     dialog = page.get_by_role("dialog")
     dialog.get_by_label("YAML file").set_input_files(download.value.path())
     dialog.get_by_role("button", name="Import").click()
-    expect(dialog).to_contain_text('already has a template "to export"')
+    expect(dialog).to_contain_text('already has a template "portable"')
     dialog.get_by_label("Name", exact=True).fill("<i>copy")
     dialog.get_by_label("Template is for").select_option("Only me")
     dialog.get_by_role("button", name="Import").click()
