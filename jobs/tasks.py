@@ -7,6 +7,7 @@ from jobs.runs.models import Replica
 from jobs.scheduler import dispatch, queue
 from jobs.storage import discards, snapshots
 from jobs.usage import retention
+from jobs.usage.storage import measure_in_background
 
 
 @shared_task(name=hints.SCHEDULE)
@@ -39,3 +40,8 @@ def purge() -> None:
 @shared_task(name=hints.EXPIRE_RESULTS)
 def expire_results() -> None:
     retention.expire_results()
+
+
+@shared_task(name=hints.MEASURE_STORAGE)
+def measure_storage() -> None:
+    measure_in_background()

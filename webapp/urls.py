@@ -4,7 +4,7 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from webapp import team_choice
-from webapp.views import accounts, dashboard, health, job_form, jobs, storage, templates
+from webapp.views import accounts, console, dashboard, health, job_form, jobs, storage, templates
 
 admin.site.site_header = admin.site.site_title = "Runyard admin"
 
@@ -28,6 +28,7 @@ urlpatterns = [
     path("templates/<int:template_id>/delete/", templates.delete, name="template-delete"),
     path("datasets/", storage.datasets, name="datasets"),
     path("workspaces/", storage.workspaces, name="workspaces"),
+    *console.urlpatterns,
     path("api/v1/", include("webapp.api.urls")),
     path("admin/login/", RedirectView.as_view(pattern_name="sign-in", query_string=True)),
     path("admin/", admin.site.urls),

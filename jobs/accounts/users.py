@@ -7,7 +7,9 @@ from django.db import transaction
 
 from jobs.accounts import audit
 from jobs.accounts.actions import create_sign_in_link
-from jobs.accounts.models import Membership, Role, SignInLink, Team, User
+from jobs.accounts.actions.teams import add_member, check_role
+from jobs.accounts.actions.users import draft, is_taken
+from jobs.accounts.models import Role, SignInLink, Team, User
 from runyard.errors import Conflict, SpecError, suggest
 
 
@@ -35,20 +37,19 @@ def create(
 ) -> tuple[User, str]:
     """A user without a password, and the secret of their first sign-in link."""
     require_admin(user)
-    new = User(username=User.normalize_username(username), email=email, is_superuser=admin, is_staff=admin)
-    new.set_unusable_password()
+    check_role(role)
+    new = draft(username, password=None)
+    new.email, new.is_superuser, new.is_staff = email, admin, admin
     try:
         new.clean_fields()
     except ValidationError as error:
         raise SpecError(error.message_dict) from None
-    if taken := User.objects.filter(username__iexact=new.username).first():
-        advice = "Choose another name." if taken.is_active else "Reactivate them, or choose another name."
-        raise SpecError({"username": f'There is already a user "{taken}". {advice}'})
+    if is_taken(username):
+        raise SpecError({"username": f'The username "{username}" is taken.'})
     new.save()
     audit.record(user, "user.create", new, detail="as a server admin" if admin else "")
     if team:
-        joined = Membership.objects.create(team=team_named(user, team), user=new, role=role)
-        audit.record(user, "member.add", new, joined.team, role)
+        add_member(user, team_named(user, team), username, role)
     return new, create_sign_in_link(new)
 
 
@@ -84,6 +85,7 @@ def update(user: User, target: User, active: bool | None = None, admin: bool | N
 def _revoke_credentials(target: User) -> None:
     """For good: a stolen token or cookie must not work again once its user is reactivated."""
     target.tokens.all().delete()
+    target.invitations.all().delete()
     SignInLink.objects.filter(user=target).delete()
     for session in Session.objects.all():
         if session.get_decoded().get(SESSION_KEY) == str(target.pk):

@@ -49,6 +49,11 @@ class Node(models.Model):
         )
 
 
+class InstanceTypeQuerySet(models.QuerySet["InstanceType"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(cluster__in=Cluster.objects.visible_to(user))
+
+
 class InstanceType(models.Model):
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="instance_types")
     name = models.CharField(max_length=100, validators=[validate_name])
@@ -61,6 +66,8 @@ class InstanceType(models.Model):
     generated = models.BooleanField(
         default=False, help_text="Its size follows the hardware at each start. Untick to keep your own."
     )
+
+    objects = InstanceTypeQuerySet.as_manager()
 
     class Meta:
         ordering = ["gpus", "cpus", "memory_bytes", "name"]

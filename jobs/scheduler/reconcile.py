@@ -33,6 +33,7 @@ def tidy() -> None:
     uploads.discard_abandoned()
     hints.send_task(hints.PURGE)
     hints.send_task(hints.EXPIRE_RESULTS)
+    hints.send_task(hints.MEASURE_STORAGE)
 
 
 def poll(replicas: Sequence[Replica]) -> list[tuple[Replica, Status]]:

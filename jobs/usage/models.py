@@ -35,7 +35,11 @@ class Measurement(models.Model):
     requested_at = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
-    other_bytes = models.PositiveBigIntegerField(default=0)  # in the home, and no team's
+    team_bytes = models.JSONField(default=dict)  # {team's id: {kind: bytes}}
+    result_bytes = models.JSONField(default=dict)  # {job's id: bytes}
+    # Files that stopped halfway. They belong to a user, who may resume them into any team.
+    partial_bytes = models.PositiveBigIntegerField(default=0)
+    other_bytes = models.PositiveBigIntegerField(default=0)
     unread_folders = models.PositiveIntegerField(default=0)
 
     objects = AdminsOnlyQuerySet.as_manager()
@@ -43,21 +47,11 @@ class Measurement(models.Model):
     def __str__(self) -> str:
         return "Storage measurement"
 
+    @classmethod
+    def last(cls) -> Self:
+        return cls._default_manager.defer("result_bytes").first() or cls()
+
     @property
     def is_pending(self) -> bool:
         """Asked for, and not answered by a walk that began afterwards."""
         return bool(self.requested_at and not (self.started_at and self.started_at >= self.requested_at))
-
-
-class TeamStorage(models.Model):
-    team = models.OneToOneField(Team, models.CASCADE, related_name="storage")
-    bytes_by_kind = models.JSONField(default=dict)
-    result_bytes_by_job = models.JSONField(default=dict)
-
-    objects = AdminsOnlyQuerySet.as_manager()
-
-    class Meta:
-        verbose_name_plural = "team storage"
-
-    def __str__(self) -> str:
-        return f"Storage of {self.team}"

@@ -15,7 +15,7 @@ from jobs.accounts.users import require_admin
 from jobs.runs.models import FINAL_STATES, Job, JobQuerySet
 from jobs.runs.results import delete_results
 from jobs.storage.models import Lease
-from jobs.usage.models import RetentionRule, TeamStorage
+from jobs.usage.models import Measurement, RetentionRule
 from runyard.errors import Conflict, SpecError
 from runyard.units import count_of
 
@@ -69,9 +69,7 @@ def preview(user: User, team: Team | None, days: int | None, inherit: bool = Fal
     current = rules()
     teams = [team] if team else list(Team.objects.exclude(pk__in=current.overrides))
     jobs = _older_than(current.default if inherit else days, [each.pk for each in teams])
-    sizes: dict[str, int] = {}
-    for measured in TeamStorage.objects.filter(team__in=teams):
-        sizes |= measured.result_bytes_by_job
+    sizes = Measurement.last().result_bytes
     held_names = set(Lease.objects.filter(released=False).values_list("name", flat=True))
     ids = list(jobs.values_list("pk", flat=True))
     return Preview(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from runyard import __version__
-from runyard.cli import dataset, job, job_run, model, result, template, workspace
+from runyard.cli import admin, compute, dataset, job, job_run, model, result, template, workspace
 from runyard.errors import RunyardError
 
 app = typer.Typer(
@@ -22,6 +22,9 @@ app.add_typer(workspace.app, name="workspace")
 app.add_typer(result.app, name="result")
 app.add_typer(model.app, name="model")
 app.add_typer(template.app, name="template")
+app.add_typer(compute.clusters, name="cluster")
+app.add_typer(compute.instances, name="instance")
+app.add_typer(admin.app, name="admin")
 
 
 def _print_version(wanted: bool) -> None:

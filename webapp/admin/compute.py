@@ -1,5 +1,4 @@
 from django.contrib import admin
-from django.http import HttpRequest
 
 from jobs.compute.models import Cluster, InstanceType, Node
 from webapp.admin.base import ReadOnlyAdmin
@@ -16,8 +15,5 @@ class NodeAdmin(ReadOnlyAdmin):
 
 
 @admin.register(InstanceType)
-class InstanceTypeAdmin(admin.ModelAdmin):
+class InstanceTypeAdmin(ReadOnlyAdmin):
     list_display = ["name", "cluster", "gpus", "cpus", "offered", "generated"]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: InstanceType | None = None) -> list[str]:
-        return ["cluster", "name"] if obj else []  # specs and templates refer to these

@@ -1,6 +1,6 @@
 from django.contrib import admin
 
-from jobs.usage.models import Measurement, RetentionRule, TeamStorage
+from jobs.usage.models import Measurement, RetentionRule
 from webapp.admin.base import ReadOnlyAdmin
 
 
@@ -12,8 +12,3 @@ class RetentionRuleAdmin(ReadOnlyAdmin):
 @admin.register(Measurement)
 class MeasurementAdmin(ReadOnlyAdmin):
     list_display = ["__str__", "started_at", "ended_at"]
-
-
-@admin.register(TeamStorage)
-class TeamStorageAdmin(ReadOnlyAdmin):
-    list_display = ["team", "bytes_by_kind"]

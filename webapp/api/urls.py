@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from webapp.api import errors, jobs, output, results, storage, templates
+from webapp.api import compute, console, errors, jobs, output, results, storage, templates, usage, users
 
 app_name = "api"
 urlpatterns = [
@@ -27,5 +27,9 @@ urlpatterns = [
         storage.WorkspaceFile.as_view(),
         name="workspace-file",
     ),
+    *compute.urlpatterns,
+    *console.urlpatterns,
+    *usage.urlpatterns,
+    *users.urlpatterns,
     re_path("", errors.no_such_route, name="no-such-route"),
 ]

@@ -93,7 +93,7 @@ def test_a_clean_up_whose_message_was_lost_is_made_up_for(site, job):
     reconciled_to_its_end(job)
     site.sent.clear()
     reconcile.tidy()
-    assert site.sent == [(hints.CLEAN_UP, replica.pk), (hints.PURGE,)]
+    assert {(hints.CLEAN_UP, replica.pk), (hints.PURGE,)} <= set(site.sent)
     tasks.clean_up(replica.pk)
     assert (replica.spool.scratch.exists(), replica.spool.events.exists()) == (False, False)
     assert not Replica.objects.uncleaned().exists()

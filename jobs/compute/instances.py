@@ -1,0 +1,166 @@
+"""What a server admin does to instance types."""
+
+from typing import Any
+
+from django.db import transaction
+from django.db.models import ProtectedError
+
+from jobs.accounts import audit
+from jobs.accounts.actions import check_name
+from jobs.accounts.models import User
+from jobs.accounts.users import require_admin
+from jobs.compute.hardware import instance_sizes
+from jobs.compute.models import Cluster, InstanceType, Node
+from runyard.errors import Conflict, SpecError, suggest
+from runyard.units import count_of, format_bytes
+
+SIZE = ("cpus", "memory_bytes", "gpus", "gpu_kind")
+# Less is a number whose unit was left out.
+LEAST_MEMORY = 1 << 20
+
+
+@transaction.atomic
+def create(
+    user: User,
+    name: str,
+    cpus: int,
+    memory_bytes: int | None = None,
+    gpus: int = 0,
+    gpu_kind: str = "",
+    cluster: str | None = None,
+) -> InstanceType:
+    """Without `memory_bytes` it gets its CPUs' share of a node's memory."""
+    require_admin(user)
+    check_name("name", name)
+    instance = InstanceType(
+        cluster=_cluster(user, cluster), name=name, cpus=cpus, gpus=gpus, gpu_kind=gpu_kind
+    )
+    if instance.cluster.instance_types.filter(name=name).exists():
+        raise SpecError({"name": f'There is already an instance type "{name}". Choose another name.'})
+    if memory_bytes is None:
+        shares = (node.memory_bytes * min(cpus, node.cpus) // node.cpus for node in _nodes(instance))
+        memory_bytes = min(shares)
+    instance.memory_bytes = memory_bytes
+    _fit(instance)
+    instance.save()
+    audit.record(user, "instance.create", instance, detail=describe(instance))
+    return instance
+
+
+@transaction.atomic
+def update(
+    user: User, instance: InstanceType, offered: bool | None = None, reset: bool = False, **size: Any
+) -> None:
+    """A changed size no longer follows the hardware; with `reset` it does again."""
+    require_admin(user)
+    Cluster.objects.select_for_update().get(pk=instance.cluster_id)  # not during a pass of the scheduler
+    instance.refresh_from_db()
+    if reset and size:
+        raise SpecError({"reset": "Give a size or reset it, not both."})
+    if reset and not (size := detected_size(instance)):
+        raise SpecError({"reset": f"The hardware gives no size for {instance}."})
+    before = [getattr(instance, field) for field in SIZE]
+    for field, value in size.items():
+        setattr(instance, field, value)
+    if not instance.gpus:
+        instance.gpu_kind = ""
+    resized = before != [getattr(instance, field) for field in SIZE]
+    if resized or (offered and not instance.offered):
+        _fit(instance)
+    if resized:
+        _refuse_if_queued(instance)
+    if resized or reset:
+        instance.generated = reset
+        audit.record(user, "instance.change", instance, detail=describe(instance))
+    if offered not in (None, instance.offered):
+        instance.offered = bool(offered)
+        audit.record(user, "instance.offer" if offered else "instance.withdraw", instance)
+    instance.save()
+
+
+@transaction.atomic
+def delete(user: User, instance: InstanceType) -> None:
+    require_admin(user)
+    if detected_size(instance):
+        raise Conflict(
+            f"{instance} comes from the hardware and would be back at the next start. Withdraw it."
+        )
+    try:
+        instance.delete()
+    except ProtectedError as error:
+        jobs = count_of(len(error.protected_objects), "job")
+        raise Conflict(f"{instance} is on record for {jobs}. Withdraw it instead.") from None
+    audit.record(user, "instance.delete", instance)
+
+
+def detected_size(instance: InstanceType) -> dict[str, Any]:
+    """What the hardware would make of this name; empty if nothing."""
+    sizes = (
+        size
+        for node in instance.cluster.nodes.all()
+        for name, size in instance_sizes(node)
+        if name == instance.name
+    )
+    return next(({"gpus": 0, **size} for size in sizes), {})
+
+
+def describe(instance: InstanceType) -> str:
+    gpus = f"{count_of(instance.gpus, f'{instance.gpu_kind} GPU')}, " if instance.gpus else ""
+    return f"{gpus}{count_of(instance.cpus, 'CPU')} and {format_bytes(instance.memory_bytes)} of memory"
+
+
+def _cluster(user: User, name: str | None) -> Cluster:
+    clusters = {cluster.name: cluster for cluster in Cluster.objects.visible_to(user)}
+    name = name or next(iter(clusters), "local")
+    if name not in clusters:
+        raise SpecError({"cluster": f'There is no cluster "{name}". {suggest(name, clusters)}'})
+    return clusters[name]
+
+
+def _nodes(instance: InstanceType) -> list[Node]:
+    if nodes := list(instance.cluster.nodes.all()):
+        return nodes
+    raise SpecError({"cluster": f"The cluster {instance.cluster} has no node."})
+
+
+def _fit(instance: InstanceType) -> None:
+    """Fill in what follows from the GPUs, and refuse a size for which jobs would wait for ever."""
+    nodes = _nodes(instance)
+    if instance.memory_bytes < LEAST_MEMORY:
+        raise SpecError({"memory_bytes": "That is less than 1 MiB. Give a unit, as in 8GiB."})
+    instance.gpu_kind, instance.gpu_memory_bytes = _gpu_of(instance, nodes) if instance.gpus else ("", 0)
+    if any(node.could_hold(instance) for node in nodes):
+        return
+    gpus = max(sum(gpu["kind"] == instance.gpu_kind for gpu in node.gpus) for node in nodes)
+    cpus, memory = max(node.cpus for node in nodes), max(node.memory_bytes for node in nodes)
+    limits = {
+        "gpus": (gpus, count_of(gpus, f"{instance.gpu_kind} GPU")),
+        "cpus": (cpus, count_of(cpus, "CPU")),
+        "memory_bytes": (memory, f"{format_bytes(memory)} ({count_of(memory, 'byte')}) of memory"),
+    }
+    errors = {
+        field: f"No node of {instance.cluster} could fit this: the largest has {words}."
+        for field, (most, words) in limits.items()
+        if getattr(instance, field) > most
+    }
+    raise SpecError(errors or {"cluster": f"No one node of {instance.cluster} has {describe(instance)}."})
+
+
+def _gpu_of(instance: InstanceType, nodes: list[Node]) -> tuple[str, int]:
+    memory = {gpu["kind"]: gpu["memory_bytes"] for node in nodes for gpu in node.gpus}
+    if not memory:
+        raise SpecError({"gpus": f"No node of {instance.cluster} could fit this: none has a GPU."})
+    kind = instance.gpu_kind or (next(iter(memory)) if len(memory) == 1 else "")
+    if kind not in memory:
+        fault = f'No node has a GPU of the kind "{kind}".' if kind else "Name the kind of GPU."
+        raise SpecError({"gpu_kind": f"{fault} Choose from: {', '.join(memory)}."})
+    return kind, memory[kind]
+
+
+def _refuse_if_queued(instance: InstanceType) -> None:
+    """A placed job has its own record of what it holds. A queued one was checked against the old size."""
+    if queued := InstanceType.objects.filter(pk=instance.pk, job__state="queued").count():
+        raise Conflict(
+            f"{instance} cannot change size with {count_of(queued, 'job')} queued for it. "
+            "Withdraw it and let the queue drain, or add a new type."
+        )

@@ -1,0 +1,12 @@
+from runyard.cli.admin import instance, reports, retention, user
+from runyard.cli.common import group
+
+app = group("Run the server: users, instance types, storage, retention and usage.")
+app.add_typer(user.app, name="user")
+app.add_typer(instance.app, name="instance")
+app.add_typer(retention.app, name="retention")
+app.command(epilog="Example: runyard admin teams --json")(reports.teams)
+app.command(epilog="Example: runyard admin storage --measure")(reports.storage)
+app.command(epilog="Example: runyard admin usage --since 2026-01-01 --by team --csv > usage.csv")(
+    reports.usage
+)

@@ -1,0 +1,62 @@
+"""Clusters and instance types with what is in use right now, for pages and API alike."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from jobs.compute.models import Cluster, InstanceType, Node
+from jobs.runs.models import Job, State
+from jobs.scheduler import capacity
+
+
+@dataclass(frozen=True)
+class NodeUse:
+    node: Node
+    cpus_used: int
+    memory_bytes_used: int
+    gpus_used: int
+
+    @property
+    def gpus(self) -> int:
+        return len(self.node.gpus)
+
+    @property
+    def gpu_kinds(self) -> list[str]:
+        return sorted({gpu["kind"] for gpu in self.node.gpus})
+
+
+@dataclass(frozen=True)
+class ClusterUse:
+    cluster: Cluster
+    nodes: list[NodeUse]
+    queued_jobs: int
+
+
+@dataclass(frozen=True)
+class InstanceUse:
+    instance: InstanceType
+    free: int
+    total: int  # 0 if no node could fit it
+
+
+def cluster_use(cluster: Cluster) -> ClusterUse:
+    nodes = [
+        NodeUse(
+            node,
+            cpus_used=node.cpus - room.cpus,
+            memory_bytes_used=node.memory_bytes - room.memory_bytes,
+            gpus_used=len(node.gpus) - len(room.gpus),
+        )
+        for node, room in capacity.free_rooms(cluster).items()
+    ]
+    return ClusterUse(cluster, nodes, Job.objects.filter(cluster=cluster, state=State.QUEUED).count())
+
+
+def instance_use(instances: Iterable[InstanceType]) -> list[InstanceUse]:
+    instances = list(instances)
+    rooms = {cluster: capacity.free_rooms(cluster) for cluster in {each.cluster for each in instances}}
+    uses = []
+    for instance in instances:
+        request, own = capacity.request_for(instance), rooms[instance.cluster]
+        free = sum(room.copies(request) for room in own.values())
+        uses.append(InstanceUse(instance, free, sum(capacity.whole(node).copies(request) for node in own)))
+    return uses
