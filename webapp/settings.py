@@ -10,6 +10,7 @@ from runyard import __version__
 from runyard.errors import RunyardError
 from runyard.home import home_folder
 from runyard.units import parse_bytes
+from webapp.oidc import config as oidc
 
 
 def _list(name: str) -> list[str]:
@@ -122,6 +123,14 @@ LOGIN_REDIRECT_URL = "dashboard"
 _cookie_suffix = hashlib.sha256(os.fsencode(RUNYARD_HOME)).hexdigest()[:8]
 SESSION_COOKIE_NAME = f"runyard_session_{_cookie_suffix}"
 CSRF_COOKIE_NAME = f"runyard_csrf_{_cookie_suffix}"
+RUNYARD_BROWSER_COOKIE_PREFIX = f"runyard_browser_{_cookie_suffix}"
+
+RUNYARD_OIDC = oidc.from_environment()
+if RUNYARD_OIDC:
+    INSTALLED_APPS += oidc.APPS
+    MIDDLEWARE.append("allauth.account.middleware.AccountMiddleware")
+    SOCIALACCOUNT_ADAPTER = "webapp.oidc.adapter.Adapter"
+    SOCIALACCOUNT_PROVIDERS = RUNYARD_OIDC.for_allauth()
 
 TEMPLATES = [
     {

@@ -6,11 +6,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.functional import SimpleLazyObject
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
 from jobs.accounts.models import Team
 from webapp.lookups import signed_in
+from webapp.sign_in import own_page
 
 Rows = TypeVar("Rows", bound=QuerySet[Any])
 
@@ -47,7 +47,4 @@ def switch(request: HttpRequest) -> HttpResponse:
     name = request.POST.get("team")
     teams = Team.objects.visible_to(signed_in(request))
     request.session["team"] = get_object_or_404(teams, name=name).pk if name else None
-    back = request.POST.get("next", "")
-    return redirect(
-        back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else "dashboard"
-    )
+    return redirect(own_page(request.POST.get("next", "")) or "dashboard")

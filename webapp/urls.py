@@ -1,19 +1,31 @@
 from django.contrib import admin
-from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path
 from django.views.generic import RedirectView
 
 from webapp import team_choice
-from webapp.views import accounts, console, dashboard, health, job_form, jobs, storage, templates
+from webapp.views import (
+    accounts,
+    audit,
+    console,
+    dashboard,
+    health,
+    job_form,
+    jobs,
+    single_sign_on,
+    storage,
+    teams,
+    templates,
+)
 
 admin.site.site_header = admin.site.site_title = "Runyard admin"
 
 urlpatterns = [
     path("", dashboard.dashboard, name="dashboard"),
     path("healthz", health.health, name="health"),
-    path("sign-in/", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
-    path("sign-in/<str:secret>/", accounts.sign_in_by_link, name="sign-in-link"),
-    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    *accounts.urlpatterns,
+    *single_sign_on.urlpatterns,
+    *teams.urlpatterns,
+    *audit.urlpatterns,
     path("switch-team/", team_choice.switch, name="switch-team"),
     path("jobs/", jobs.job_list, name="jobs"),
     path("jobs/new/", job_form.create, name="job-create"),
@@ -31,5 +43,7 @@ urlpatterns = [
     *console.urlpatterns,
     path("api/v1/", include("webapp.api.urls")),
     path("admin/login/", RedirectView.as_view(pattern_name="sign-in", query_string=True)),
+    # Django's own page would check the current password without a limit on guesses.
+    path("admin/password_change/", RedirectView.as_view(pattern_name="account")),
     path("admin/", admin.site.urls),
 ]

@@ -1,5 +1,5 @@
 import hashlib
-from typing import Self
+from typing import Any, Self
 
 from django.contrib.auth.models import AbstractUser
 from django.core.validators import RegexValidator
@@ -18,7 +18,10 @@ def digest(secret: str) -> str:
 
 
 class User(AbstractUser):
-    pass
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        super().save(*args, **kwargs)
+        # Invitations that died with a demotion or deactivation must not revive when it is undone.
+        self.invitations.exclude(pk__in=Invitation.objects.usable()).delete()
 
 
 class Role(models.TextChoices):

@@ -5,8 +5,8 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from jobs.accounts.actions import user_for_token
-from jobs.accounts.models import User
+from jobs.accounts.actions import tokens
+from jobs.accounts.models import ApiToken, User
 
 
 def bearer_token(authorization: str) -> str | None:
@@ -15,14 +15,14 @@ def bearer_token(authorization: str) -> str | None:
 
 
 class BearerAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, None] | None:
+    def authenticate(self, request: Request) -> tuple[User, ApiToken] | None:
         token = bearer_token(request.headers.get("Authorization", ""))
         if token is None:
             return None
-        user = user_for_token(token)
-        if user is None:
-            raise AuthenticationFailed("The API token is unknown, expired or revoked.")
-        return user, None
+        found = tokens.use(token)
+        if found is None:
+            raise AuthenticationFailed("The API token is unknown, expired or revoked. Run `runyard login`.")
+        return found.user, found
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"

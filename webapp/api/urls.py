@@ -1,11 +1,28 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from webapp.api import compute, console, errors, jobs, output, results, storage, templates, usage, users
+from webapp.api import (
+    accounts,
+    audit,
+    compute,
+    console,
+    errors,
+    jobs,
+    output,
+    results,
+    storage,
+    teams,
+    templates,
+    usage,
+    users,
+)
 
 app_name = "api"
 urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    *accounts.urlpatterns,
+    *teams.urlpatterns,
+    *audit.urlpatterns,
     path("jobs/", jobs.JobList.as_view(), name="jobs"),
     path("jobs/<int:job_id>/", jobs.JobDetail.as_view(), name="job"),
     path("jobs/<int:job_id>/kill/", jobs.JobKill.as_view(), name="kill"),

@@ -1,0 +1,41 @@
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET, require_POST
+
+from webapp.oidc.config import PROVIDER_ID
+
+
+@login_not_required
+@require_POST
+def start(request: HttpRequest) -> HttpResponse:
+    return _through_allauth("login", request)
+
+
+@login_not_required
+@never_cache
+@require_GET
+def callback(request: HttpRequest, provider_id: str) -> HttpResponse:
+    return _through_allauth("callback", request)
+
+
+def _through_allauth(step: str, request: HttpRequest) -> HttpResponse:
+    if not settings.RUNYARD_OIDC:
+        raise Http404
+    from allauth.socialaccount.providers.openid_connect import views
+
+    from webapp.oidc.adapter import failure
+
+    try:
+        return getattr(views, step)(request, PROVIDER_ID)
+    except (OSError, KeyError) as error:  # allauth lets these out: a provider that is down, or is none
+        return failure(request, error)
+
+
+urlpatterns = [
+    path("sso/", start, name="sso"),
+    # allauth finds the callback by this name and argument.
+    path("sso/callback/", callback, {"provider_id": PROVIDER_ID}, name="openid_connect_callback"),
+]
