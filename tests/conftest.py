@@ -13,6 +13,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def without_the_developers_login(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RUNYARD_CONFIG_DIR", str(tmp_path_factory.mktemp("config")))
+        for name in ("RUNYARD_URL", "RUNYARD_TOKEN", "RUNYARD_TEAM"):
+            patch.delenv(name, raising=False)
+        yield
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """CI installs everything, so there a skip means that a test silently stopped running."""

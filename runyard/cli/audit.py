@@ -25,7 +25,9 @@ def audit(
     search: Annotated[str | None, typer.Option(metavar="TEXT", help="In the subject or detail.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", parser=_moment, help="From then on.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", parser=_moment, help="Before then.")] = None,
-    limit: Annotated[int, typer.Option(min=0, max=10**9, metavar="N", help="At most so many; 0 for all.")] = 50,
+    limit: Annotated[
+        int, typer.Option(min=0, max=10**9, metavar="N", help="At most so many; 0 for all.")
+    ] = 50,
     as_json: AsJson = False,
 ) -> None:
     """Show who did what, newest first."""

@@ -42,7 +42,8 @@ def login(
     url: Url = None,
     username: Annotated[str | None, typer.Option("--username", "-u", metavar="NAME", help="Yours.")] = None,
     with_token: Annotated[
-        bool, typer.Option("--with-token", help="Paste a token from your account page, as with single sign-on.")
+        bool,
+        typer.Option("--with-token", help="Paste a token from your account page, as with single sign-on."),
     ] = False,
     expires_in: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Of the token that a password makes. Default: 90d.")

@@ -6,11 +6,25 @@ from typing import Annotated
 import typer
 
 from runyard import __version__
-from runyard.cli import admin, compute, dataset, job, job_run, model, result, template, workspace
+from runyard.cli import (
+    admin,
+    audit,
+    compute,
+    dataset,
+    job,
+    job_run,
+    login,
+    model,
+    result,
+    team,
+    template,
+    token,
+    workspace,
+)
 from runyard.errors import RunyardError
 
 app = typer.Typer(
-    help="Launch and follow jobs. Reads RUNYARD_URL and RUNYARD_TOKEN, else the local server's home.",
+    help="Launch and follow jobs. Uses RUNYARD_URL and RUNYARD_TOKEN, your login or the local server.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -25,6 +39,10 @@ app.add_typer(template.app, name="template")
 app.add_typer(compute.clusters, name="cluster")
 app.add_typer(compute.instances, name="instance")
 app.add_typer(admin.app, name="admin")
+app.add_typer(team.app, name="team")
+app.add_typer(token.app, name="token")
+app.add_typer(login.app)
+app.add_typer(audit.app)
 
 
 def _print_version(wanted: bool) -> None:

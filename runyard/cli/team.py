@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli.common import AsJson, Team, Yes, confirm, connect, group, local_time, print_json, print_listing
+from runyard.cli.common import (
+    AsJson,
+    Team,
+    Yes,
+    confirm,
+    connect,
+    group,
+    local_time,
+    print_json,
+    print_listing,
+)
 from runyard.cli.login import ask_secret, warn_if_overridden, warn_if_unencrypted
 from runyard.units import count_of
 
@@ -41,7 +51,9 @@ def list_teams(as_json: AsJson = False) -> None:
 @app.command(epilog="Example: runyard team create vision")
 def create(
     name: Name,
-    admin: Annotated[str | None, typer.Option(metavar="USERNAME", help="Its first admin. Default: you.")] = None,
+    admin: Annotated[
+        str | None, typer.Option(metavar="USERNAME", help="Its first admin. Default: you.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Create a team. For server admins."""
@@ -63,7 +75,9 @@ def delete(name: Name, yes: Yes = False) -> None:
 @app.command(epilog="Example: runyard team switch vision")
 def switch(
     name: Annotated[str | None, typer.Argument(help="The team's name.")] = None,
-    clear: Annotated[bool, typer.Option("--clear", help="Go back to the first team that you joined.")] = False,
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Go back to the first team that you joined.")
+    ] = False,
 ) -> None:
     """Choose the team that later commands use."""
     if clear == (name is not None):
@@ -171,7 +185,8 @@ def revoke_invitation(
 def join(
     link: Annotated[str, typer.Argument(help="The invitation link.")],
     new_user: Annotated[
-        str | None, typer.Option(metavar="USERNAME", help="Create this account and log in. Asks for a password.")
+        str | None,
+        typer.Option(metavar="USERNAME", help="Create this account and log in. Asks for a password."),
     ] = None,
 ) -> None:
     """Accept an invitation, as yourself or as a new user."""

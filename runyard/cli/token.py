@@ -3,7 +3,17 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli.common import AsJson, Row, Yes, confirm, connect, group, local_time, print_json, print_listing
+from runyard.cli.common import (
+    AsJson,
+    Row,
+    Yes,
+    confirm,
+    connect,
+    group,
+    local_time,
+    print_json,
+    print_listing,
+)
 from runyard.errors import RunyardError, suggest
 
 app = group("Your API tokens, for scripts and other machines.")
@@ -42,14 +52,18 @@ def list_tokens(as_json: AsJson = False) -> None:
 
 
 @app.command(epilog="Example: runyard token revoke nightly")
-def revoke(which: Annotated[str, typer.Argument(metavar="TOKEN", help="Its name or ID.")], yes: Yes = False) -> None:
+def revoke(
+    which: Annotated[str, typer.Argument(metavar="TOKEN", help="Its name or ID.")], yes: Yes = False
+) -> None:
     """Revoke a token. Whatever uses it stops working."""
     client = connect()
     tokens = list(client.tokens())
     found = [each for each in tokens if str(each["id"]) == which]
     found = found or [each for each in tokens if each["name"] == which]
     if not found:
-        raise RunyardError(f'You have no token "{which}". {suggest(which, (each["name"] for each in tokens))}')
+        raise RunyardError(
+            f'You have no token "{which}". {suggest(which, (each["name"] for each in tokens))}'
+        )
     if len(found) > 1:
         ids = ", ".join(str(each["id"]) for each in found)
         raise RunyardError(f'Several of your tokens are named "{which}". Give the ID: {ids}.')

@@ -28,7 +28,7 @@ class Accounts(Teams):
         expires_in: str | None = None,
         save: bool = True,
     ) -> Self:
-        """A client for `token`, or for a new one made with a password. With `save`, later clients use it too."""
+        """A client for `token`, or for a new one that a password makes. `save` keeps it for later ones."""
         if bool(token) == bool(username and password):
             raise RunyardError("Give either a username and a password, or a token.")
         url = credentials.find_url(url)

@@ -12,6 +12,7 @@ from pathlib import Path
 from runyard.errors import RunyardError
 
 FORMAT = 1
+FILE_NAME = "credentials.json"
 
 
 @dataclass
@@ -28,9 +29,11 @@ class Logins:
 
 def location() -> Path | None:
     """None for a process that was given no home, such as a service."""
+    if folder := os.environ.get("RUNYARD_CONFIG_DIR"):
+        return Path(folder, FILE_NAME).expanduser()
     for variable, below in [("XDG_CONFIG_HOME", ""), ("APPDATA", ""), ("HOME", ".config")]:
         if os.path.isabs(folder := os.environ.get(variable, "")):
-            return Path(folder, below, "runyard", "credentials.json")
+            return Path(folder, below, "runyard", FILE_NAME)
     return None
 
 
@@ -57,7 +60,7 @@ def write(logins: Logins) -> None:
     """Whole or not at all, and never readable by others, not even for a moment."""
     path = location()
     if path is None:
-        raise RunyardError("There is no folder to save this in. Set HOME or XDG_CONFIG_HOME.")
+        raise RunyardError("There is no folder to save this in. Set HOME or RUNYARD_CONFIG_DIR.")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:

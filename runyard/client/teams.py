@@ -54,7 +54,12 @@ class Teams(Connection):
         self._forget_team(name)
 
     def invite(
-        self, *, role: str = "member", expires_in: str | None = None, max_uses: int = 1, team: str | None = None
+        self,
+        *,
+        role: str = "member",
+        expires_in: str | None = None,
+        max_uses: int = 1,
+        team: str | None = None,
     ) -> Json:
         """The answer's `url` is not shown again."""
         body = given(role=role, expires_in=expires_in, max_uses=max_uses)
@@ -68,7 +73,7 @@ class Teams(Connection):
         self._request("DELETE", f"invitations/{invitation_id}/")
 
     def join_team(self, link: str) -> Json:
-        """Accepted on this client's server, whatever host the link names: a link must not draw the token away."""
+        """On this client's server, whatever host the link names: a link must not draw the token away."""
         return self._json("POST", "join/", json={"invitation": split_invitation(link)[1]})
 
     def _team_route(self, team: str | None) -> str:

@@ -23,7 +23,9 @@ class Server:
         self.home, self.flags = Path(home), flags
         self.executable = str(executable or BIN / "runyard-server")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("RUNYARD_")}
-        self.env = inherited | {"RUNYARD_GRACE_SECONDS": "2"} | (env or {})
+        # A config folder of its own, or the developer's saved login would send `cli` to their server.
+        own = {"RUNYARD_GRACE_SECONDS": "2", "RUNYARD_CONFIG_DIR": f"{self.home}.config"}
+        self.env = inherited | own | (env or {})
         self.log = self.home.with_name(self.home.name + ".log")
         self.port = 0
 
@@ -75,8 +77,8 @@ class Server:
         command = [self.executable, *arguments, "--home", self.home]
         return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=60)
 
-    def cli(self, *arguments, stdin=None):
-        env = self.env | {"RUNYARD_HOME": str(self.home)}
+    def cli(self, *arguments, stdin=None, env=None):
+        env = self.env | {"RUNYARD_HOME": str(self.home)} | (env or {})
         command = [BIN / "runyard", *map(str, arguments)]
         return subprocess.run(command, env=env, input=stdin, capture_output=True, text=True, timeout=120)
 
