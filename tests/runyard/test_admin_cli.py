@@ -70,5 +70,5 @@ def test_storage_usage_and_retention(server, run):
     run("admin retention set 30 --team default")
     assert row(run("admin teams"), "default ").endswith("for 30 days")
     run("admin retention set default --team default")
-    assert row(run("admin retention list"), "default ") == "default for ever (default)"
+    assert row(run("admin retention list"), "default ") == "default for ever (inherited)"
     run("admin retention set soon", code=2)

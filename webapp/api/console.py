@@ -44,9 +44,15 @@ class StorageReportSerializer(serializers.Serializer[Any]):
 
 
 class RetentionRuleSerializer(serializers.Serializer[Any]):
-    team = serializers.CharField(default=None, help_text="None: the server's default.")
+    team = serializers.CharField(default=None, allow_null=True, help_text="None: the server's default.")
     days = serializers.IntegerField(default=None, allow_null=True, help_text="None: for ever.")
     inherit = serializers.BooleanField(default=False, help_text="The team follows the server's default.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        # A misspelt `team` would otherwise delete every team's results.
+        if unknown := sorted(self.initial_data.keys() - self.fields.keys()):
+            raise serializers.ValidationError({unknown[0]: "A rule has only team, days and inherit."})
+        return attrs
 
 
 class TeamRetentionSerializer(serializers.Serializer[Any]):

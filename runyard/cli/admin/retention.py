@@ -67,7 +67,7 @@ def set_rule(keep: Keep, team: Team = None, yes: Yes = False) -> None:
 
 
 def in_words(days: int | None, inherited: bool = False) -> str:
-    return f"for {count_of(days, 'day') if days else 'ever'}{' (default)' if inherited else ''}"
+    return f"for {count_of(days, 'day') if days else 'ever'}{' (inherited)' if inherited else ''}"
 
 
 def _parse(keep: str) -> tuple[int | None, bool]:

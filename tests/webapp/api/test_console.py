@@ -102,6 +102,7 @@ def test_djangos_admin_cannot_remove_the_last_admin_either(site, client):
             for size in ("lots", -1, 10**25, "9" * 400, [1], None)
         ],
         ("post", "admin/retention/", {"days": HUGE}, "days"),
+        ("post", "admin/retention/", {"days": 1, "teams": "other"}, "teams"),
         ("post", "admin/retention/", {"days": 1, "team": ""}, "team"),
         ("get", "admin/retention/preview/", {"days": 1, "team": "none"}, "team"),
         ("get", "usage/", {"since": "yesterday"}, "since"),
