@@ -48,8 +48,8 @@ class Measurement(models.Model):
         return "Storage measurement"
 
     @classmethod
-    def last(cls) -> Self:
-        return cls._default_manager.defer("result_bytes").first() or cls()
+    def last(cls) -> "Measurement":
+        return cls.objects.defer("result_bytes").first() or cls()
 
     @property
     def is_pending(self) -> bool:

@@ -50,8 +50,8 @@ class Preview:
 
 
 def rules() -> Rules:
-    days = dict(RetentionRule.objects.values_list("team", "days"))
-    return Rules(days.pop(None, None), days)
+    days = {rule.team_id: rule.days for rule in RetentionRule.objects.all()}
+    return Rules(days.get(None), {team_id: days[team_id] for team_id in days if team_id})
 
 
 def expires_at(job: Job) -> datetime | None:

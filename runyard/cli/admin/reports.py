@@ -83,7 +83,7 @@ def usage(
     if as_json:
         print_json(report)
         return
-    names = ["team", "user"] if by == "both" else [by]
+    names: list[str] = ["team", "user"] if by == "both" else [by]
     total = report["total"] | dict.fromkeys(names, "") | {names[0]: "(total)"}
     print(f"{report['since']} to {report['until']}, UTC")
     print_listing(

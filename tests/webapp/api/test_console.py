@@ -183,3 +183,18 @@ def test_what_a_spreadsheet_would_convert_is_marked_as_text():
     assert [as_text(text) for text in converted] == [f"'{text}" for text in converted]
     plain = ["default", "a=1", "marketing", "true-north", ""]
     assert [as_text(text) for text in plain] == plain
+
+
+def test_a_teams_admin_is_no_server_admin(site, call):
+    user, instance = f"admin/users/{site.lead.pk}/", f"instances/{InstanceType.objects.first().pk}/"
+    reads = ["users", "teams", "storage", "retention", "retention/preview"]
+    posts = [
+        "admin/users/",
+        user + "sign-in-link/",
+        "admin/storage/measure/",
+        "admin/retention/",
+        "instances/",
+    ]
+    calls = [("get", f"admin/{name}/") for name in reads] + [("post", route) for route in posts]
+    calls += [("patch", user), ("patch", instance), ("delete", instance)]
+    assert {call(method, route, {}, user=site.lead).status_code for method, route in calls} == {403}
