@@ -11,6 +11,7 @@ from webapp.views import (
     health,
     job_form,
     jobs,
+    secrets,
     single_sign_on,
     storage,
     teams,
@@ -41,6 +42,7 @@ urlpatterns = [
     path("datasets/", storage.datasets, name="datasets"),
     path("workspaces/", storage.workspaces, name="workspaces"),
     *console.urlpatterns,
+    *secrets.urlpatterns,
     path("api/v1/", include("webapp.api.urls")),
     path("admin/login/", RedirectView.as_view(pattern_name="sign-in", query_string=True)),
     # Django's own page would check the current password without a limit on guesses.

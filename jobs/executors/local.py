@@ -8,14 +8,14 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from jobs.executors.base import Phase, Status
 from training.supervisor import processes
 from training.supervisor.interpreter import supervisor_command
-from training.supervisor.launch import Launch
+from training.supervisor.launch import SECRETS_DESCRIPTOR, Launch
 from training.supervisor.output import salvage_screen
 from training.supervisor.records import drop_torn_record
 from training.supervisor.scratch import remove_temp_link, unlock_folders
@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 # The shell exits at once, so the supervisor is never the server's child. A background command would
 # lose its standard input, which is the locked claim, unless it is handed over explicitly.
 _DETACH = 'exec 3<&0; "$@" <&3 3<&- &'
+# `subprocess` cannot choose a descriptor's number, so the pipe comes in as standard output and is moved.
+_MOVE_SECRETS = f"exec {SECRETS_DESCRIPTOR}<&1 >&2; "
 
 
 class LocalExecutor:
@@ -105,11 +107,17 @@ class LocalExecutor:
 
     def _spawn(self, spool: Spool, launch: Launch, claim: BinaryIO) -> None:
         publish(spool.launch, launch.to_json(), mode=0o600)
-        with open(spool.supervisor_log, "ab") as errors:
+        with open(spool.supervisor_log, "ab") as errors, ExitStack() as stack:
+            script, output = _DETACH, errors.fileno()
+            if launch.secrets:
+                script, output = (
+                    _MOVE_SECRETS + _DETACH,
+                    stack.enter_context(_piped(launch.secrets.to_bytes())),
+                )
             subprocess.run(
-                ["/bin/sh", "-c", _DETACH, "runyard", *self.render(spool, launch)],
+                ["/bin/sh", "-c", script, "runyard", *self.render(spool, launch)],
                 stdin=claim,
-                stdout=errors,
+                stdout=output,
                 stderr=errors,
                 cwd="/",
                 # The server's settings hold its keys and database password.
@@ -163,6 +171,21 @@ class LocalExecutor:
         except OSError:
             self._unrecorded[spool.folder] = record
         return record
+
+
+@contextmanager
+def _piped(data: bytes) -> Iterator[int]:
+    """A pipe's reading end, for a child to inherit. What fits is written first, in case we are killed."""
+    reader, writer = os.pipe()
+    with suppress(BrokenPipeError), open(writer, "wb") as pipe:  # a supervisor that ended says why itself
+        try:
+            os.set_blocking(writer, False)
+            written = os.write(writer, data)
+            yield reader
+        finally:
+            os.close(reader)
+        os.set_blocking(writer, True)
+        pipe.write(data[written:])
 
 
 def _mark_of(claim: BinaryIO) -> str:

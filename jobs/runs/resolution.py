@@ -12,6 +12,7 @@ from jobs.accounts.models import Team, User
 from jobs.compute.actions import usable_instance_types
 from jobs.compute.models import Cluster, InstanceType
 from jobs.runs import mounts
+from jobs.secrets import injection
 from runyard.errors import SpecError, suggest
 from runyard.spec import JobSpec
 from runyard.spec.fields import is_within, overlap
@@ -60,6 +61,9 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
                 resolved[key].append(pin(user, team, mount))
             except mounts.Unmountable as error:
                 errors[f"{key}.{index}.{error.key}"] = [str(error)]
+    with collecting():
+        resolved["secrets"] = injection.pin_secrets(user, team, spec)
+    resolved["connections"] = injection.pin_connections(team, spec)
     with collecting():
         _check_mount_points(spec)
     if (own_port := home.current().server_port()) in spec.ports:

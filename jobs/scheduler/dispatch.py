@@ -10,6 +10,7 @@ from jobs.executors.base import Executor
 from jobs.executors.local import LocalExecutor
 from jobs.runs import mounts
 from jobs.runs.models import Replica, State
+from jobs.secrets import injection
 from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 from training.catalog import RECIPES
@@ -53,6 +54,7 @@ def describe(replica: Replica) -> Launch:
     spec = JobSpec.from_dict(job.spec)
     cache = home.current().cache(job.team_id)
     cache.mkdir(parents=True, exist_ok=True)
+    secrets, notices = injection.for_launch(job.owner, job.team, spec, job.resolved)
     return Launch(
         job=job.pk,
         name=job.name,
@@ -73,6 +75,8 @@ def describe(replica: Replica) -> Launch:
         mounts=mounts.folders(job),
         hidden=[str(home.current().root), str(Path.home())],
         env=spec.env,
+        secrets=secrets,
+        notices=notices,
         isolation=replica.node.isolation,
         max_runtime=spec.max_runtime_seconds,
         grace_seconds=settings.RUNYARD_GRACE_SECONDS,

@@ -86,8 +86,9 @@ def create(
     check_name("name", name)
     if kind not in Kind.values:
         raise SpecError({"kind": f"There is no such kind of connection. {suggest(kind, Kind.values)}"})
-    if Connection.objects.filter(team=connection.team, name=name).exists():
-        raise SpecError({"name": f'The team already has a connection "{name}". Choose another name.'})
+    for other in Connection.objects.filter(team=connection.team):
+        if other.variable == connection.variable:
+            raise SpecError({"name": f'The team already has a connection "{other}". Choose another name.'})
     _set_place(connection, prefix, endpoint, region)
     _set_credentials(connection, username, password)
     connection.save()

@@ -16,7 +16,7 @@ class KeyUnavailable(Conflict):
         name = home.current().encryption_keys.name
         super().__init__(
             f"The key file {name} in the server's home {problem}. A server admin must restore it from a "
-            "backup, or run `runyard-server rotatekey --lost` if there is none. Nothing was changed."
+            "backup, or run `runyard-server rotatekey --lost` if there is none."
         )
 
 

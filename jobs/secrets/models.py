@@ -1,3 +1,4 @@
+import re
 from typing import Self
 
 from django.db import models
@@ -91,6 +92,11 @@ class Connection(TeamOwned, Encrypted):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def variable(self) -> str:
+        """What its variables in a job begin with."""
+        return f"RUNYARD_CONNECTION_{re.sub('[.-]', '_', self.name.upper())}"
 
     @property
     def has_credentials(self) -> bool:

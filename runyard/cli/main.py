@@ -10,12 +10,14 @@ from runyard.cli import (
     admin,
     audit,
     compute,
+    connection,
     dataset,
     job,
     job_run,
     login,
     model,
     result,
+    secret,
     team,
     template,
     token,
@@ -33,6 +35,8 @@ job.app.command("run")(job_run.run)
 app.add_typer(job.app, name="job")
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(workspace.app, name="workspace")
+app.add_typer(secret.app, name="secret")
+app.add_typer(connection.app, name="connection")
 app.add_typer(result.app, name="result")
 app.add_typer(model.app, name="model")
 app.add_typer(template.app, name="template")

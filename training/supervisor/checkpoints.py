@@ -69,7 +69,7 @@ class Checkpoints:
         with self._lock:
             if key not in self._reported:
                 self._reported.add(key)
-                self._events.add("checkpoint", step=step, path=path)
+                self._events.add("checkpoint", step=step, path=self._events.mask(path))
 
     def _candidates(self) -> Iterator[list[tuple[int, str]]]:
         queue = deque([(self._launch.results.source, 1)])

@@ -78,6 +78,7 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
         "NGC_GPUS_PER_NODE": str(len(launch.gpus)),
         **{mount.variable: mount.target for mount in (launch.results, *launch.mounts) if mount.variable},
         **launch.env,
+        **launch.secrets.env,
         MARK_VARIABLE: scratch.mark,
     }
     # Last on the path, so that `runyard` is importable in any Python and the job's own modules win.

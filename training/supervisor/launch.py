@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 LAUNCH_FORMAT = 1
+# Secrets are in no file, argument or variable of the supervisor. It reads them from a pipe here.
+SECRETS_DESCRIPTOR = 4
 
 
 class SetupError(Exception):
@@ -20,6 +23,27 @@ class Mount:
     writable: bool
     # Names the folder as the job sees it, which is `source` where there are no real mounts.
     variable: str
+
+
+@dataclass(frozen=True)
+class Secrets:
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    # The values to keep out of the job's records.
+    masked: list[str] = field(default_factory=list, repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.env or self.masked)
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    @classmethod
+    def receive(cls) -> Secrets:
+        with open(SECRETS_DESCRIPTOR, "rb") as pipe:
+            try:
+                return cls(**json.load(pipe))
+            except ValueError:
+                raise SetupError("The server stopped while it handed over the job's secrets.") from None
 
 
 @dataclass(frozen=True)
@@ -50,16 +74,20 @@ class Launch:
     # Host folders that stay out of sight even where they lie under a folder that the job needs.
     hidden: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    # The file says only whether there are any.
+    secrets: Secrets = field(default_factory=Secrets)
+    # What the server has to tell the job's owner.
+    notices: list[str] = field(default_factory=list)
     # "bubblewrap", "namespaces" or "none".
     isolation: str = "none"
     max_runtime: float | None = None
     grace_seconds: float = 10
 
     def to_json(self) -> str:
-        return json.dumps({"format": LAUNCH_FORMAT, **asdict(self)}, indent=1)
+        return json.dumps({"format": LAUNCH_FORMAT, **asdict(self), "secrets": bool(self.secrets)}, indent=1)
 
     @classmethod
-    def from_json(cls, text: str) -> Launch:
+    def from_json(cls, text: str, receive: Callable[[], Secrets] = Secrets) -> Launch:
         fields = json.loads(text)
         found = fields.pop("format", None)
         if found != LAUNCH_FORMAT:
@@ -68,4 +96,5 @@ class Launch:
             )
         fields["results"] = Mount(**fields["results"])
         fields["mounts"] = [Mount(**mount) for mount in fields["mounts"]]
+        fields["secrets"] = receive() if fields.get("secrets") else Secrets()
         return cls(**fields)

@@ -153,14 +153,14 @@ class Metrics:
         if step is None or (type(step) is int and -_MAX_STEP - 1 <= step <= _MAX_STEP):
             return step
         self._events.notice(
-            "step", f"A step is not a 64-bit whole number, so the next step was used: {_excerpt(step)}"
+            "step", f"A step is not a 64-bit whole number, so the next step was used: {self._excerpt(step)}"
         )
         return None
 
     def _values(self, record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
         for key, value in record.items():
             name = prefix + key
-            if name not in self._last_steps and not self._is_usable(name):
+            if name not in self._last_steps and not self._is_usable(name := self._events.mask(name)):
                 continue
             if type(value) is float:
                 yield name, value
@@ -172,6 +172,8 @@ class Metrics:
                 self._skipped("value", "A metric's value is not a number", name)
 
     def _is_usable(self, name: str) -> bool:
+        if name in self._last_steps:
+            return True
         if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
             self._skipped("name", f"A metric's name is not 1 to {MAX_NAME_LENGTH} printable characters", name)
         elif len(self._last_steps) >= MAX_SERIES:
@@ -181,8 +183,12 @@ class Metrics:
         return False
 
     def _skipped(self, subject: str, problem: str, example: str) -> None:
-        self._events.notice(subject, f"{problem}. Skipped, as are others like it: {_excerpt(example)}")
+        self._events.notice(subject, f"{problem}. Skipped, as are others like it: {self._excerpt(example)}")
 
-
-def _excerpt(value: object) -> str:
-    return repr(value[:80]) if isinstance(value, str) else reprlib.repr(value)[:80]
+    def _excerpt(self, value: object) -> str:
+        # Masked before it is cut, since a part of a secret would not be recognised.
+        if isinstance(value, str):
+            return repr(self._events.mask(value)[:80])
+        uncut = reprlib.Repr()
+        uncut.maxstring = uncut.maxlong = MAX_LINE_BYTES
+        return self._events.mask(uncut.repr(value))[:80]

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from training.supervisor.masking import MaskedStream, Masker
 from training.supervisor.records import RecordFile, drop_torn_record, encode
 from training.supervisor.spool import Spool, publish
 from training.supervisor.terminal import WIDTH, Lines, Terminal
@@ -17,12 +18,41 @@ _READ_BYTES = 1 << 18
 _SCREEN_SECONDS = 0.1
 
 
+class _Stream:
+    """One pipe. Its bytes are masked, and later its lines, in case escape codes had split a secret."""
+
+    def __init__(self, rank: int | None, masker: Masker) -> None:
+        self.rank = rank
+        self.terminal = Terminal()
+        self._masker = masker
+        self._masked = MaskedStream(masker)
+
+    def feed(self, data: bytes) -> None:
+        self.terminal.feed(self._masked.feed(data), time.time())
+
+    def open_lines(self) -> list[tuple[float, str]]:
+        glimpse = self._masked.glimpse()
+        rows = self.terminal.open_lines(glimpse if glimpse.isprintable() else "")
+        shown = []
+        for index, (written, text) in enumerate(rows, 1):
+            growing = index == len(rows) and self.terminal.is_mid_line
+            mask = self._masker.open_line if growing else self._masker.lines
+            shown += [(written, line) for line in mask(text[:-1]).split("\n")]
+        return shown
+
+    def close(self) -> list[Lines]:
+        if rest := self._masked.close():
+            self.terminal.feed(rest, time.time())
+        return self.terminal.close()
+
+
 class Output:
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: Spool, masker: Masker) -> None:
         self.file = RecordFile(spool.log)
         self.pipes: list[int] = []
         self._spool = spool
-        self._streams: dict[int, tuple[int | None, Terminal]] = {}
+        self._streams: dict[int, _Stream] = {}
+        self._masker = masker
         self._unshown_bytes = 0
         self._read_at = 0.0
         self._shown: list[dict[str, Any]] = []
@@ -30,7 +60,7 @@ class Output:
 
     def watch(self, pipe: int, rank: int | None) -> None:
         self.pipes.append(pipe)
-        self._streams[pipe] = (rank, Terminal())
+        self._streams[pipe] = _Stream(rank, self._masker)
         with suppress(AttributeError, OSError):  # Linux only, and within the user's quota
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
@@ -41,7 +71,7 @@ class Output:
         for pipe in select.select(self.pipes, [], [], 0)[0]:
             if data := os.read(pipe, _READ_BYTES):
                 count += len(data)
-                self._streams[pipe][1].feed(data, time.time())
+                self._streams[pipe].feed(data)
             else:
                 self.pipes.remove(pipe)
         self._unshown_bytes += count
@@ -58,14 +88,13 @@ class Output:
             return
         size, streams = self.file.size, self._streams.values()
         # As of the last read: a pause of our own must not pass for a pause of the job's cursor.
-        self._store([(rank, terminal.take_settled(self._read_at)) for rank, terminal in streams])
+        self._store([(stream.rank, stream.terminal.take_settled(self._read_at)) for stream in streams])
         if self._unshown_bytes or self.file.size != size:
             self._show(
                 [
-                    {"time": written, "rank": rank, "text": line}
-                    for rank, terminal in streams
-                    for written, lines in terminal.open_lines()
-                    for line in lines[:-1].split("\n")
+                    {"time": written, "rank": stream.rank, "text": line}
+                    for stream in streams
+                    for written, line in stream.open_lines()
                 ]
             )
 
@@ -74,7 +103,7 @@ class Output:
         for _ in range(64):
             if not self.read():
                 break
-        self._store([(rank, terminal.close()) for rank, terminal in self._streams.values()])
+        self._store([(stream.rank, stream.close()) for stream in self._streams.values()])
         self.file.close()
         if not self._show([]):
             self._spool.screen.unlink(missing_ok=True)
@@ -86,7 +115,7 @@ class Output:
             latest = 0.0
             for written, text in settled:
                 latest = max(latest, written)
-                ordered.append((latest, rank, text))
+                ordered.append((latest, rank, self._masker.lines(text)))
         ordered.sort(key=lambda lines: lines[0])
 
         records: list[dict[str, Any]] = []

@@ -25,8 +25,10 @@ def check(launch: Launch) -> None:
 def start(launch: Launch, scratch: Scratch, events: Events) -> Keeper:
     for folder in (launch.results.source, launch.cache):
         os.makedirs(folder, exist_ok=True)
+    for text in launch.notices:
+        events.notice(text, text)
     passed, withheld = environment.inherited(os.environ)
-    if withheld := [name for name in withheld if name not in launch.env]:
+    if withheld := [name for name in withheld if name not in launch.env | launch.secrets.env]:
         events.notice(
             "withheld",
             f"The server's {', '.join(withheld)} did not pass to the job, because credentials never do. "

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from training.supervisor.masking import Masker
+
 _BACKLOG_BYTES = 8 << 20
 _RETRY_SECONDS = 0.5
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
@@ -66,8 +68,9 @@ class RecordFile:
 class Events:
     """Any thread may add an event. The supervisor's main loop writes them."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, masker: Masker | None = None) -> None:
         self.path = path
+        self.mask = (masker or Masker()).text
         self.file = RecordFile(path)
         self._waiting: deque[dict[str, Any]] = deque()
         self._noticed: set[str] = set()
@@ -79,7 +82,7 @@ class Events:
         """Tell the job's owner, once for each subject."""
         if subject not in self._noticed:
             self._noticed.add(subject)
-            self.add("notice", text=text)
+            self.add("notice", text=self.mask(text))
 
     def flush(self) -> None:
         while self._waiting:

@@ -14,7 +14,8 @@ from training.supervisor import changes, prepare
 from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
 from training.supervisor.ending import Ending
-from training.supervisor.launch import Launch, SetupError
+from training.supervisor.launch import Launch, Secrets, SetupError
+from training.supervisor.masking import Masker
 from training.supervisor.metrics import Metrics
 from training.supervisor.output import Output
 from training.supervisor.records import Events
@@ -62,7 +63,8 @@ def _run(spool: Spool, mark: str) -> ExitRecord:
 
 class Supervisor:
     def __init__(self, spool: Spool, mark: str) -> None:
-        launch = Launch.from_json(spool.launch.read_text())
+        launch = Launch.from_json(spool.launch.read_text(), Secrets.receive)
+        self._masker = Masker(launch.secrets.masked)
         prepare.check(launch)
         if launch.isolation == "none":
             launch = with_host_paths(launch)
@@ -77,8 +79,8 @@ class Supervisor:
 
         scratch = Scratch(spool, launch, mark)
         scratch.create()
-        self._events = Events(spool.events)
-        self._output = Output(spool)
+        self._events = Events(spool.events, self._masker)
+        self._output = Output(spool, self._masker)
         self._checkpoints = Checkpoints(launch, self._events)
         self._metrics = Metrics(scratch.metrics, self._events, self._checkpoints.announce)
         self._rank_failure = scratch.open_pipe("failure")
@@ -141,7 +143,7 @@ class Supervisor:
         if dropped := self._output.file.dropped_bytes + self._events.file.dropped_bytes:
             loss = f"{dropped:,} bytes of its log and metrics were lost because the disk refused them."
             record = replace(record, message=f"{record.message} {loss}".strip())
-        return replace(record, message=record.message[:2000])
+        return replace(record, message=self._masker.text(record.message)[:2000])
 
     def _wait(self, behind: bool) -> None:
         if not self._keeper.connected:

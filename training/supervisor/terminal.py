@@ -92,8 +92,24 @@ class Terminal:
         settled, self._settled = self._settled, []
         return settled
 
-    def open_lines(self) -> list[Lines]:
-        return [(row.time, row.render()) for row in self._rows[: self._end()] if not row.settled]
+    def open_lines(self, pending: str = "") -> list[Lines]:
+        """`pending` has not been fed yet, and is shown where it would simply extend the last row."""
+        lines = [(row.time, row.render()) for row in self._rows[: self._end()] if not row.settled]
+        row = self._rows[-1]
+        if (
+            pending
+            and self._rows[self._row] is row
+            and self._column == len(row.text)
+            and not self._unfinished
+        ):
+            if self._end() == len(self._rows):
+                lines.pop()
+            lines.append((self._now, row.render()[:-1] + pending + "\n"))
+        return lines
+
+    @property
+    def is_mid_line(self) -> bool:
+        return self._column > 0
 
     def close(self) -> list[Lines]:
         """Everything that has not been taken yet."""

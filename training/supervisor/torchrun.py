@@ -11,7 +11,8 @@ import sys
 from glob import glob
 from types import FrameType
 
-_INTO_OWN_PIPE = 'exec "$@" >"$0/$LOCAL_RANK" 2>&1'
+# torch's @record would write an exception's text, secrets and all, to the error file. It is printed anyway.
+_INTO_OWN_PIPE = 'export TORCHELASTIC_ERROR_FILE=; exec "$@" >"$0/$LOCAL_RANK" 2>&1'
 
 
 def main(kind: str, pipes: str, *arguments: str) -> int:

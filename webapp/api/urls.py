@@ -10,6 +10,7 @@ from webapp.api import (
     jobs,
     output,
     results,
+    secrets,
     storage,
     teams,
     templates,
@@ -48,5 +49,6 @@ urlpatterns = [
     *console.urlpatterns,
     *usage.urlpatterns,
     *users.urlpatterns,
+    *secrets.urlpatterns,
     re_path("", errors.no_such_route, name="no-such-route"),
 ]

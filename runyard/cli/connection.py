@@ -1,0 +1,110 @@
+from operator import itemgetter
+from typing import Annotated
+
+import typer
+
+from runyard.cli.common import AsJson, Team, Yes, confirm, connect, group, print_json, print_listing
+from runyard.cli.hidden_input import read_hidden
+from runyard.errors import RunyardError
+
+app = group("A team's endpoints and credentials, used by imports and jobs that name a URL under a prefix.")
+Endpoint = Annotated[
+    str | None, typer.Option(metavar="URL", help="An S3-compatible store, or a hub's mirror.")
+]
+Region = Annotated[str | None, typer.Option(metavar="NAME", help="For S3.")]
+Username = Annotated[str | None, typer.Option(metavar="NAME", help="For S3 the access key id.")]
+_KIND_BY_SCHEME = {"s3": "s3", "hf": "huggingface"}
+
+
+@app.command(epilog="Example: runyard connection create lake s3://corpora --username KEY_ID")
+def create(
+    name: str,
+    prefix: Annotated[str, typer.Argument(help="Such as s3://bucket, hf://OWNER or https://HOST/PATH.")],
+    kind: Annotated[
+        str | None, typer.Option(help="git, https, mlflow or registry. s3:// and hf:// need none.")
+    ] = None,
+    endpoint: Endpoint = None,
+    region: Region = None,
+    username: Username = None,
+    public: Annotated[bool, typer.Option("--public", help="Save only the endpoint.")] = False,
+    team: Team = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a connection. Its password, token or secret key comes from a prompt or standard input."""
+    kind = kind or _KIND_BY_SCHEME.get(prefix.partition("://")[0].lower())
+    if kind is None:
+        raise typer.BadParameter("Say what is there: git, https, mlflow or registry.", param_hint="--kind")
+    connection = connect().create_connection(
+        name,
+        kind,
+        prefix,
+        endpoint=endpoint,
+        region=region,
+        username=username,
+        password=None if public else _read_password(kind),
+        team=team,
+    )
+    if as_json:
+        print_json(connection)
+    else:
+        print(f"Saved {name}. The team {connection['team']} now uses it for {connection['prefix']}.")
+
+
+@app.command(epilog="Example: runyard connection update lake --username NEW_KEY_ID")
+def update(
+    name: str,
+    prefix: Annotated[str | None, typer.Option(metavar="URL", help="The new prefix.")] = None,
+    endpoint: Endpoint = None,
+    region: Region = None,
+    username: Username = None,
+    team: Team = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a connection. Unless only the region changes, give its user name and password again."""
+    client = connect()
+    saved = client.connection(name, team=team)
+    moves = prefix is not None or endpoint is not None
+    only_settings = username is None and (moves or region is not None)
+    keeps_credentials = only_settings and not (moves and saved["has_credentials"])
+    connection = client.update_connection(
+        name,
+        prefix=prefix,
+        endpoint=endpoint,
+        region=region,
+        username=username,
+        password=None if keeps_credentials else _read_password(saved["kind"]),
+        team=saved["team"],
+    )
+    if as_json:
+        print_json(connection)
+    else:
+        print(f"Changed the connection {name}.")
+
+
+@app.command("list", epilog="Example: runyard connection list --json")
+def list_connections(
+    team: Annotated[str | None, typer.Option(metavar="NAME", help="Only this team's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List your teams' connections."""
+    keys = ("name", "kind", "prefix", "endpoint", "team", "owner")
+    print_listing(
+        connect().connections(team=team),
+        {key.upper(): itemgetter(key) for key in keys},
+        as_json=as_json,
+        empty="No connections. Save one with `runyard connection create NAME PREFIX`.",
+    )
+
+
+@app.command(epilog="Example: runyard connection delete lake")
+def delete(name: str, team: Team = None, yes: Yes = False) -> None:
+    """Delete a connection. Queued jobs that need it will fail."""
+    confirm(f"Delete the connection {name}? Queued jobs that need it will fail.", yes)
+    connect().delete_connection(name, team=team)
+    print(f"Deleted the connection {name}.")
+
+
+def _read_password(kind: str) -> str:
+    if password := read_hidden("Secret access key" if kind == "s3" else "Password or token"):
+        return password
+    raise RunyardError("No password was given, so nothing was changed.")
