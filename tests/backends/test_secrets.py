@@ -40,14 +40,15 @@ def test_a_secret_printed_in_two_writes_is_masked_on_disk_in_the_socket_and_in_t
         'echo "${KEY:12}"; echo "$PEM"; echo "$PEM" | sed -n 2p; echo end'
     )
     job = server.submit(command, secrets={"KEY": "split", "PEM": "pem"})
-    heard = ""
+    heard = []
     with server.socket(f"/ws/jobs/{job}/") as socket:
-        while 'key="' not in heard.replace("${KEY", ""):
-            heard += socket.recv(60)
+        for message in socket:
+            heard.append(message)
+            if any(line["text"].startswith("key=") for line in json.loads(message).get("live", [])):
+                break
         assert files_holding(server, TOKEN[:12]) == []
         (server.results(job) / "go").touch()
-        while '"succeeded"' not in heard or "***\\nend" not in heard + server.text(job).replace("\n", "\\n"):
-            heard += socket.recv(60)
+        heard = "".join([*heard, *socket])
     assert server.http.get(f"/api/v1/jobs/{job}/logs/").text == "20\nkey=***\n***\n***\nend\n"
     assert "key=***" in heard
     for part in (TOKEN[:12], TOKEN[12:], PEM.split()[2]):
@@ -169,7 +170,8 @@ def test_the_commands_for_secrets(server):
     succeeded(server.cli("secret", "replace", "cli", "--team", "default", stdin="a\nb\n"))
     assert json.loads(succeeded(server.cli("secret", "rotate-key", "--json")))["encrypted"] > 0
     flags = ["--name", "cli", "--secret", "KEY=cli", "--command", 'printf %s "$KEY" | od -An -tx1', "--wait"]
-    assert "61 0a 62\n" in succeeded(server.cli("job", "run", *flags))
+    succeeded(server.cli("job", "run", *flags))
+    assert server.text(next(server.client.jobs())["id"]) == " 61 0a 62\n"
     assert ["cli", "default"] in [
         line.split()[:2] for line in succeeded(server.cli("secret", "list")).splitlines()
     ]
