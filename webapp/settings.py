@@ -129,7 +129,7 @@ RUNYARD_OIDC = oidc.from_environment()
 if RUNYARD_OIDC:
     INSTALLED_APPS += oidc.APPS
     MIDDLEWARE.append("allauth.account.middleware.AccountMiddleware")
-    SOCIALACCOUNT_ADAPTER = "webapp.oidc.adapter.Adapter"
+    SOCIALACCOUNT_ADAPTER = "webapp.oidc.flow.Adapter"
     SOCIALACCOUNT_PROVIDERS = RUNYARD_OIDC.for_allauth()
 
 TEMPLATES = [

@@ -1,3 +1,5 @@
+from types import ModuleType
+
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.http import Http404, HttpRequest, HttpResponse
@@ -11,27 +13,22 @@ from webapp.oidc.config import PROVIDER_ID
 @login_not_required
 @require_POST
 def start(request: HttpRequest) -> HttpResponse:
-    return _through_allauth("login", request)
+    return _flow().start(request)
 
 
 @login_not_required
 @never_cache
 @require_GET
 def callback(request: HttpRequest, provider_id: str) -> HttpResponse:
-    return _through_allauth("callback", request)
+    return _flow().callback(request)
 
 
-def _through_allauth(step: str, request: HttpRequest) -> HttpResponse:
+def _flow() -> ModuleType:
     if not settings.RUNYARD_OIDC:
         raise Http404
-    from allauth.socialaccount.providers.openid_connect import views
+    from webapp.oidc import flow
 
-    from webapp.oidc.adapter import failure
-
-    try:
-        return getattr(views, step)(request, PROVIDER_ID)
-    except (OSError, KeyError) as error:  # allauth lets these out: a provider that is down, or is none
-        return failure(request, error)
+    return flow
 
 
 urlpatterns = [
