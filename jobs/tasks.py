@@ -5,7 +5,7 @@ from celery import shared_task
 from jobs import hints
 from jobs.runs.models import Replica
 from jobs.scheduler import dispatch, queue
-from jobs.storage import discards, snapshots
+from jobs.storage import discards, partials, snapshots
 from jobs.usage import retention
 from jobs.usage.storage import measure_in_background
 
@@ -34,6 +34,7 @@ def clean_up(replica_id: int) -> None:
 @shared_task(name=hints.PURGE)
 def purge() -> None:
     discards.purge()
+    partials.remove_abandoned()
     snapshots.remove_unused()
 
 

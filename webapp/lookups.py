@@ -1,11 +1,19 @@
 """Find what a URL names. What a user may not see does not exist for them."""
 
-from typing import cast
+from typing import TypeVar, cast
+from uuid import UUID
 
+from django.db import models
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
 
 from jobs.accounts.models import User
-from jobs.runs.models import Job, Template
+from jobs.registry.models import Model, ModelVersion
+from jobs.runs.models import Job, JobQuerySet, Template
+from jobs.storage import leases
+from jobs.storage.models import Dataset, DatasetVersion, Upload, Workspace
+
+Row = TypeVar("Row", bound=models.Model)
 
 
 def signed_in(request: HttpRequest) -> User:
@@ -14,10 +22,7 @@ def signed_in(request: HttpRequest) -> User:
 
 
 def visible_job(user: User, job_id: int) -> Job:
-    job = Job.objects.visible_to(user).with_names().filter(pk=job_id).first()
-    if job is None:
-        raise Http404(f"There is no job {job_id} in your teams.")
-    return job
+    return _found(Job.objects.visible_to(user).with_names().filter(pk=job_id), f"job {job_id} in your teams")
 
 
 def visible_template(user: User, template_id: int) -> Template:
@@ -25,3 +30,42 @@ def visible_template(user: User, template_id: int) -> Template:
     if template is None:
         raise Http404(f"There is no template {template_id} in your teams.")
     return template
+
+
+def visible_dataset(user: User, dataset_id: int) -> Dataset:
+    return _found(
+        Dataset.objects.visible_to(user).filter(pk=dataset_id), f"dataset {dataset_id} in your teams"
+    )
+
+
+def visible_dataset_version(user: User, dataset_id: int, number: int) -> DatasetVersion:
+    dataset = visible_dataset(user, dataset_id)
+    return _found(dataset.versions.filter(number=number), f"version {number} of {dataset}")
+
+
+def visible_model(user: User, model_id: int) -> Model:
+    return _found(Model.objects.visible_to(user).filter(pk=model_id), f"model {model_id} in your teams")
+
+
+def visible_model_version(user: User, model_id: int, number: int) -> ModelVersion:
+    model = visible_model(user, model_id)
+    return _found(model.versions.filter(number=number), f"version {number} of {model}")
+
+
+def visible_workspace(user: User, workspace_id: int) -> Workspace:
+    workspaces = Workspace.objects.visible_to(user).filter(pk=workspace_id)
+    return _found(workspaces, f"workspace {workspace_id} that is yours or shared with you")
+
+
+def visible_upload(user: User, upload_id: UUID) -> Upload:
+    return _found(Upload.objects.visible_to(user).filter(pk=upload_id), "such unfinished upload of yours")
+
+
+def jobs_that_mounted(user: User, lease_name: str) -> JobQuerySet:
+    return Job.objects.visible_to(user).filter(pk__in=leases.job_ids(lease_name)).with_names()
+
+
+def _found(rows: QuerySet[Row], description: str) -> Row:
+    if (row := rows.first()) is None:
+        raise Http404(f"There is no {description}.")
+    return row

@@ -1,4 +1,4 @@
-"""Who is behind a connection that Django's middleware has not seen: a websocket, or a body still arriving."""
+"""Who is behind a websocket, which Django's middleware does not see."""
 
 from collections.abc import Mapping
 from importlib import import_module

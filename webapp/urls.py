@@ -13,9 +13,10 @@ from webapp.views import (
     jobs,
     secrets,
     single_sign_on,
-    storage,
     teams,
     templates,
+    versions,
+    workspaces,
 )
 
 admin.site.site_header = admin.site.site_title = "Runyard admin"
@@ -39,10 +40,10 @@ urlpatterns = [
     path("templates/", templates.template_list, name="templates"),
     path("templates/<int:template_id>/", job_form.edit_template, name="template-edit"),
     path("templates/<int:template_id>/delete/", templates.delete, name="template-delete"),
-    path("datasets/", storage.datasets, name="datasets"),
-    path("workspaces/", storage.workspaces, name="workspaces"),
     *console.urlpatterns,
     *secrets.urlpatterns,
+    *versions.urlpatterns,
+    *workspaces.urlpatterns,
     path("api/v1/", include("webapp.api.urls")),
     path("admin/login/", RedirectView.as_view(pattern_name="sign-in", query_string=True)),
     # Django's own page would check the current password without a limit on guesses.

@@ -7,7 +7,7 @@ from jobs.accounts.models import User
 from jobs.registry.models import Model, ModelVersion
 from jobs.storage import discards, leases
 from jobs.storage.actions import uploads
-from jobs.storage.models import Upload
+from jobs.storage.models import Upload, UploadKind
 from runyard.errors import SpecError
 
 
@@ -30,12 +30,21 @@ def update(user: User, model: Model, **details: str) -> None:
     model.save(update_fields=list(details))
 
 
+def begin_upload(
+    user: User, name: str, team: str | None = None, *, number: int | None = None, job_id: int | None = None
+) -> Upload:
+    """The caller has checked that the job is the team's."""
+    model = Model.objects.filter(team=team_to_work_in(user, team), name=name).first()
+    if model and number:  # again at the end, but this spares sending the files in vain
+        uploads.check_number(model, number)
+    return uploads.begin(user, name, team, UploadKind.MODEL, number=number, job_id=job_id)
+
+
 def finish_upload(
     user: User,
     upload: Upload,
     origin: str = "",
     *,
-    number: int | None = None,
     job_id: int | None = None,
     step: int | None = None,
 ) -> ModelVersion:
@@ -44,9 +53,8 @@ def finish_upload(
         model, _ = Model.objects.select_for_update().get_or_create(
             team=upload.team, name=upload.name, defaults={"owner": user}
         )
-        version = model.versions.create(
-            number=uploads.take_number(model, number), origin=origin, job_id=job_id, step=step, **fields
-        )
+        number, job_id = uploads.take_number(model, upload.number), job_id or upload.job_id
+        version = model.versions.create(number=number, origin=origin, job_id=job_id, step=step, **fields)
         audit.record(user, "model.add", version, model.team, origin)
         return version
 

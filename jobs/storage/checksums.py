@@ -18,7 +18,7 @@ def checksum_of(file: BinaryIO, status: os.stat_result, like: str = DEFAULT, not
     if noted.partition(":")[0] == like.partition(":")[0]:
         return noted
     checksum = str(Checksum(like).add_file(file, status.st_size))
-    if note and not noted:
+    if note and checksum.startswith(DEFAULT):
         note_checksum(file, status, checksum)
     return checksum
 

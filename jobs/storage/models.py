@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from jobs import home
 from jobs.accounts.models import Team, TeamOwned, User, validate_name
@@ -94,6 +94,9 @@ class Upload(TeamOwned):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     kind = models.CharField(max_length=20, choices=UploadKind, default=UploadKind.DATASET)
     name = models.CharField(max_length=100)
+    # Of a model version, where the sender chose them.
+    number = models.PositiveIntegerField(null=True)
+    job_id = models.PositiveBigIntegerField(null=True)
 
     objects = UploadQuerySet.as_manager()
 
@@ -117,6 +120,18 @@ class WorkspaceQuerySet(models.QuerySet["Workspace"]):
 
     def writable_by(self, user: User) -> Self:
         return self._reached(user, Team.objects.writable_by(user), [Mode.RW])
+
+    def in_team(self, name: str) -> Self:
+        """The team's own, and those shared with it."""
+        shared = WorkspaceShare.objects.filter(team__name=name).values("workspace")
+        return self.filter(Q(team__name=name) | Q(pk__in=shared))
+
+    def listed_for(self, user: User) -> Self:
+        """With what a list shows of each, and whether it is `writable` by the user."""
+        writable = Exists(Workspace.objects.writable_by(user).filter(pk=OuterRef("pk")))
+        return (
+            self.annotate(writable=writable).select_related("team", "owner").prefetch_related("shares__team")
+        )
 
     def _reached(self, user: User, teams: models.QuerySet[Team], modes: list[str]) -> Self:
         if user.is_superuser:

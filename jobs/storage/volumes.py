@@ -115,7 +115,7 @@ class Volume:
             self.adopt(path, file)
 
     def make_folder(self, path: str) -> None:
-        with _writing(path), self._open_folder(check_path(path), create=True):
+        with explained(path), self._open_folder(check_path(path), create=True):
             pass
 
     def move(self, path: str, new_path: str) -> None:
@@ -123,14 +123,14 @@ class Volume:
         *new_folders, new_name = check_path(new_path)
         with (
             self._parent(path) as (folder, name),
-            _writing(new_path),
+            explained(new_path),
             self._open_folder(new_folders, create=True) as new_folder,
         ):
             os.replace(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
 
     def remove(self, path: str) -> None:
         """Raises FileNotFoundError if there is nothing at `path`. A link is removed, not its target."""
-        with self._parent(path) as (folder, name), _writing(path, "delete"):
+        with self._parent(path) as (folder, name), explained(path, "delete"):
             if stat.S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
                 shutil.rmtree(name, dir_fd=folder)
             else:
@@ -147,7 +147,7 @@ class Volume:
         """A folder and an unused name in it. If the block makes a file of that name, it becomes `path`."""
         *folders, name = check_path(path)
         draft = f".runyard-{os.urandom(6).hex()}.part"
-        with _writing(path), self._open_folder(folders, create=True) as folder:
+        with explained(path), self._open_folder(folders, create=True) as folder:
             try:
                 yield folder, draft
                 if os.access(draft, os.F_OK, dir_fd=folder):
@@ -213,7 +213,8 @@ def check_path(path: str) -> list[str]:
 
 
 @contextmanager
-def _writing(path: str, verb: str = "write") -> Iterator[None]:
+def explained(path: str, verb: str = "write") -> Iterator[None]:
+    """Turns the system's refusal into an error for the user."""
     try:
         yield
     except OSError as error:

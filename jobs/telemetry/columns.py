@@ -61,9 +61,14 @@ def thin(points: Points, most: int) -> Points:
 
 
 def to_json(points: Points) -> dict[str, list[Any]]:
-    """Strict JSON has no NaN or infinity, so those become text."""
     values = points["value"].tolist()
     for index in np.flatnonzero(~np.isfinite(points["value"])):
-        value = values[index]
-        values[index] = "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        values[index] = json_number(values[index])
     return {"steps": points["step"].tolist(), "times": (points["time"] / 1000).tolist(), "values": values}
+
+
+def json_number(value: float) -> float | str:
+    """Strict JSON has no NaN or infinity, so those become text."""
+    if math.isfinite(value):
+        return value
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"

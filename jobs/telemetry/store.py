@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from django.db.models import BinaryField, Max, QuerySet
+from django.db.models import BinaryField, Max, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from jobs.runs.models import Job
@@ -69,6 +69,15 @@ def history(series: Series, most: int = DEFAULT_POINTS) -> Reading:
     chunks = series.chunks.filter(start__lt=series.count).order_by("start")
     points = columns.join(chunks.values_list(blob, flat=True))
     return Reading(series, columns.thin(points[points["batch"] <= series.last_batch], most), series.count)
+
+
+def last_values(job: Job) -> dict[str, float]:
+    """The newest value of each metric, by name."""
+    tail = Chunk.objects.filter(series=OuterRef("pk")).order_by("-start").values("data")[:1]
+    rows = job.series.metrics().annotate(tail=Subquery(tail)).values_list("name", "tail")
+    return {
+        name: float(columns.decode(blob)["value"][-1]) for name, blob in sorted(dict(rows).items()) if blob
+    }
 
 
 def since(job: Job, batch: int, budget: int = 20_000) -> tuple[list[Reading], int]:

@@ -2,6 +2,7 @@
 
 from runyard.client.accounts import Accounts
 from runyard.client.console import Console
+from runyard.client.datasets import Datasets
 from runyard.client.jobs import FINAL_STATES, Jobs
 from runyard.client.mounting import Mounting
 from runyard.client.registry import Registry
@@ -14,7 +15,7 @@ from runyard.errors import ServerUnreachable
 __all__ = ["FINAL_STATES", "Client", "ServerUnreachable"]
 
 
-class Client(Accounts, Console, Jobs, Mounting, Registry, Secrets, Storage, Templates, Transfers):
+class Client(Accounts, Console, Datasets, Jobs, Mounting, Registry, Secrets, Storage, Templates, Transfers):
     """By default RUNYARD_URL and RUNYARD_TOKEN, else what `runyard login` saved, else the local server.
 
     `team` is where new things go when a call names none.

@@ -80,7 +80,7 @@ class Connection:
     def _open(self, method: str, route: str, **options: Any) -> Iterator[httpx.Response]:
         try:
             with self._http.stream(method, route, **options) as response:
-                if not response.is_success:
+                if not response.is_success and response.status_code != 304:
                     response.read()
                     raise _refusal(response)
                 yield response

@@ -1,10 +1,14 @@
 """The local side of uploads and downloads."""
 
 import os
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from runyard.errors import RunyardError
+from runyard.files.checksums import Checksum
+
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 
 
 def files_under(path: Path) -> dict[str, Path]:
@@ -24,20 +28,24 @@ def files_under(path: Path) -> dict[str, Path]:
     return files
 
 
-def save(chunks: Iterable[bytes], folder: Path, name: str) -> Path:
-    """Write a download under `folder`. An interrupted one leaves no partial file."""
+def inside(folder: Path, name: str) -> Path:
+    """Where a download of that name goes."""
     if name.startswith("/") or ".." in name.split("/"):
         raise RunyardError(f'The server named a file outside the folder: "{name}".')
-    target = folder / name
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".runyard-{os.urandom(4).hex()}.part")
-    try:
-        with draft.open("wb") as file:
-            file.writelines(chunks)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-    return target
+    return folder / name
+
+
+def is_archive(path: Path) -> bool:
+    return path.is_file() and path.name.lower().endswith(ARCHIVE_SUFFIXES)
+
+
+def is_executable(status: os.stat_result) -> bool:
+    return bool(status.st_mode & stat.S_IXUSR)
+
+
+def checksum_at(path: Path, size: int) -> str:
+    with path.open("rb") as file:
+        return str(Checksum().add_file(file, size))
 
 
 def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:

@@ -8,6 +8,8 @@ from rest_framework import serializers
 from jobs.runs.models import Checkpoint, Event, Job, State
 from jobs.scheduler.queue import waiting_for
 
+_INTERNAL = ("id", "lease", "snapshot")
+
 
 class NullIfBlank(serializers.CharField):
     def to_representation(self, value: str) -> Any:
@@ -50,15 +52,16 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         fields = [
             *("id", "name", "state", "reason", "exit_code", "diagnosis", "stale_since"),
             *("team", "owner", "cluster", "instance", "created_at", "started_at", "ended_at"),
-            *("spec", "resolved", "ports", "url"),
+            *("spec", "resolved", "ports", "url", "results_deleted_at"),
         ]
 
     def get_resolved(self, job: Job) -> dict[str, Any]:
         return job.resolved | {
             kind: [
-                {key: value for key, value in mount.items() if key != "id"} for mount in job.resolved[kind]
+                {key: value for key, value in mount.items() if key not in _INTERNAL}
+                for mount in job.resolved.get(kind, [])
             ]
-            for kind in ("datasets", "workspaces")
+            for kind in ("datasets", "workspaces", "inputs")
         }
 
     def get_ports(self, job: Job) -> list[dict[str, Any]]:

@@ -9,8 +9,9 @@ from jobs.runs import actions
 from jobs.runs.models import Job, State
 from runyard.spec import JobSpec, documents
 from webapp.api.base import ApiView, NameFilter
+from webapp.api.files import FolderView
 from webapp.api.job_json import CheckpointSerializer, JobDetailSerializer, JobSerializer
-from webapp.lookups import visible_job
+from webapp.lookups import jobs_that_mounted, visible_job
 
 
 class JobFilter(NameFilter):
@@ -72,3 +73,13 @@ class CheckpointList(ApiView):
     def get(self, request: Request, job_id: int) -> Response:
         checkpoints = visible_job(self.user, job_id).checkpoints.all()
         return Response({"results": CheckpointSerializer(checkpoints, many=True).data})
+
+
+class MountingJobs(JobView, FolderView):
+    serializer_class = JobSerializer
+    operations = {"GET": "list_{}_jobs"}
+
+    @extend_schema(responses=JobSerializer(many=True))
+    def get(self, request: Request, **_: Any) -> Response:
+        """The jobs of your teams that mount it or once did."""
+        return self.page(jobs_that_mounted(self.user, self.found().lease_name))

@@ -1,5 +1,6 @@
 """Filters that every template has."""
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
@@ -8,7 +9,9 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
+from jobs.registry.models import ModelVersion
 from jobs.runs.models import Job, Reason
+from jobs.storage.models import DatasetVersion
 from runyard.units import format_bytes
 
 register = template.Library()
@@ -60,3 +63,30 @@ def nav_link(context: template.RequestContext, url: str, label: str, icon: str) 
     here = context.request.path
     current = here == url or (url != "/" and here.startswith(url) and here != reverse("job-create"))
     return {"url": url, "label": label, "icon": icon, "current": current}
+
+
+@register.filter
+def as_name(text: str) -> str:
+    """A job's name, made fit to name a dataset or a model."""
+    return re.sub("[^A-Za-z0-9._-]+", "-", text).strip("._-")[:100]
+
+
+@register.filter
+def figure(value: float) -> str:
+    return f"{value:.6g}"
+
+
+@register.filter
+def items(mapping: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+    """For a mapping whose keys are users' text: one named "items" would hide the method."""
+    return mapping.items()
+
+
+@register.simple_tag
+def version_link(kind: str, pinned: Mapping[str, Any]) -> str:
+    """A dataset or model version that a job pinned, which may have been deleted since."""
+    versions = DatasetVersion.objects if kind == "dataset" else ModelVersion.objects
+    label = f"{pinned['name' if kind == 'dataset' else 'model']}:{pinned['version']}"
+    if ids := versions.filter(pk=pinned["id"]).values_list(kind, "number").first():
+        return format_html('<a href="{}">{}</a>', reverse(f"{kind}-version", args=ids), label)
+    return format_html('{} <span class="muted">(deleted)</span>', label)

@@ -1,24 +1,27 @@
-from itertools import accumulate
 from typing import Any
 
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from jobs.accounts.models import Team, User
+from jobs.registry.models import ModelVersion
 from jobs.runs import actions
 from jobs.runs.models import Job, State
 from jobs.scheduler.queue import waiting_for
+from jobs.usage import retention
 from runyard.spec import documents
 from runyard.spec.model import DEFAULT_RESULTS
+from webapp import places
 from webapp.api.job_json import port_links
 from webapp.lookups import signed_in, visible_job
 from webapp.team_choice import in_chosen_team
+from webapp.views.files import browser
 
 TABS = ("overview", "charts", "telemetry", "logs", "results")
 JOBS_PER_PAGE = 50
-MOST_FILES = 1000
 MOST_CHECKPOINTS = 100
 
 
@@ -44,7 +47,7 @@ def job_page(request: HttpRequest, job_id: int, tab: str = "overview") -> HttpRe
     job = visible_job(user, job_id)
     context = {"tabs": TABS, "tab": tab, "spec_yaml": documents.dump(job.spec)}
     if tab == "results":
-        context |= _files(job, request.GET.get("path", ""))
+        context |= _results(request, job)
     return render(request, "jobs/page.html", context | _summary(user, job))
 
 
@@ -57,7 +60,7 @@ def summary(request: HttpRequest, job_id: int) -> HttpResponse:
 @require_safe
 def files(request: HttpRequest, job_id: int) -> HttpResponse:
     job = visible_job(signed_in(request), job_id)
-    return render(request, "jobs/results.html", _files(job, request.GET.get("path", "")))
+    return render(request, "jobs/results.html", _results(request, job))
 
 
 @require_POST
@@ -76,21 +79,21 @@ def _summary(user: User, job: Job) -> dict[str, Any]:
         "ports": port_links(job),
         "results_mount": job.spec.get("results", DEFAULT_RESULTS),
         "can_kill": job.state != State.STOPPING and not job.has_ended and job.is_managed_by(user),
-        "can_clone": Team.objects.writable_by(user).filter(pk=job.team_id).exists(),
+        "can_clone": _can_use(user, job),
+        "models_made": ModelVersion.objects.filter(job_id=job.pk).select_related("model"),
     }
 
 
-def _files(job: Job, path: str) -> dict[str, Any]:
-    names = [name for name in path.split("/") if name]
-    try:
-        entries = job.results.entries(path)
-    except OSError:
-        entries = None
+def _results(request: HttpRequest, job: Job) -> dict[str, Any]:
     return {
         "job": job,
-        "path": "/".join(names),
-        "crumbs": list(zip(names, accumulate(names, lambda above, name: f"{above}/{name}"), strict=True)),
-        "entries": entries and entries[:MOST_FILES],
-        "entries_left_out": max(0, len(entries or ()) - MOST_FILES),
-        "checkpoints": job.checkpoints.reverse()[:MOST_CHECKPOINTS],
+        "files": browser(request, places.of_results(job), reverse("job-tab", args=[job.pk, "results"])),
+        "checkpoints": [] if job.results_deleted_at else job.checkpoints.reverse()[:MOST_CHECKPOINTS],
+        "can_use": _can_use(signed_in(request), job),
+        "can_delete": job.has_ended and job.is_managed_by(signed_in(request)),
+        "expires_at": retention.expires_at(job),
     }
+
+
+def _can_use(user: User, job: Job) -> bool:
+    return Team.objects.writable_by(user).filter(pk=job.team_id).exists()

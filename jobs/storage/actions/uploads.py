@@ -22,10 +22,14 @@ LIFETIME = timedelta(days=7)
 _ENDED = "This upload is already finished or discarded."
 
 
-def begin(user: User, name: str, team: str | None = None, kind: str = UploadKind.DATASET) -> Upload:
+def begin(
+    user: User, name: str, team: str | None = None, kind: str = UploadKind.DATASET, **more: int | None
+) -> Upload:
     check_name(kind, name)
     with transaction.atomic():
-        upload = Upload.objects.create(owner=user, team=team_to_work_in(user, team), name=name, kind=kind)
+        upload = Upload.objects.create(
+            owner=user, team=team_to_work_in(user, team), name=name, kind=kind, **more
+        )
         upload.volume.root.mkdir(parents=True)
     return upload
 

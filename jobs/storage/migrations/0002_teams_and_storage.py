@@ -80,5 +80,15 @@ class Migration(migrations.Migration):
                 'constraints': [models.UniqueConstraint(fields=('workspace', 'team'), name='one_share_per_team')],
             },
         ),
+        migrations.AddField(
+            model_name='upload',
+            name='number',
+            field=models.PositiveIntegerField(null=True),
+        ),
+        migrations.AddField(
+            model_name='upload',
+            name='job_id',
+            field=models.PositiveBigIntegerField(null=True),
+        ),
         migrations.RunPython(count_versions, migrations.RunPython.noop),
     ]

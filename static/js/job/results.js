@@ -14,8 +14,11 @@ async function refresh() {
   if (!response?.ok || response.redirected) return;
   const html = await response.text();
   if (query !== location.search || html === shown) return;
+  const typed = document.getElementById("model-name");
+  if (typed && typed === document.activeElement) return;
   const focused = panel.contains(document.activeElement) && document.activeElement.href;
   panel.innerHTML = shown = html;
+  if (typed) document.getElementById("model-name")?.replaceWith(typed);
   [...panel.querySelectorAll("a")].find((link) => link.href === focused)?.focus();
   updateTimes();
 }

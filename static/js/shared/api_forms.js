@@ -4,19 +4,20 @@
 //   data-then    the page to go to, where {key} is taken from the answer; otherwise this page is loaded again
 //   data-done    a message for that page, with {key} likewise
 //   data-show    instead of leaving: the id of an element to reveal, whose [data-answer=key] parts are filled in
-// A checkbox is true or false, a number box a number. An empty box is left out, unless it has data-keep-empty.
+// A checkbox is true or false, a number box a number. An empty box is left out, unless it or the form has data-keep-empty.
 import { call, messagesIn, Refusal } from "./api.js";
 
 const DONE = "runyard-done";
 const filled = (text, values, encode = String) => text.replace(/\{(\w+)\}/g, (_, key) => encode(values?.[key] ?? ""));
 
-export function valuesOf(form) {
-  const values = {};
-  for (const box of form.querySelectorAll("[name]:not(:disabled, [type=file], [name=csrfmiddlewaretoken])")) {
+export function valuesOf(form, submitter) {
+  const values = submitter?.name ? { [submitter.name]: submitter.value } : {};
+  const keepsEmpty = (box) => box.closest("[data-keep-empty]");
+  for (const box of form.querySelectorAll("[name]:not(:disabled, button, [type=file], [name=csrfmiddlewaretoken])")) {
     if (box.type === "checkbox") values[box.name] = box.checked;
     else if (box.type === "radio" && !box.checked) continue;
-    else if (box.type === "number" && (box.value || "keepEmpty" in box.dataset)) values[box.name] = box.value ? Number(box.value) : null;
-    else if (box.value || "keepEmpty" in box.dataset) values[box.name] = box.value;
+    else if (box.type === "number" && (box.value || keepsEmpty(box))) values[box.name] = box.value ? Number(box.value) : null;
+    else if (box.value || keepsEmpty(box)) values[box.name] = box.value;
   }
   return values;
 }
@@ -92,7 +93,7 @@ document.addEventListener("submit", (event) => {
   const route = form.getAttribute("data-api");
   if (!route || event.defaultPrevented) return;
   event.preventDefault();
-  const values = valuesOf(form);
+  const values = valuesOf(form, event.submitter);
   send(form, () => call(form.getAttribute("data-method") ?? "POST", filled(route, values, encodeURIComponent), values));
 });
 

@@ -33,7 +33,11 @@ document.addEventListener("change", (event) => event.target.closest("[data-submi
 
 document.addEventListener("click", (event) => {
   const opener = event.target.closest("[data-opens]");
-  if (opener) document.getElementById(opener.dataset.opens).showModal();
+  if (opener) {
+    const dialog = document.getElementById(opener.dataset.opens);
+    if ("withPath" in opener.dataset) dialog.querySelector("[name=path]").value = opener.dataset.withPath;
+    dialog.showModal();
+  }
   event.target.closest("[data-closes]")?.closest("dialog").close();
 });
 
