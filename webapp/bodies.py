@@ -34,7 +34,7 @@ class _Exchange:
     send: Send
     received: int = 0
 
-    async def __call__(self) -> Message:
+    async def __call__(self) -> Any:
         message = await self.receive()
         self.received += len(message.get("body", b""))
         if self.received <= MAX_BODY_BYTES:

@@ -18,11 +18,9 @@ def take(source: Volume, path: str, key: str) -> None:
     snapshot = Volume(home.current().snapshots / key)
     snapshot.root.mkdir(parents=True)
     top = source.entry(path)
-    entries = source.entries(top.path) if top.kind == "folder" else [top]
-    for child in entries:
-        for entry in source.walk(child.path):
-            if entry.kind == "file":
-                snapshot.link(entry.path.removeprefix(top.path).lstrip("/") or entry.name, source, entry.path)
+    for entry in source.walk(top.path):
+        if entry.kind == "file":
+            snapshot.link(entry.path.removeprefix(top.path).lstrip("/") or entry.name, source, entry.path)
 
 
 def remove_unused() -> None:

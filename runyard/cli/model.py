@@ -19,7 +19,7 @@ Description = Annotated[str | None, typer.Option("--description", "--short-desc"
 
 
 @app.command(
-    epilog="Example: runyard model create bert --application BERT --format pt --framework pytorch --precision fp16"
+    epilog="Example: runyard model create bert --application BERT --framework pytorch --precision fp16"
 )
 def create(
     name: str,

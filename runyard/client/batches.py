@@ -50,7 +50,7 @@ class Tally:
             self._progress(self.done, max(self._total, self.done))
 
     def persist(self, step: Callable[[], None]) -> None:
-        """Repeat an interrupted step, for as long as the tries get further or the server may be restarting."""
+        """Repeat an interrupted step, while the tries get further or the server may be restarting."""
         furthest, deadline = -1, 0.0
         while True:
             try:

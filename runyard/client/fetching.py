@@ -27,7 +27,7 @@ class Fetching(Connection):
 
     def _fetch(self, route: str, path: str, folder: Path, progress: Progress | None) -> list[Path]:
         """Copy all that is at or under `path` to the same place under `folder`, and return those files."""
-        entries = []
+        entries: list[Json] = []
         for entry in self._listing(route, path, recursive=True):
             if entry["kind"] == "file":
                 entries.append(entry | {"target": local.inside(folder, entry["path"])})
@@ -37,7 +37,13 @@ class Fetching(Connection):
         large = [entry for entry in entries if entry["size"] > bundles.MOST_FILE_BYTES]
         small = [entry for entry in entries if entry["size"] <= bundles.MOST_FILE_BYTES]
         for batch in batched(small, lambda entry: entry["path"], lambda entry: entry["size"]):
-            tally.persist(partial(self._fetch_bundle, route, batch, large, tally))
+            for tries_left in reversed(range(MOST_TRIES)):
+                try:
+                    tally.persist(partial(self._fetch_bundle, route, batch, large, tally))
+                    break
+                except bundles.BrokenBundle:
+                    if not tries_left:
+                        raise
         for entry in large:
             tally.persist(partial(self._fetch_large, route, entry, tally))
         return [entry["target"] for entry in entries if "gone" not in entry]

@@ -27,12 +27,12 @@ class Sending(Connection):
         self, route: str, files: Mapping[str, Path], offers: list[Json], tally: Tally, sent: set[str]
     ) -> None:
         plan = self._json("POST", f"{route}.plan", json={"files": offers}, timeout=SLOW_ANSWER)
-        offsets = {needed["path"]: needed["offset"] for needed in plan["needed"]}
+        offsets: dict[str, int] = {needed["path"]: needed["offset"] for needed in plan["needed"]}
         sent.update(offsets)
         small = []
         for offer in offers:
-            name = offer["path"]
-            tally.set(name, offsets.get(name, offer["size"]))
+            name: str = offer["path"]
+            tally.set(name, offsets.get(name, int(offer["size"])))
             if name in offsets and offer["size"] > bundles.MOST_FILE_BYTES:
                 self._send_large(route, files[name], offer, offsets[name], tally)
             elif name in offsets:

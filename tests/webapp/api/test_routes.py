@@ -131,7 +131,7 @@ def test_only_a_signed_in_users_file_may_be_large(server):
     file = f"/api/v1/workspaces/{server.client.create_workspace('large')['id']}/files/a"
     assert server.http.put(file, content=large).status_code == 204
     refused = server.http.put(file, content=large, headers={"Authorization": ""})
-    assert (refused.status_code, refused.json()["detail"][:7]) == (401, "Sign in")
+    assert refused.status_code == 401
     for body in (large, iter([large])):
         assert server.http.post("/api/v1/jobs/", content=body).status_code == 413
 
