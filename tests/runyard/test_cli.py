@@ -54,7 +54,7 @@ def test_files_go_in_and_come_out_under_their_names(server, tmp_path):
     assert {str(path.relative_to(tmp_path / "out")): path.read_bytes() for path in saved} == files | {
         "w": b"1"
     }
-    assert "Skipped out" in done.stderr
+    assert "Skipped 'out'" in done.stderr
 
 
 @pytest.mark.parametrize(
