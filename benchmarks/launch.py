@@ -2,17 +2,13 @@
 
 import argparse
 import math
-import os
-import platform
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-import psutil
-
 from benchmarks import first_line, footprint, ray_peer
-from benchmarks.report import Row, figure, table
+from benchmarks.report import Row, figure, machine, table
 from benchmarks.server import Server
 
 JOBS = 40
@@ -27,10 +23,7 @@ def main() -> int:
     parser.add_argument("--no-peer", action="store_true", help="neither install nor run Ray")
     options = parser.parse_args()
 
-    print(
-        f"{psutil.cpu_count()} CPUs, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
-        f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.2f}"
-    )
+    print(machine())
     rows = _measure_runyard()
     if not options.no_peer:
         rows += _measure_ray()

@@ -1,7 +1,11 @@
 """Figures beside their targets, as a Markdown table that the docs can take as it is."""
 
+import os
+import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -25,3 +29,10 @@ def table(rows: Sequence[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
     rule = ["-" * width for width in widths]
     return "\n".join(f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in (header, rule, *body))
+
+
+def machine() -> str:
+    return (
+        f"{psutil.cpu_count()} CPUs, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
+        f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.2f}"
+    )

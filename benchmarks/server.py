@@ -21,7 +21,7 @@ PAGES = ("/", "/jobs/", "/jobs/new/", "/jobs/1/", "/datasets/", "/templates/", "
 
 class Server:
     def __init__(self, folder: Path) -> None:
-        self._home = folder / "home"
+        self.home = folder / "home"
         self._output = folder / "output"
 
     def __enter__(self) -> Self:
@@ -31,13 +31,13 @@ class Server:
         except BaseException:
             self._stop()
             raise
-        url = (self._home / URL_FILE).read_text().strip()
-        self._client = Client(url, (self._home / ADMIN_TOKEN_FILE).read_text())
+        url = (self.home / URL_FILE).read_text().strip()
+        self.client = Client(url, (self.home / ADMIN_TOKEN_FILE).read_text())
         self._browser = httpx.Client(base_url=url, trust_env=False, timeout=60)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._client.close()
+        self.client.close()
         self._browser.close()
         self._stop()
 
@@ -50,22 +50,22 @@ class Server:
         return re.findall(r"Sandbox: +(\w+)", self._printed())[0]
 
     def submit(self, command: str) -> str:
-        return str(self._client.submit({"name": "benchmark", "command": command})["id"])
+        return str(self.client.submit({"name": "benchmark", "command": command})["id"])
 
     def log(self, job_id: str) -> str:
-        return "".join(self._client.logs(int(job_id)))
+        return "".join(self.client.logs(int(job_id)))
 
     def has_succeeded(self, job_id: str) -> bool:
-        return self._client.job(int(job_id))["state"] == "succeeded"
+        return self.client.job(int(job_id))["state"] == "succeeded"
 
     def run_recipe(self) -> None:
         """The likeliest way for torch to get into the server is through checking or starting a recipe."""
         spec = {"name": "benchmark", "recipe": "causal-lm", "params": STARTER_PARAMS}
-        job_id = self._client.submit(spec)["id"]
-        if self._client.wait(job_id, timeout=600)["state"] != "succeeded":
+        job_id = self.client.submit(spec)["id"]
+        if self.client.wait(job_id, timeout=600)["state"] != "succeeded":
             raise RuntimeError(f"The starter run did not succeed:\n{self.log(job_id)}")
-        self._client.metric(job_id, "train/loss")
-        self._client.telemetry(job_id)
+        self.client.metric(job_id, "train/loss")
+        self.client.telemetry(job_id)
 
     def visit_pages(self) -> None:
         sign_in_link = re.findall(r"http\S+/sign-in/\S+", self._printed())[0]
@@ -85,7 +85,7 @@ class Server:
         program = Path(sys.executable).with_name("runyard-server")
         with self._output.open("w") as output:
             self._process = subprocess.Popen(
-                [program, "up", "--home", self._home, "--port", str(port)],
+                [program, "up", "--home", self.home, "--port", str(port)],
                 env={name: value for name, value in os.environ.items() if not name.startswith("RUNYARD_")},
                 stdout=output,
                 stderr=output,

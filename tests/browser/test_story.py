@@ -24,9 +24,11 @@ def corpus(request, tmp_path):
 def test_launch_a_gpt2_run_and_watch_it_live(page, server, corpus):
     name, folder = corpus
     page.get_by_role("link", name="Datasets").click()
-    page.get_by_label("Name", exact=True).fill(name)
-    page.get_by_label("Folder on your computer").set_input_files(folder)
-    page.get_by_role("button", name="Register dataset").click()
+    page.get_by_role("button", name="Upload a dataset").click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Choose a folder").set_input_files(folder)
+    dialog.get_by_label("Name", exact=True).fill(name)
+    dialog.get_by_role("button", name="Upload", exact=True).click()
     expect(page.get_by_role("cell", name=name, exact=True)).to_be_visible()
 
     page.get_by_role("navigation").get_by_role("link", name="Create Job").click()

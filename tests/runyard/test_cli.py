@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -125,3 +126,32 @@ def test_a_template_launches_in_its_own_team(tmp_path):
 def test_the_log_of_a_job_that_never_ran_says_why(server):
     job = server.run(script="train.py")
     assert "upload the script to a workspace" in server.cli("job", "logs", job["id"]).stderr
+
+
+def test_the_workspace_and_registry_commands_of_the_bert_lab(server, tmp_path):
+    def run(*arguments):
+        done = server.cli(*arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    run("workspace", "create", "--team", "default", "lab")
+    run("workspace", "share", "--team", "default", "lab")
+    assert re.search(r"lab +default +admin +default \(rw\)", run("workspace", "list", "--team", "default"))
+    train = (
+        'mkdir /w/SQuAD; echo tuned > /w/SQuAD/model.bin; echo \'{"step": 1, "f1": NaN}\' >> $RUNYARD_METRICS'
+    )
+    job = server.run(train, workspaces=[{"name": "lab", "mount": "/w"}])["id"]
+    run("workspace", "download", "--file", "/SQuAD/model.bin", "lab", tmp_path)
+    details = ["--application", "BERT", "--format", "pt", "--framework", "pytorch", "--precision", "fp16"]
+    run("model", "create", *details, "--short-desc", "Example BERT Model", "lab")
+    upload = ["model", "upload-version", "--source", tmp_path / "SQuAD" / "model.bin", "--job", job]
+    assert run(*upload, "lab:3") == "Stored lab:3 (1 file, 6 B).\n"
+    assert "The next free number is 4" in server.cli(*upload, "lab:2").stderr
+    assert "Example BERT Model" in run("model", "info", "lab")
+    assert json.loads(run("model", "info", "lab:3", "--json"))["metrics"] == {"f1": "NaN"}
+    assert re.search(rf"Job +{job}\n", run("model", "info", "lab:3"))
+    run("model", "download", "lab", tmp_path / "out")
+    assert (tmp_path / "out" / "model.bin").read_text() == "tuned\n"
+    assert run("workspace", "preview", "lab", "SQuAD/model.bin").split()[-1] == "tuned"
+    run("workspace", "remove", "lab", "SQuAD")
+    assert run("workspace", "files", "lab") == "No files.\n"
