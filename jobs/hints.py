@@ -9,6 +9,7 @@ LAUNCH = "jobs.launch"
 STOP = "jobs.stop"
 CLEAN_UP = "jobs.clean_up"
 PURGE = "jobs.purge"
+TRANSFER = "jobs.transfer"
 EXPIRE_RESULTS = "jobs.expire_results"
 MEASURE_STORAGE = "jobs.measure_storage"
 
@@ -17,6 +18,8 @@ state_changed = Signal()
 output_arrived = Signal()
 # Repeated every few seconds for as long as someone follows the job live.
 watched = Signal()
+# Not a hint: sent inside the transaction, so that a receiver can refuse by raising Conflict.
+deleting_results = Signal()
 
 
 def send_task(name: str, *ids: int) -> None:

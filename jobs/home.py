@@ -26,6 +26,7 @@ class Home:
         self.temp = root / "tmp"
         self.partials = root / "partials"
         self.snapshots = root / "snapshots"
+        self.transfers = root / "transfers"
 
     def dataset(self, key: UUID) -> Path:
         return self.root / "datasets" / key.hex

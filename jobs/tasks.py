@@ -1,4 +1,4 @@
-"""Celery's tasks. Each returns at once and is harmless to repeat."""
+"""Celery's tasks. Each is harmless to repeat, and all but `transfer` return at once."""
 
 from celery import shared_task
 
@@ -6,6 +6,7 @@ from jobs import hints
 from jobs.runs.models import Replica
 from jobs.scheduler import dispatch, queue
 from jobs.storage import discards, partials, snapshots
+from jobs.transfers import runner
 from jobs.usage import retention
 from jobs.usage.storage import measure_in_background
 
@@ -29,6 +30,11 @@ def stop(job_id: int) -> None:
 @shared_task(name=hints.CLEAN_UP)
 def clean_up(replica_id: int) -> None:
     dispatch.clean_up(replica_id)
+
+
+@shared_task(name=hints.TRANSFER)
+def transfer() -> None:
+    runner.work()
 
 
 @shared_task(name=hints.PURGE)

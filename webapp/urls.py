@@ -15,6 +15,7 @@ from webapp.views import (
     single_sign_on,
     teams,
     templates,
+    transfers,
     versions,
     workspaces,
 )
@@ -44,6 +45,7 @@ urlpatterns = [
     *secrets.urlpatterns,
     *versions.urlpatterns,
     *workspaces.urlpatterns,
+    *transfers.urlpatterns,
     path("api/v1/", include("webapp.api.urls")),
     path("admin/login/", RedirectView.as_view(pattern_name="sign-in", query_string=True)),
     # Django's own page would check the current password without a limit on guesses.

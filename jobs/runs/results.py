@@ -24,6 +24,7 @@ def delete_results(user: User | None, job: Job, why: str = "") -> None:
     if not current.has_ended:
         raise Conflict(f"Job {job.pk} is {current.state}. Its results can be deleted once it has ended.")
     leases.refuse_if_held(job.lease_name, f"The results folder of job {job.pk}")
+    hints.deleting_results.send(None, job_id=job.pk)
     job.results_deleted_at = timezone.now()
     job.save(update_fields=["results_deleted_at"])
     discards.discard(job.results.root)

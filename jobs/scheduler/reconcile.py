@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from datetime import timedelta
 
+from django.db import transaction
 from django.utils import timezone
 
 from jobs import hints
@@ -13,6 +14,9 @@ from jobs.runs.models import Replica, State
 from jobs.scheduler import dispatch, queue
 from jobs.storage.actions import uploads
 from jobs.telemetry import ingest
+from jobs.transfers import actions as transfers
+from jobs.transfers import runner
+from jobs.transfers.lifecycle import forget_old_leftovers
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +28,7 @@ def reconcile() -> None:
     for replica, status in poll(list(Replica.objects.live())):
         follow(replica, status)
     queue.schedule()
+    runner.reconcile()
 
 
 def tidy() -> None:
@@ -31,6 +36,7 @@ def tidy() -> None:
     for replica_id in Replica.objects.uncleaned().values_list("pk", flat=True):
         hints.send_task(hints.CLEAN_UP, replica_id)
     uploads.discard_abandoned()
+    forget_old_leftovers()
     hints.send_task(hints.PURGE)
     hints.send_task(hints.EXPIRE_RESULTS)
     hints.send_task(hints.MEASURE_STORAGE)
@@ -58,7 +64,9 @@ def _follow(replica: Replica, status: Status) -> None:
     caught_up = ingest.read_new_events(replica)
     if status.exit is not None:
         if caught_up:
-            lifecycle.finish(replica, status.exit)
+            with transaction.atomic():
+                lifecycle.finish(replica, status.exit)
+                transfers.export_ended_job(lifecycle.locked(replica.job.pk))
     elif replica.job.state == State.STOPPING:
         dispatch.stop(replica)
     elif status.phase is Phase.ABSENT and timezone.now() - replica.attempt.created_at > LAUNCH_PATIENCE:

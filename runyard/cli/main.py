@@ -21,6 +21,7 @@ from runyard.cli import (
     team,
     template,
     token,
+    transfer,
     workspace,
 )
 from runyard.errors import RunyardError
@@ -39,6 +40,7 @@ app.add_typer(secret.app, name="secret")
 app.add_typer(connection.app, name="connection")
 app.add_typer(result.app, name="result")
 app.add_typer(model.app, name="model")
+app.add_typer(transfer.app, name="transfer")
 app.add_typer(template.app, name="template")
 app.add_typer(compute.clusters, name="cluster")
 app.add_typer(compute.instances, name="instance")

@@ -15,6 +15,7 @@ from webapp.api import (
     secrets,
     teams,
     templates,
+    transfers,
     uploads,
     usage,
     users,
@@ -45,5 +46,6 @@ urlpatterns = [
     *uploads.urlpatterns,
     *workspaces.urlpatterns,
     *registry.urlpatterns,
+    *transfers.urlpatterns,
     re_path("", errors.no_such_route, name="no-such-route"),
 ]

@@ -1,16 +1,19 @@
-"""Run uvicorn, a Celery worker and the monitor side by side."""
+"""Run uvicorn, two Celery workers and the monitor side by side."""
 
 import asyncio
 import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import uvicorn
+from celery import Celery
 
 from jobs.scheduler.monitor import Monitor
-from webapp.celery import app as celery_app
+from webapp import celery
 from webapp.live.publishing import Publisher
+from webapp.server.long_tasks import DaemonPool
 
 WORKER_THREADS = 4
 
@@ -26,7 +29,8 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
         ws_max_size=1 << 16,  # clients have nothing to say
     )
     config.load()
-    _start_worker()
+    _start_worker(celery.app, celery.app.conf.task_default_queue, "threads")
+    _start_worker(celery.transfers_app(), celery.TRANSFER_QUEUE, DaemonPool)
     monitor = Monitor()
     monitor.start()
     try:
@@ -42,13 +46,14 @@ async def _serve_http(config: uvicorn.Config, listener: socket.socket, on_ready:
         await uvicorn.Server(config).serve([listener])
 
 
-def _start_worker() -> None:
-    worker = celery_app.WorkController(
-        hostname="runyard@localhost",
-        pool="threads",
+def _start_worker(app: Celery, queue: str, pool: Any) -> None:
+    worker = app.WorkController(
+        hostname=f"{queue}@localhost",
+        queues=[queue],
+        pool=pool,
         concurrency=WORKER_THREADS,
         without_heartbeat=True,
         without_mingle=True,
         without_gossip=True,
     )
-    threading.Thread(target=worker.start, name="celery", daemon=True).start()
+    threading.Thread(target=worker.start, name=queue, daemon=True).start()

@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class TransfersConfig(AppConfig):
+    name = "jobs.transfers"
+
+    def ready(self) -> None:
+        from jobs import hints
+        from jobs.transfers.results import refuse_deletion
+
+        hints.deleting_results.connect(refuse_deletion)

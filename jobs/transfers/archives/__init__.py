@@ -1,0 +1,1 @@
+"""Reading zip and tar archives that nobody vouches for."""

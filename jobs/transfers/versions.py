@@ -1,0 +1,62 @@
+"""The version that a transfer makes. Each run gathers it afresh in an upload, out of sight."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from jobs.registry import actions as registry
+from jobs.registry.models import ModelVersion
+from jobs.storage import discards
+from jobs.storage.actions import datasets, uploads
+from jobs.storage.models import DatasetVersion, Upload, UploadKind
+from jobs.storage.volumes import Volume
+from jobs.transfers.models import Transfer
+from jobs.transfers.progress import Progress
+
+# In one archive, import or copy. It bounds the memory that their lists take.
+MOST_FILES = 1_000_000
+
+
+def make(
+    transfer: Transfer,
+    progress: Progress,
+    kind: str,
+    fill: Callable[[Volume], None],
+    origin: str,
+    **lineage: int | None,
+) -> None:
+    if stale := _upload(transfer.version_key):
+        uploads.discard(stale)
+        discards.remove_folder(stale.volume.root)  # at once, since this run needs the room
+    with transaction.atomic():
+        progress.save()  # no folder for a transfer that is already cancelled
+        upload = uploads.begin(transfer.owner, transfer.target, transfer.team.name, kind)
+        progress.save(version_key=upload.pk)
+    with uploads.writing(upload) as volume:
+        fill(volume)
+    progress.save(finishing=True)
+    if kind == UploadKind.MODEL:
+        registry.finish_upload(transfer.owner, upload, origin, **lineage)
+    else:
+        datasets.finish_upload(transfer.owner, upload, origin)
+
+
+def made(transfer: Transfer) -> dict[str, Any] | None:
+    """Also finds a version that was finished just before a crash."""
+    if transfer.version_key:
+        for kind, model in ((UploadKind.DATASET, DatasetVersion), (UploadKind.MODEL, ModelVersion)):
+            if version := model.objects.filter(key=transfer.version_key).first():
+                contents = {"files": version.files, "size": version.size}
+                return {"kind": kind.value, "name": transfer.target, "version": version.number, **contents}
+    return None
+
+
+def discard_upload(upload_id: UUID | str | None) -> None:
+    if upload := _upload(upload_id):
+        uploads.discard(upload)
+
+
+def _upload(upload_id: UUID | str | None) -> Upload | None:
+    return Upload.objects.filter(pk=upload_id).first() if upload_id else None
