@@ -12,7 +12,7 @@ from runyard.errors import RunyardError, ServerUnreachable
 
 app = typer.Typer()
 
-Url = Annotated[str | None, typer.Argument(metavar="[URL]", help="The server. Default: the current one.")]
+Url = Annotated[str | None, typer.Argument(metavar="URL", help="The server. Default: the current one.")]
 
 
 def ask_secret(label: str, *, twice: bool = False) -> str:

@@ -1,5 +1,8 @@
+from importlib import import_module
 from typing import Any
 
+from django.apps import apps
+from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin
 from django.db.models import QuerySet
@@ -22,6 +25,12 @@ from webapp.admin.base import ReadOnlyAdmin
 from webapp.lookups import signed_in
 
 admin.site.register(User, UserAdmin)
+
+if settings.RUNYARD_OIDC:
+    # allauth's tables are unused, and a provider added there would clash with the one in the settings.
+    for label in ("account", "socialaccount"):
+        import_module(f"allauth.{label}.admin")
+        admin.site.unregister(filter(admin.site.is_registered, apps.get_app_config(label).get_models()))
 
 
 class RevokingAdmin(ReadOnlyAdmin):

@@ -4,6 +4,8 @@ allauth's tables stay empty. So nothing breaks when single sign-on is switched o
 sign-up, which knows nothing of issuers or of our audit log, never runs.
 """
 
+# mypy: disable-error-code="import-untyped"
+
 import logging
 import secrets
 from typing import Any

@@ -93,6 +93,8 @@ def test_an_existing_user_links_an_identity_that_is_free(sso):
     with Visitor(server) as visitor:
         visitor.sign_on(provider, "operator")
         assert visitor.me()["username"] == "admin"
+        assert "socialaccount" not in visitor.get("/admin/").text
+        assert provider.issuer in visitor.get("/admin/accounts/identity/").text
 
 
 @pytest.mark.full
