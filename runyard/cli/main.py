@@ -9,6 +9,7 @@ from runyard import __version__
 from runyard.cli import (
     admin,
     audit,
+    completion,
     compute,
     connection,
     dataset,
@@ -18,12 +19,14 @@ from runyard.cli import (
     model,
     result,
     secret,
+    startup,
     team,
     template,
     token,
     transfer,
     workspace,
 )
+from runyard.cli.common import printable
 from runyard.errors import RunyardError
 
 app = typer.Typer(
@@ -71,10 +74,14 @@ def main() -> None:
         sys.stdout.reconfigure(
             errors="backslashreplace"
         )  # logs and names hold what some locales cannot print
+    startup.trim()
+    command = typer.main.get_command(app)
+    if completion.REQUEST_VARIABLE in os.environ:
+        completion.offer_names(command)
     try:
-        app()
+        command()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
     except (RunyardError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print("Error:", printable(error, keep="\n"), file=sys.stderr)
         sys.exit(1)

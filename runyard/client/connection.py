@@ -1,6 +1,7 @@
 """What every part of the client shares: requests, pages, and refusals as exceptions."""
 
 import os
+import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,13 +24,22 @@ PathLike = str | os.PathLike[str]
 
 
 class Connection:
-    def __init__(self, url: str | None = None, token: str | None = None, *, team: str | None = None) -> None:
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        team: str | None = None,
+        timeout: float = 120,
+    ) -> None:
         self.url, token, self.default_team = credentials.find(url, token, team)
         local = httpx.URL(self.url).host in ("127.0.0.1", "localhost", "::1")
         self._http = httpx.Client(
             base_url=f"{self.url}/api/v1/",
             headers={"Authorization": f"Bearer {token}"},
-            timeout=httpx.Timeout(120, connect=10),
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+            # Certificates are slow to load, and plain HTTP needs none. An empty context trusts nobody.
+            verify=httpx.URL(self.url).scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             trust_env=not local,  # a proxy cannot reach this machine's loopback
         )
 

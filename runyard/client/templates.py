@@ -73,7 +73,8 @@ class Templates(Connection):
         if personal is not None:
             body["scope"] = _scope(personal)
         if personal is False and template["scope"] == "personal":
-            body |= given(team=self._team(team or body.get("spec", template["spec"]).get("team")))
+            named = (body.get("spec") or template["spec"]).get("team")
+            body |= given(team=self._team(team or named))
         return self._json("PATCH", f"templates/{template['id']}/", json=body)
 
     def delete_template(self, name: str, *, team: str | None = None, scope: str | None = None) -> Json:

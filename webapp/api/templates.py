@@ -24,7 +24,7 @@ SAVED_SCOPES = [Scope.PERSONAL.value, Scope.TEAM.value]
 YAML_FILE = {(200, "application/yaml"): OpenApiTypes.STR}
 
 
-@extend_schema_field(JobSpec)
+@extend_schema_field({"$ref": "#/components/schemas/JobSpec"})
 class SpecField(serializers.JSONField):
     pass
 
