@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 from django.http import Http404, HttpResponse
 from django.urls import path
@@ -9,6 +9,7 @@ from django.utils.text import slugify
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
+from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -106,7 +107,18 @@ class TemplateList(TemplateView):
         return self.saved(template, 201)
 
 
+class DocumentParser(BaseParser):
+    """The body as it is, whatever its label. The CSRF check would refuse one that no parser takes."""
+
+    media_type = "*/*"
+
+    def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> dict[str, bytes]:
+        return {"document": stream.read(documents.MAX_DOCUMENT_BYTES + 1)}
+
+
 class TemplateImport(TemplateView):
+    parser_classes = [DocumentParser]
+
     @extend_schema(
         operation_id="import_template",
         parameters=[TemplatePlace],
@@ -116,7 +128,7 @@ class TemplateImport(TemplateView):
     def post(self, request: Request) -> Response:
         """The body is an exported template, or any job spec. What it names need not exist yet."""
         place = self.query(TemplatePlace)
-        document = request.stream.read(documents.MAX_DOCUMENT_BYTES + 1) if request.stream else b""
+        document = request.data.get("document", b"")
         with _blaming_our_fields():
             template = templates.import_template(self.user, document, **place)
         return self.saved(template, 201)

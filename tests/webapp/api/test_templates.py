@@ -147,6 +147,15 @@ def test_a_file_that_is_no_spec_is_refused(site, file):
     assert not Template.objects.exists()
 
 
+@pytest.mark.parametrize("kind", ["application/octet-stream", "application/x-www-form-urlencoded"])
+def test_a_browser_imports_a_file_of_any_type(site, kind):
+    client = Client(enforce_csrf_checks=True)
+    client.force_login(site.owner)
+    headers = {"X-CSRFToken": str(client.get("/templates/").context["csrf_token"])}
+    answer = client.post(ROUTE + "import/", b"{name: a, command: ls}", content_type=kind, headers=headers)
+    assert answer.json()["spec"] == {"name": "a", "command": "ls"}
+
+
 def test_a_new_recipe_brings_its_template_and_each_can_be_launched_as_it_is(site, monkeypatch):
     monkeypatch.setitem(RECIPES, "novel", Recipe("novel", "New.", "training.recipes.novel", CausalLMParams))
     assert listed(site.viewer) == [(name, "built-in") for name in RECIPES]
