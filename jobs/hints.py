@@ -18,8 +18,9 @@ state_changed = Signal()
 output_arrived = Signal()
 # Repeated every few seconds for as long as someone follows the job live.
 watched = Signal()
-# Not a hint: sent inside the transaction, so that a receiver can refuse by raising Conflict.
-deleting_results = Signal()
+# These are sent inside the transaction, so that a higher layer can refuse by raising.
+deleting_results = Signal()  # carries `job_id`
+submitting = Signal()  # carries `team` and `spec`
 
 
 def send_task(name: str, *ids: int) -> None:

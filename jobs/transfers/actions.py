@@ -90,7 +90,7 @@ def export_results(user: User, job: Job, url: str, path: str = "") -> Transfer:
     return _queue_from_job(user, job, TransferKind.EXPORT, url, path)
 
 
-def check_spec(team: Team, spec: Mapping[str, Any]) -> None:
+def check_spec(team: Team, spec: Mapping[str, Any], **_: object) -> None:
     """Refuse a job whose `export_results` could only fail."""
     if url := spec.get("export_results"):
         exports.access_for(team, urls.check_folder("export_results", url), "export_results")

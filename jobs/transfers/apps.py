@@ -6,6 +6,8 @@ class TransfersConfig(AppConfig):
 
     def ready(self) -> None:
         from jobs import hints
+        from jobs.transfers.actions import check_spec
         from jobs.transfers.results import refuse_deletion
 
         hints.deleting_results.connect(refuse_deletion)
+        hints.submitting.connect(check_spec)

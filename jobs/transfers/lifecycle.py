@@ -17,7 +17,7 @@ from jobs.transfers.models import RETRYABLE_STATES, Transfer, TransferState
 @transaction.atomic
 def succeed(transfer: Transfer) -> None:
     counts = {"total_bytes": transfer.done_bytes, "total_files": transfer.done_files}
-    if _end(transfer, TransferState.SUCCEEDED, result=versions.made(transfer), **counts):
+    if _end(transfer, TransferState.SUCCEEDED, result=versions.result_of(transfer), **counts):
         versions.discard_upload(transfer.options.get("upload"))
         _forget_leftovers(transfer)
         _tell_job(transfer, f"The results were exported to {transfer.target}. {transfer.note}".strip())

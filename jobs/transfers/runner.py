@@ -10,7 +10,8 @@ from django.db import transaction
 from django.db.models.functions import Coalesce, Now
 
 from jobs import hints
-from jobs.accounts.actions import team_to_work_in
+from jobs.accounts.models import Team
+from jobs.storage import discards
 from jobs.transfers import claims, copies, exports, imports, lifecycle, unpacking, versions
 from jobs.transfers.errors import BadArchive, Interrupted, Stopped
 from jobs.transfers.models import Transfer, TransferKind, TransferState
@@ -63,6 +64,8 @@ def _run_if_free(transfer_id: int) -> bool:
                 return False
             transfer = row.with_names().get()
         _run(transfer)
+        if transfer.scratch.exists() and not row.filter(scratch_key=transfer.scratch_key).exists():
+            discards.discard(transfer.scratch)  # it may have been made just after a cancel
         return True
 
 
@@ -88,10 +91,9 @@ def _run(transfer: Transfer) -> None:
 
 
 def _check_owner(transfer: Transfer) -> None:
-    try:
-        team_to_work_in(transfer.owner, transfer.team.name)
-    except (SpecError, PermissionDenied):
-        raise RunyardError(f"{transfer.owner} is no longer a member of the team {transfer.team}.") from None
+    owner = transfer.owner
+    if not (owner.is_active and Team.objects.writable_by(owner).filter(pk=transfer.team_id).exists()):
+        raise RunyardError(f"{owner} is no longer a member of the team {transfer.team}.")
 
 
 def _explain(error: Exception) -> str:

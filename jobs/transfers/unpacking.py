@@ -35,4 +35,4 @@ def run(transfer: Transfer, progress: Progress) -> None:
         def fill(volume: Volume) -> None:
             extract(archive, name, volume, progress, transfer.options["encoding"])
 
-        versions.make(transfer, progress, upload.kind, fill, name)
+        versions.make(transfer, progress, upload.kind, fill, name, number=upload.number, job_id=upload.job_id)

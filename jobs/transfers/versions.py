@@ -25,32 +25,41 @@ def make(
     kind: str,
     fill: Callable[[Volume], None],
     origin: str,
-    **lineage: int | None,
+    *,
+    number: int | None = None,
+    job_id: int | None = None,
+    step: int | None = None,
 ) -> None:
+    """The number, job and step are a model version's."""
     if stale := _upload(transfer.version_key):
         uploads.discard(stale)
         discards.remove_folder(stale.volume.root)  # at once, since this run needs the room
     with transaction.atomic():
         progress.save()  # no folder for a transfer that is already cancelled
-        upload = uploads.begin(transfer.owner, transfer.target, transfer.team.name, kind)
+        upload = uploads.begin(transfer.owner, transfer.target, transfer.team.name, kind, number=number)
         progress.save(version_key=upload.pk)
     with uploads.writing(upload) as volume:
         fill(volume)
     progress.save(finishing=True)
     if kind == UploadKind.MODEL:
-        registry.finish_upload(transfer.owner, upload, origin, **lineage)
+        registry.finish_upload(transfer.owner, upload, origin, job_id=job_id, step=step)
     else:
         datasets.finish_upload(transfer.owner, upload, origin)
 
 
-def made(transfer: Transfer) -> dict[str, Any] | None:
+def made(transfer: Transfer) -> DatasetVersion | ModelVersion | None:
     """Also finds a version that was finished just before a crash."""
-    if transfer.version_key:
-        for kind, model in ((UploadKind.DATASET, DatasetVersion), (UploadKind.MODEL, ModelVersion)):
-            if version := model.objects.filter(key=transfer.version_key).first():
-                contents = {"files": version.files, "size": version.size}
-                return {"kind": kind.value, "name": transfer.target, "version": version.number, **contents}
-    return None
+    if not (key := transfer.version_key):
+        return None
+    return DatasetVersion.objects.filter(key=key).first() or ModelVersion.objects.filter(key=key).first()
+
+
+def result_of(transfer: Transfer) -> dict[str, Any] | None:
+    if not (version := made(transfer)):
+        return None
+    kind = UploadKind.MODEL if isinstance(version, ModelVersion) else UploadKind.DATASET
+    contents = {"files": version.files, "size": version.size}
+    return {"kind": kind.value, "name": transfer.target, "version": version.number, **contents}
 
 
 def discard_upload(upload_id: UUID | str | None) -> None:

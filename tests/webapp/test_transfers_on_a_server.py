@@ -68,6 +68,7 @@ def test_cancel_and_retry(own_server, web):
     assert own_server.cli("transfer", "retry", transfer).stdout == "Stored twice:1 (1 file, 195 KiB).\n"
 
 
+@pytest.mark.full
 def test_the_commands(own_server, web, minio):
     cli, bucket = own_server.cli, minio.bucket()
     keys = {"endpoint": minio.endpoint, "username": minio.username, "password": minio.password}

@@ -1,9 +1,12 @@
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
+from django.urls import path, reverse
 from django.views.decorators.http import require_GET
 
+from jobs.registry.models import ModelVersion
+from jobs.storage.models import DatasetVersion
+from jobs.transfers import versions
 from jobs.transfers.models import Transfer
 from webapp.api.transfers import visible_transfer
 from webapp.lookups import signed_in
@@ -23,8 +26,21 @@ def transfer_list(request: HttpRequest) -> HttpResponse:
 def transfer_page(request: HttpRequest, transfer_id: int) -> HttpResponse:
     user = signed_in(request)
     transfer = visible_transfer(user, transfer_id)
-    context = {"transfer": transfer, "may_manage": transfer.is_managed_by(user)}
+    context = {
+        "transfer": transfer,
+        "may_manage": transfer.is_managed_by(user),
+        "version_url": _version_url(transfer),
+    }
     return render(request, "transfers/page.html", context)
+
+
+def _version_url(transfer: Transfer) -> str | None:
+    match versions.made(transfer):
+        case DatasetVersion(dataset_id=dataset_id, number=number):
+            return reverse("dataset-version", args=[dataset_id, number])
+        case ModelVersion(model_id=model_id, number=number):
+            return reverse("model-version", args=[model_id, number])
+    return None
 
 
 urlpatterns = [

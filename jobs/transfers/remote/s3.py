@@ -122,7 +122,7 @@ class _Sender:
                 proxies={"http": proxy, "https": proxy} if proxy else None,
                 timeout=cast(Any, (guard.CONNECT_SECONDS, guard.READ_SECONDS)),
                 max_pool_connections=PARALLEL_REQUESTS,
-                socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+                socket_options=cast(Any, [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]),
             )
             # botocore has no public way to choose its connections' class.
             session._manager.pool_classes_by_scheme = guard.guarded(session._manager.pool_classes_by_scheme)

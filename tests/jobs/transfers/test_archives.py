@@ -263,6 +263,13 @@ def test_an_upload_that_is_not_one_archive_is_refused_at_once(site, files, reaso
         actions.unpack_upload(site.owner, site.upload("data", files))
 
 
+def test_a_model_keeps_the_number_and_job_that_its_upload_named(worker):
+    upload, job = worker.site.upload("net", {"a.zip": ZIP}, kind="model"), worker.site.submit()
+    Upload.objects.update(number=7, job_id=job.pk)
+    version = worker.version(worker.run(actions.unpack_upload(worker.site.owner, upload)))
+    assert (version.number, version.job_id) == (7, job.pk)
+
+
 def test_asking_twice_unpacks_once(site):
     upload = site.upload("data", {"a.zip": ZIP})
     assert actions.unpack_upload(site.owner, upload) == actions.unpack_upload(site.owner, upload)

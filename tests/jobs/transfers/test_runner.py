@@ -83,6 +83,22 @@ def test_a_cancelled_transfer_leaves_nothing_and_can_be_retried(worker, transfer
     assert worker.files(worker.run(transfer)) == FILES
 
 
+def test_a_cancel_just_before_the_download_leaves_no_folder(worker, web, monkeypatch):
+    transfer, begin = (
+        actions.import_dataset(worker.site.owner, "data", web.put("/a", b"a")),
+        progress.Progress.begin,
+    )
+
+    def begin_then_cancel(self, stage, *totals):
+        begin(self, stage, *totals)
+        if stage == "downloading":
+            actions.cancel(worker.site.owner, transfer)
+
+    monkeypatch.setattr(progress.Progress, "begin", begin_then_cancel)
+    assert worker.run(transfer).state == "cancelled"
+    assert not list(transfer.scratch.parent.iterdir())
+
+
 def test_a_retry_is_not_ended_by_the_run_that_was_cancelled(worker, transfer, midway):
     def cancel_and_retry():
         actions.cancel(worker.site.owner, transfer)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from jobs import tasks
+from jobs import hints, tasks
 from jobs.runs import actions as job_actions
 from jobs.scheduler import reconcile
 from jobs.secrets import connections
@@ -182,7 +182,7 @@ def test_an_export_needs_a_connection(worker, bucket):
     with pytest.raises(SpecError, match="url: The team default has no connection that covers s3://else/"):
         actions.export_results(worker.site.owner, worker.job_with(FILES), "s3://else")
     with pytest.raises(SpecError, match="export_results: The team default has no connection"):
-        actions.check_spec(worker.site.team, {"export_results": "s3://else"})
+        hints.submitting.send(None, team=worker.site.team, spec={"export_results": "s3://else"})
     actions.check_spec(worker.site.team, {"export_results": f"s3://{bucket}/runs"})
 
 
