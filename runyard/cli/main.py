@@ -74,8 +74,7 @@ def main() -> None:
         sys.stdout.reconfigure(
             errors="backslashreplace"
         )  # logs and names hold what some locales cannot print
-    startup.trim()
-    command = typer.main.get_command(app)
+    command = startup.build(app, sys.argv[1:])
     if completion.REQUEST_VARIABLE in os.environ:
         completion.offer_names(command)
     try:

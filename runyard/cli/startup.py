@@ -1,10 +1,23 @@
-"""Spare each run of the command the imports that its libraries would make for nothing."""
+"""Spare each run of the command the work that its libraries would do for nothing."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any
 
+import typer
 from typer.core import TyperArgument, TyperOption
+
+
+def build(app: typer.Typer, words: list[str]) -> Any:
+    """The command tree, or only the group that is called."""
+    # What is left at exit goes with the process, so it need not be searched for garbage.
+    atexit.register(gc.freeze)
+    trim()
+    called = [group for group in app.registered_groups if [group.name] == words[:1]]
+    app.registered_groups = called or app.registered_groups
+    return typer.main.get_command(app)
 
 
 def trim() -> None:
