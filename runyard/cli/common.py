@@ -62,7 +62,10 @@ def print_listing(
     if not rows:
         print(empty)
         return
-    table = [list(columns), *([printable(cell(row)) for cell in columns.values()] for row in rows)]
+    table = [
+        [printable(title) for title in columns],
+        *([printable(cell(row)) for cell in columns.values()] for row in rows),
+    ]
     widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
     head, *body = (
         "  ".join(

@@ -32,14 +32,9 @@ def offer_names(root: Any) -> None:
 def _walk(command: Any, group: str) -> None:
     for child in getattr(command, "commands", {}).values():
         _walk(child, command.name)
-    arguments = [each for each in command.params if each.param_type_name == "argument"]
-    if (
-        group in KINDS
-        and command.name != "create"
-        and arguments
-        and arguments[0].name.endswith(("name", group))
-    ):
-        arguments[0].shell_complete = partial(_offers, group)
+    first = next((each for each in command.params if each.param_type_name == "argument"), None)
+    if first and first.name in ("name", f"{group}_name") and group in KINDS and command.name != "create":
+        first.shell_complete = partial(_offers, group)
     for option in command.params:
         for kind in KINDS:
             if f"--{kind}" in option.opts and "=" not in (option.metavar or ""):

@@ -23,6 +23,8 @@ COMPLETED = {
     "dataset push tab-": "dataset|push|tab-data",
     "dataset push tab-data some-f": "dataset|push|tab-data|some-file",
     "model download tab-": "model|download|tab-model",
+    "team switch defa": "team|switch|default",
+    "team add defa": "team|add|defa",
     "template show tab": "template|show|tab two words",
 }
 

@@ -83,7 +83,7 @@ def test_a_wrong_example_would_be_caught(words):
 def test_every_listing_takes_json():
     def lists(path, command):
         source = inspect.getsource(inspect.unwrap(command.callback))
-        return path.endswith(("list", "info", "show")) or re.search(r"\bprint_(listing|facts)\(", source)
+        return path.endswith(("list", "info", "show")) or re.search(r"\bprint_(?!json)\w+\(", source)
 
     listings = {path: command for path, command in COMMANDS.items() if lists(path, command)}
     assert {"job list", "template show"} <= listings.keys()
@@ -132,9 +132,9 @@ def test_trimming_changes_no_value_that_a_command_gets(monkeypatch):
 
 def test_a_table_is_aligned_and_cannot_steer_the_terminal(capsys):
     rows = [{"name": "a\x1b]0;x\x07\r\n\x9b\u202e"}, {"name": "数据 [b]"}]
-    print_listing(rows, {"NAME": lambda row: row["name"], "N": lambda row: 1}, as_json=False, empty="")
+    print_listing(rows, {"NAME": lambda row: row["name"], "\x1bN": lambda row: 1}, as_json=False, empty="")
     assert capsys.readouterr().out.splitlines() == [
-        "NAME" + " " * 25 + "N",
+        "NAME" + " " * 25 + r"\x1bN",
         r"a\x1b]0;x\x07\r\n\x9b\u202e  1",
         "数据 [b]" + " " * 21 + "1",
     ]
