@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from django.http import Http404, HttpResponse
 from django.urls import path
@@ -128,7 +128,7 @@ class TemplateImport(TemplateView):
     def post(self, request: Request) -> Response:
         """The body is an exported template, or any job spec. What it names need not exist yet."""
         place = self.query(TemplatePlace)
-        document = request.data.get("document", b"")
+        document = cast(dict[str, bytes], request.data).get("document", b"")
         with _blaming_our_fields():
             template = templates.import_template(self.user, document, **place)
         return self.saved(template, 201)
