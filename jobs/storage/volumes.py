@@ -36,6 +36,7 @@ class Entry:
     modified_at: datetime
     is_link: bool = False
     executable: bool = False
+    modified_ns: int = 0
 
     @property
     def name(self) -> str:
@@ -60,10 +61,16 @@ class Volume:
         found = []
         with self._open_folder(self._resolve(path)) as folder, os.scandir(folder) as children:
             for child in children:
+                if _DRAFT.fullmatch(child.name):
+                    continue
                 with suppress(FileNotFoundError):  # a running job may delete as we read
                     name = os.fsencode(child.name).decode(errors="backslashreplace")
                     found.append(self._followed(_entry(prefix + name, child.stat(follow_symlinks=False))))
         return sorted(found, key=_natural_order)
+
+    def real_path(self, path: str) -> str:
+        """Where a path leads once its links are followed."""
+        return os.fsencode("/".join(self._resolve(path))).decode(errors="backslashreplace")
 
     def walk(self, path: str = "") -> Iterator[Entry]:
         """Everything but folders at or under a path. A link to a folder is not entered: it could loop."""
@@ -239,7 +246,7 @@ def _entry(path: str, status: os.stat_result) -> Entry:
     kind = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}.get(stat.S_IFMT(status.st_mode), "other")
     modified_at = datetime.fromtimestamp(min(max(status.st_mtime, 0), 2**33), UTC)
     size, executable = (status.st_size, bool(status.st_mode & stat.S_IXUSR)) if kind == "file" else (0, False)
-    return Entry(path, kind, size, modified_at, stat.S_ISLNK(status.st_mode), executable)
+    return Entry(path, kind, size, modified_at, stat.S_ISLNK(status.st_mode), executable, status.st_mtime_ns)
 
 
 def _natural_order(entry: Entry) -> tuple[bool, str]:

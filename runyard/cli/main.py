@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import runyard.cli.mount  # noqa: F401  (adds its commands to `workspace`)
 from runyard import __version__
 from runyard.cli import (
     admin,

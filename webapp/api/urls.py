@@ -21,6 +21,7 @@ from webapp.api import (
     users,
     workspaces,
 )
+from webapp.dav import views as dav
 
 app_name = "api"
 urlpatterns = [
@@ -47,5 +48,6 @@ urlpatterns = [
     *workspaces.urlpatterns,
     *registry.urlpatterns,
     *transfers.urlpatterns,
+    *dav.urlpatterns,
     re_path("", errors.no_such_route, name="no-such-route"),
 ]

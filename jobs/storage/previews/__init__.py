@@ -21,7 +21,10 @@ MOST_ROWS = 1000
 def preview(volume: Volume, path: str, rows: int = 50) -> Preview:
     """Raises OSError if there is no such file. A malformed one comes as text or binary, with a note."""
     rows = min(max(rows, 0), MOST_ROWS)
-    named = format_of(PurePosixPath(path))
+    name = PurePosixPath(path.lower())
+    named = format_of(name)
+    if named == "json" and ".json" not in name.suffixes:
+        named = "jsonl"
     with volume.open(path) as file:
         try:
             return _preview_file(file, named, rows)
@@ -32,7 +35,7 @@ def preview(volume: Volume, path: str, rows: int = 50) -> Preview:
 def _preview_file(file: BinaryIO, named: str | None, rows: int) -> Preview:
     if found := columnar_format(file, named):
         return preview_columnar(file, found, rows)
-    head = read_head(file)
+    head = read_head(file, expects_text=named is not None)
     if head is None:
         expected = named not in (None, "text")
         return Preview("binary", note="The file does not hold what its name says." if expected else "")
@@ -48,8 +51,8 @@ def _preview_head(head: Head, named: str | None, rows: int) -> Preview:
         raise Malformed("This is a Git LFS pointer and not the data. Run `git lfs pull` and upload it again.")
     if named in (None, "text") or not head.text.strip():
         return _preview_text(head, rows)
-    if named == "json":
-        return preview_json(head, rows)
+    if named in ("json", "jsonl"):
+        return preview_json(head, named, rows)
     if named in ("csv", "tsv"):
         return preview_delimited(head, named, rows)
     raise Malformed("The file does not hold what its name says.")

@@ -111,6 +111,8 @@ def _find_layout(head: Head, delimiter: str, named: str) -> _Layout:
     layout = replace(layout, spaced=is_spaced(delimiter.join(header), delimiter, len(header)))
     if delimiter != "\t" and (named, delimiter) != ("tsv", NO_DELIMITER):
         return layout
+    if all(len(name) > 1 and name[0] == name[-1] == '"' for name in header):
+        return layout
     bare = replace(layout, quoted=False)
     rows_if_quoted = _count_rows(head, layout, len(header))
     if rows_if_quoted is not None and len(header) == 1:

@@ -23,7 +23,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
 }
-_NOT_IN_TEXT = re.compile("[\x01-\x06\x0e-\x19\x1c\x1d]")
+_NOT_IN_TEXT = re.compile("[\x00-\x06\x0e-\x19\x1c\x1d]")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Head:
     note: str
 
 
-def read_head(file: BinaryIO) -> Head | None:
+def read_head(file: BinaryIO, expects_text: bool) -> Head | None:
     """None if the file is not text."""
     data, is_cut, damage = _unpacked(file)
     encoding = unicode_encoding(data[:OPENING_SIZE])
@@ -41,7 +41,9 @@ def read_head(file: BinaryIO) -> Head | None:
     # Unless told that this is the end, the decoder holds back a character that the limit has cut.
     text = decoder.decode(data, final=not is_cut)
     opening = text[:OPENING_SIZE]
-    if "\0" in opening or len(_NOT_IN_TEXT.findall(opening)) > 1 + len(opening) / 50:
+    if "\0" in opening and not expects_text:
+        return None
+    if len(_NOT_IN_TEXT.findall(opening)) > 1 + len(opening) / 50:
         return None
     text, remark = _repaired(text)
     text = text.replace("\r\n", "\n").replace("\r", "\n")

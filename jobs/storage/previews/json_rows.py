@@ -23,9 +23,9 @@ class _CutShort(Exception):
     """The value goes on beyond the head."""
 
 
-def preview_json(head: Head, wanted: int) -> Preview:
+def preview_json(head: Head, named: str, wanted: int) -> Preview:
     try:
-        return _preview(head, wanted)
+        return _preview(head, named, wanted)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         raise Malformed(
@@ -35,7 +35,7 @@ def preview_json(head: Head, wanted: int) -> Preview:
         raise Malformed("The JSON is nested too deeply, so the file is shown as text.") from None
 
 
-def _preview(head: Head, wanted: int) -> Preview:
+def _preview(head: Head, named: str, wanted: int) -> Preview:
     values: list[Any] = []
     start = position = _skip(_SPACE, head, 0)
     with suppress(_CutShort):
@@ -45,7 +45,7 @@ def _preview(head: Head, wanted: int) -> Preview:
             position = _skip(_SPACE, head, position)
     if not values:
         return _preview_start_of_document(head, start, wanted)
-    if len(values) > 1 or head.is_cut:
+    if len(values) > 1 or head.is_cut or (named == "jsonl" and isinstance(values[0], dict)):
         return _table("jsonl", values, wanted, head.is_cut)
     return _preview_document(values[0], wanted)
 

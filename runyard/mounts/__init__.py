@@ -1,0 +1,1 @@
+"""Workspaces mounted on this machine, by rclone over WebDAV."""

@@ -1,0 +1,1 @@
+"""Workspaces over WebDAV (RFC 4918, class 1), so that they can be mounted on other machines."""
