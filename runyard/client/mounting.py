@@ -1,13 +1,14 @@
 from typing import TYPE_CHECKING
 
-from runyard.client.connection import Connection, PathLike
+from runyard.client.connection import PathLike
+from runyard.client.storage import Storage
 from runyard.errors import RunyardError, SpecError
 
 if TYPE_CHECKING:
     from runyard.mounts.mount import Mount
 
 
-class Mounting(Connection):
+class Mounting(Storage):
     def mount_workspace(
         self, name: str, folder: PathLike, *, mode: str = "rw", team: str | None = None
     ) -> "Mount":
@@ -21,7 +22,7 @@ class Mounting(Connection):
         if mode.lower() not in ("rw", "ro"):
             raise SpecError({"mode": f'"{mode}" is neither rw nor ro.'})
         writable = mode.lower() == "rw"
-        workspace = self._named("workspace", name, team)
+        workspace = self._workspace(name, team)
         answer = self._request("OPTIONS", f"workspaces/{workspace['id']}/dav/")
         if writable and "PUT" not in answer.headers.get("Allow", ""):
             raise RunyardError(

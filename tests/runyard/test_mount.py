@@ -117,6 +117,7 @@ def test_a_lost_connection_leaves_the_old_file(server, workspace):
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         head = f"PUT {workspace.dav}a HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {server.token}\r\n"
         connection.sendall(f"{head}Content-Length: 9000000\r\n\r\n".encode() + b"x" * 8_000_000)
+        wait_for(lambda: len(os.listdir(workspace.root)) == 2)  # the new file, under another name
     assert server.http.put(workspace.dav + "%E9", content=b"x").status_code == 400
     wait_for(lambda: os.listdir(workspace.root) == ["a"])
     assert (workspace.root / "a").read_text() == "old"

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 from jobs.accounts.models import User
 from jobs.storage.actions import workspaces
 from jobs.storage.models import Workspace
+from jobs.storage.receiving import receive_plain
 from jobs.storage.space import require_room
 from jobs.storage.volumes import Entry, Readable, Volume, check_path
 from webapp.dav.errors import Refusal
@@ -48,7 +49,7 @@ class Tree:
         require_room(volume.root, size)
         source = _Peeked(body)
         # WebDAV has no file modes, and editors save a script by making a new file.
-        volume.write(path, source, old.executable if old else source.opening == b"#!")
+        receive_plain(volume, path, source, old.executable if old else source.opening == b"#!")
 
     def set_time(self, path: str, seconds: int) -> None:
         with self._volume_to_change(path).open(path) as file:

@@ -3,7 +3,6 @@ from http import HTTPStatus
 from typing import Any
 
 from django.http import Http404, HttpResponse, HttpResponseBase, UnreadablePostError
-from django.shortcuts import get_object_or_404
 from django.urls import path, reverse
 from django.utils.cache import get_conditional_response
 from django.utils.http import http_date
@@ -13,7 +12,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.storage.actions.workspaces import writable_volume
-from jobs.storage.models import Workspace
 from jobs.storage.volumes import Entry
 from runyard.errors import RunyardError
 from webapp.api.base import ApiView
@@ -22,6 +20,7 @@ from webapp.dav import addresses, failed_puts, properties
 from webapp.dav.authentication import TokenAsPassword
 from webapp.dav.errors import Refusal
 from webapp.dav.tree import Tree
+from webapp.lookups import visible_workspace
 
 READING = ["OPTIONS", "PROPFIND", "GET", "HEAD"]
 WRITING = ["PUT", "DELETE", "MKCOL", "MOVE", "COPY", "PROPPATCH"]
@@ -43,7 +42,7 @@ class Dav(ApiView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        workspace = get_object_or_404(Workspace.objects.visible_to(self.user), pk=kwargs["workspace_id"])
+        workspace = visible_workspace(self.user, kwargs["workspace_id"])
         if request.method in WRITING:
             writable_volume(self.user, workspace)
         self.tree = Tree(self.user, workspace)

@@ -228,7 +228,7 @@ class LostConnection(io.BytesIO):
 def test_a_put_that_is_cut_short_leaves_the_old_file_even_when_rclone_clears_up_after_it(dav):
     dav.fill("a")
     rclone = {"User-Agent": "rclone/v1.60.1"}
-    assert dav.status("PUT", "a", b"x" * 100, {"wsgi.input": LostConnection(b"x" * 100)}, **rclone) == 400
+    assert dav.status("PUT", "a", b"x" * 100, {"wsgi.input": LostConnection(b"x" * 100)}, **rclone) == 409
     assert dav.status("DELETE", "a", **rclone) == 409
     assert dav.files() == {"a": "a"}
     assert dav.status("DELETE", "a", **rclone) == 204
