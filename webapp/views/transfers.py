@@ -19,7 +19,8 @@ PAGE_SIZE = 50
 def transfer_list(request: HttpRequest) -> HttpResponse:
     rows = in_chosen_team(request, Transfer.objects.visible_to(signed_in(request)).with_names())
     page = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
-    return render(request, "transfers/list.html", {"page": page})
+    busy = any(not transfer.has_ended for transfer in page)
+    return render(request, "transfers/list.html", {"page": page, "busy": busy})
 
 
 @require_GET
