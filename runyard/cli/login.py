@@ -1,6 +1,7 @@
 """login, logout, whoami and password."""
 
 import os
+import re
 import sys
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 import typer
 
 from runyard.cli.common import AsJson, connect, local_time, print_facts, print_json
+from runyard.cli.hidden_input import read_hidden
 from runyard.errors import RunyardError, ServerUnreachable
 
 app = typer.Typer()
@@ -15,14 +17,17 @@ app = typer.Typer()
 Url = Annotated[str | None, typer.Argument(metavar="URL", help="The server. Default: the current one.")]
 
 
-def ask_secret(label: str, *, twice: bool = False) -> str:
-    """From a prompt, or as the next line of standard input. Never a flag, which `ps` would show."""
+def ask_secrets(*labels: str, confirm_last: bool = False) -> list[str]:
+    """From prompts, or a line each from standard input. Never from flags, which `ps` would show."""
     if sys.stdin.isatty():
-        return typer.prompt(label, hide_input=True, confirmation_prompt=twice, err=True)
-    line = sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")
-    if not line:
-        raise RunyardError(f"Standard input has no line for the {label.lower()}.")
-    return line
+        values = [read_hidden(label) for label in labels]
+        if confirm_last and read_hidden(f"{labels[-1]} again") != values[-1]:
+            raise RunyardError("The two passwords differ.")
+    else:
+        values = [line for line in re.split(r"\r?\n", read_hidden("")) if line]
+    if len(values) != len(labels) or not all(values):
+        raise RunyardError(f"Give one line with the {' and one with the '.join(labels).lower()}.")
+    return values
 
 
 def warn_if_unencrypted(url: str) -> None:
@@ -63,11 +68,12 @@ def login(
         question = f"Username on {url} (none to paste a token)"
         username = typer.prompt(question, default="", show_default=False, err=True)
     if username:
-        client = Client.login(url, username=username, password=ask_secret("Password"), expires_in=expires_in)
+        [secret] = ask_secrets("Password")
+        client = Client.login(url, username=username, password=secret, expires_in=expires_in)
     else:
         if sys.stdin.isatty():
             print(f"Create a token at {url}/account/", file=sys.stderr)
-        client = Client.login(url, token=ask_secret("Token"))
+        client = Client.login(url, token=ask_secrets("Token")[0])
     print(f"Logged in to {url} as {client.me()['username']}.")
     warn_if_overridden("RUNYARD_URL", "RUNYARD_TOKEN")
 
@@ -115,6 +121,9 @@ def password() -> None:
     """
     client = connect()
     me = client.me()
-    current = ask_secret("Current password") if me["has_password"] else None
-    client.change_password(ask_secret("New password", twice=True), current_password=current)
+    if me["has_password"]:
+        current, new = ask_secrets("Current password", "New password", confirm_last=True)
+        client.change_password(new, current_password=current)
+    else:
+        client.change_password(*ask_secrets("New password", confirm_last=True))
     print(f"Set the password of {me['username']}.")

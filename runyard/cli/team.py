@@ -15,7 +15,7 @@ from runyard.cli.common import (
     print_json,
     print_listing,
 )
-from runyard.cli.login import ask_secret, warn_if_overridden, warn_if_unencrypted
+from runyard.cli.login import ask_secrets, warn_if_overridden, warn_if_unencrypted
 from runyard.units import count_of
 
 app = group("Teams, their members and invitations.")
@@ -198,7 +198,7 @@ def join(
         print(f"You are in {member['team']}, as {member['role']}.")
         return
     warn_if_unencrypted(split_invitation(link)[0])
-    client = Client.sign_up(link, new_user, ask_secret("New password", twice=True))
+    client = Client.sign_up(link, new_user, *ask_secrets("New password", confirm_last=True))
     team = client.me()["teams"][0]
     print(f"Logged in to {client.url} as {new_user}. You are in {team['name']}, as {team['role']}.")
     warn_if_overridden("RUNYARD_URL", "RUNYARD_TOKEN")

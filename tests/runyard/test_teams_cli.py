@@ -54,17 +54,20 @@ def test_a_newcomer_joins_changes_their_password_and_logs_out_and_in(runyard, se
     assert runyard("whoami", "--json")["username"] == name
 
 
+@pytest.mark.full
 def test_at_a_terminal_a_pasted_token_is_not_echoed(runyard, server):
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-    with subprocess.Popen([BIN / "runyard", "login", server.url], start_new_session=True, **streams) as login:
-        screen = ""
-        for prompt, answer in [("paste a token)", "\n"), ("Token:", f"{server.token}\n"), ("as admin", "")]:
-            while prompt not in screen:
-                screen += os.read(ours, 1000).decode()
-            os.write(ours, answer.encode())
-    os.close(ours)
+    login = subprocess.Popen([BIN / "runyard", "login", server.url], **streams)
     os.close(theirs)
+    screen = ""
+    with open(ours, "r+b", buffering=0) as terminal:  # closing it also ends a command that still waits
+        for prompt, answer in [("paste a token)", "\n"), ("Token:", f"{server.token}\n")]:
+            while prompt not in screen:
+                screen += terminal.read(1000).decode()
+            terminal.write(answer.encode())
+        login.wait(60)
+        screen += terminal.read(1000).decode()
     assert (login.returncode, server.token in screen) == (0, False)
     assert saved_logins.read().servers[server.url].token == server.token
 
@@ -74,6 +77,11 @@ def test_a_bad_token_leaves_the_login_as_it_was(runyard, as_admin, server, paste
     with pytest.raises(RunyardError, match="token"):
         runyard("login", "--with-token", stdin=pasted)
     assert saved_logins.read().servers[server.url].token == server.token
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_token_file_is_read_however_it_was_saved(runyard, server, encoding):
+    assert "as admin" in runyard("login", server.url, stdin=f"\r\n{server.token} \r\n\r\n".encode(encoding))
 
 
 def test_logout_can_spare_the_token_and_copes_with_a_dead_one(runyard, server):
