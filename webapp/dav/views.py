@@ -58,7 +58,7 @@ class Dav(ApiView):
             error = Http404(f'There is no "{self.path}" in the workspace {self.tree.workspace}.')
         return super().handle_exception(error)
 
-    def options(self, request: Request, *_: Any, **__: Any) -> Response:
+    def options(self, request: Any, *_: Any, **__: Any) -> Response:
         self.headers["Allow"] = ", ".join(READING + WRITING * self.tree.workspace.is_writable_by(self.user))
         return Response(headers={"DAV": "1"})
 
