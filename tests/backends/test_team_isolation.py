@@ -17,7 +17,7 @@ def test_a_job_reads_what_it_mounts_and_nothing_of_other_teams_or_the_server(tmp
         for name, content in (("theirs", b"PRIVATE"), ("shared", b"shared text")):
             admin.create_workspace(name)
             admin.upload_to_workspace(name, write_tree(tmp_path / name, {"a.txt": content}))
-        server.run("echo PRIVATE | tee theirs.txt $HF_HOME/theirs.txt")
+        server.run("mkdir -p $HF_HOME; echo PRIVATE | tee theirs.txt $HF_HOME/theirs.txt")
 
         admin.create_team("guests")
         admin.create_user("guest")
