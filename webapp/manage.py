@@ -17,9 +17,10 @@ USAGE = """Usage: runyard-server COMMAND [--home DIR] [OPTIONS]
   signinlink      Print a new one-time sign-in link
   createtoken     Print a new API token
   changepassword  Set a user's password
+  rotatekey       Encrypt secrets and connections with a new key
 
 `runyard-server COMMAND --help` shows a command's options; `runyard-server help` lists Django's too."""
-_NEED_A_DATABASE = {"signinlink", "createtoken", "changepassword", "createsuperuser"}
+_NEED_A_DATABASE = {"signinlink", "createtoken", "changepassword", "createsuperuser", "rotatekey"}
 
 
 def main() -> None:

@@ -52,11 +52,6 @@ def what_runs(spec: Mapping[str, Any]) -> str:
     return spec.get("recipe") or spec.get("script") or spec.get("command") or ""
 
 
-@register.filter
-def offers_value(choices: Iterable[Mapping[str, str]], value: str) -> bool:
-    return any(choice["value"] == value for choice in choices)
-
-
 @register.inclusion_tag("shared/nav_link.html", takes_context=True)
 def nav_link(context: template.RequestContext, url: str, label: str, icon: str) -> dict[str, Any]:
     """A link is current for every page below it, except Create Job, which has its own."""

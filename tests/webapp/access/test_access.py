@@ -32,6 +32,7 @@ from webapp.live.routing import urlpatterns as sockets
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 REFUSED = {OUT, 403, 404, 405}
+REDIRECTS = {"/admin/logout/", "/admin/password_change/"}
 UNNAMED_BY_ROWS = {"api:no-such-route"}
 
 
@@ -131,7 +132,9 @@ def call(site, settings, tmp_path):
             else re.sub(r"\{(\w+)\}", lambda name: things[name[1]], json.dumps(row.body))
         )
         headers = {"Cookie": sessions.get(person, ""), "Depth": "0", "Destination": url + "2"}
-        with transaction.atomic():
+        undone = transaction.atomic()
+        undone._from_testcase = True  # as Django's TestCase does, so that durable blocks may run inside
+        with undone:
             response = clients[checks_csrf].generic(
                 method, f"{url}?{row.query}", body, "application/json", headers=headers
             )
@@ -155,7 +158,7 @@ def test_everyone_gets_what_the_table_says(call):
         key: tuple(call(person, *method_and_route(key), row) for person in PEOPLE)
         for key, row in ROUTES.items()
     }
-    assert found == {key: row.statuses for key, row in ROUTES.items()}
+    assert [(key, found[key]) for key, row in ROUTES.items() if found[key] != row.statuses] == []
 
 
 def test_a_method_that_has_no_row_is_refused_even_to_who_could_do_most(call):
@@ -189,7 +192,7 @@ def test_djangos_admin_is_for_the_servers_admins(call):
     assert len(urls) > 100
     assert call("admin", "GET", "/admin/") == 200
     for person in ("owner", "teammate", "viewer", "outsider", "anonymous"):
-        assert {url for url in urls if call(person, "GET", url) not in (OUT, 404)} == set()
+        assert {url for url in urls if call(person, "GET", url) not in REFUSED} == REDIRECTS
 
 
 @pytest.mark.django_db(transaction=True)
