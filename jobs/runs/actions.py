@@ -15,6 +15,7 @@ from runyard.spec import JobSpec
 def submit(user: User, spec: JobSpec) -> Job:
     with transaction.atomic():  # nothing can be deleted between finding it and holding it
         resolution = resolve(user, spec)
+        hints.submitting.send(None, team=resolution.team, spec=resolution.spec)
         _take_snapshots(resolution.resolved["inputs"])
         job = Job.objects.create(
             owner=user,

@@ -27,12 +27,17 @@ def push(
     name: str,
     path: Source,
     unpack: Annotated[bool, typer.Option(help="Store what a zip or tar holds, not the archive.")] = True,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of an archive's names, such as cp932.")
+    ] = None,
     team: Team = None,
     as_json: AsJson = False,
 ) -> None:
     """Store a file, folder, zip or tar as the dataset's next version. Run it again to resume."""
     with progress_bar("Pushing") as progress:
-        version = connect().push_dataset(name, path, team=team, unpack=unpack, progress=progress)
+        version = connect().push_dataset(
+            name, path, team=team, unpack=unpack, encoding=encoding, progress=progress
+        )
     files.print_stored(name, version, as_json)
 
 

@@ -18,14 +18,18 @@ class Datasets(Versions, Transfers):
         *,
         team: str | None = None,
         unpack: bool = True,
+        encoding: str | None = None,
         progress: Progress | None = None,
     ) -> Json:
-        """Store a file, a folder, or the contents of a zip or tar, as the dataset's next version."""
+        """Store a file, a folder, or the contents of a zip or tar, as the dataset's next version.
+
+        `encoding` is that of an archive's names, where they are not UTF-8.
+        """
         files = local.files_under(Path(path))
         with self._uploaded({"dataset": name, "team": self._team(team)}, files, progress) as upload:
             if not (unpack and local.is_archive(Path(path))):
                 return self._json("POST", f"{upload}finish/", timeout=SLOW_ANSWER)
-            transfer = self._json("POST", f"{upload}unpack/", json={})
+            transfer = self._json("POST", f"{upload}unpack/", json=given(encoding=encoding))
         made = self.wait_for_transfer(transfer["id"], progress=progress)["result"]
         return self.dataset_version(f"{name}:{made['version']}", team=transfer["team"])
 

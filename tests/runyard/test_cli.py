@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+import tarfile
 
 import pytest
 
@@ -155,3 +156,16 @@ def test_the_workspace_and_registry_commands_of_the_bert_lab(server, tmp_path):
     assert run("workspace", "preview", "lab", "SQuAD/model.bin").split()[-1] == "tuned"
     run("workspace", "remove", "lab", "SQuAD")
     assert run("workspace", "files", "lab") == "No files.\n"
+
+
+def test_a_pushed_archive_is_unpacked_unless_told_otherwise(server, tmp_path):
+    with tarfile.open(
+        tmp_path / "old.tar.gz", "w:gz", format=tarfile.GNU_FORMAT, encoding="cp932"
+    ) as archive:
+        archive.addfile(tarfile.TarInfo("学習データ.txt"))
+    push = ["dataset", "push", "archived", tmp_path / "old.tar.gz"]
+    assert "encoding" in server.cli(*push).stderr
+    assert server.cli(*push, "--encoding", "cp932").stdout == "Stored archived:1 (1 file, 0 B).\n"
+    server.cli(*push, "--no-unpack")
+    names = [server.client.dataset_files(f"archived:{number}")[0]["path"] for number in (1, 2)]
+    assert names == ["学習データ.txt", "old.tar.gz"]

@@ -6,6 +6,7 @@ import { dropped, picked, topFolder } from "./choosing.js";
 import { sendFiles } from "./sending.js";
 
 const ARCHIVE = /\.(zip|tar|tar\.gz|tgz|tar\.bz2|tbz2|tar\.xz|txz)$/i;
+const isArchive = (files) => files.length === 1 && !topFolder(files) && ARCHIVE.test(files[0].path);
 const count = (number) => `${number.toLocaleString()} file${number === 1 ? "" : "s"}`;
 
 function sizeText(size) {
@@ -28,6 +29,7 @@ function attach(form) {
     const name = topFolder(files) ?? (files.length === 1 ? files[0].path : "");
     status.textContent = summary = `${name && `${name}: `}${count(files.length)}, ${sizeText(total)}`;
     form.querySelector("[data-problem]").textContent = "";
+    form.querySelector("[data-for-archive]")?.toggleAttribute("hidden", !isArchive(files));
     if (nameBox?.value === suggested) {
       const stem = topFolder(files) ?? name.replace(ARCHIVE, "").replace(/\.[^.]*$/, "");
       nameBox.value = suggested = stem.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[^\w.-]+/g, "-").replace(/^[._-]+|-+$/g, "");
@@ -46,15 +48,15 @@ function attach(form) {
     return { summary: `Uploaded ${count(sent)}${sent < files.length ? `; ${files.length - sent} had not changed` : ""}.` };
   }
 
-  async function toVersion(values) {
+  async function toVersion({ encoding, ...values }) {
     const top = topFolder(files);
     const upload = `${route}${(await call("POST", route, values)).id}/`;
     try {
       await sendFiles(`${upload}files`, files.map(({ path, file }) => ({ path: top ? path.slice(top.length + 1) : path, file })), report);
-      if (!(values.dataset && !top && files.length === 1 && ARCHIVE.test(files[0].path))) {
+      if (!(values.dataset && isArchive(files))) {
         return { name: values.dataset, ...(await call("POST", `${upload}finish/`)) };
       }
-      const transfer = await call("POST", `${upload}unpack/`, {});
+      const transfer = await call("POST", `${upload}unpack/`, { encoding });
       form.setAttribute("data-then", "/transfers/{id}/");
       form.removeAttribute("data-done");
       return transfer;

@@ -132,3 +132,8 @@ def test_the_servers_own_port_is_refused(site):
     home.current().root.mkdir()
     home.current().url.write_text("http://127.0.0.1:8000\n")
     assert "8000" in errors(site, ports=[6006, 8000])["ports"]
+
+
+def test_an_export_that_no_connection_covers_is_refused_at_once(site):
+    with pytest.raises(SpecError, match=r"export_results: .*connection"):
+        site.submit(export_results="s3://runs/bert")

@@ -83,7 +83,7 @@ ROUTES = {
     "POST api:join": Row(signed_in(), {"invitation": "{invitation}"}),
     "POST api:password": Row(signed_in(204), {"new_password": PASSWORD}),
     "POST api:tokens": Row(signed_in(201), {"name": "new"}),
-    "DELETE api:token": Row(owner_alone(204, admin=204)),
+    "DELETE api:token": Row(owner_alone(204)),
     # Lists, which show each user their own
     **gets(signed_in(), "dashboard", "jobs", "templates", "datasets", "workspaces", "models", "transfers"),
     **gets(signed_in(), "secrets", "connections", "teams", "audit", "account"),
@@ -208,7 +208,7 @@ ROUTES = {
     "POST api:admin-storage-measure": Row(server_admins(202)),
     "POST api:admin-users": Row(server_admins(201), {"username": "new"}),
     "PATCH api:admin-user": Row(server_admins(), {"admin": True}),
-    "POST api:admin-user-link": Row(server_admins()),
+    "POST api:admin-user-link": Row(server_admins(201)),
     "POST api:instances": Row(server_admins(201), {"name": "new", "cpus": 3}),
     "PATCH api:instance": Row(server_admins(), {"offered": False}),
     "DELETE api:instance": Row(server_admins(409)),
