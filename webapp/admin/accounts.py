@@ -4,7 +4,6 @@ from typing import Any
 from django.apps import apps
 from django.conf import settings
 from django.contrib import admin
-from django.contrib.auth.admin import UserAdmin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
@@ -19,12 +18,9 @@ from jobs.accounts.models import (
     PasswordGuess,
     SignInLink,
     Team,
-    User,
 )
 from webapp.admin.base import ReadOnlyAdmin
 from webapp.lookups import signed_in
-
-admin.site.register(User, UserAdmin)
 
 if settings.RUNYARD_OIDC:
     # allauth's tables are unused, and a provider added there would clash with the one in the settings.

@@ -8,9 +8,6 @@ from django.http import HttpRequest
 
 from jobs.accounts.models import User
 
-if admin.site.is_registered(User):
-    admin.site.unregister(User)
-
 
 @admin.register(User)
 class GuardedUserAdmin(UserAdmin):

@@ -36,9 +36,7 @@ def file_download(
     status = os.fstat(file.fileno())
     size = status.st_size
     tag = (
-        checksum_of(file, status, note=not volume.foreign)
-        if checksummed
-        else f"{status.st_mtime_ns:x}-{size:x}"
+        checksum_of(file, status, note=not volume.foreign) if checksummed else stamp(status.st_mtime_ns, size)
     )
     headers = {"ETag": f'"{tag}"', "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
     wanted = _range(request, headers["ETag"], size)
@@ -58,6 +56,11 @@ def file_download(
     for name, value in (headers | {"Content-Length": str(len(part))}).items():
         response[name] = value
     return response
+
+
+def stamp(modified_ns: int, size: int) -> str:
+    """What stands for a file's contents where its checksum is not worth reading it."""
+    return f"{modified_ns:x}-{size:x}"
 
 
 def _range(request: HttpRequest, etag: str, size: int) -> range | None:

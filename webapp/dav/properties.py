@@ -12,6 +12,7 @@ from django.http import HttpResponse
 from django.utils.http import http_date
 
 from jobs.storage.volumes import Entry, Readable
+from webapp.api.downloads import stamp
 from webapp.dav.errors import Refusal
 
 # ownCloud's way to set a file's time, which rclone uses.
@@ -78,7 +79,7 @@ def infinite_depth_refusal() -> HttpResponse:
 
 def etag_of(entry: Entry) -> str:
     """The one that a download carries."""
-    return f'"{entry.modified_ns:x}-{entry.size:x}"'
+    return f'"{stamp(entry.modified_ns, entry.size)}"'
 
 
 def _properties(entry: Entry) -> dict[str, str]:

@@ -4,9 +4,10 @@ import re
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import ProtectedError
 
 from jobs.accounts import audit
-from jobs.accounts.models import AuditEntry, Invitation, Membership, Role, Team, User
+from jobs.accounts.models import Membership, Role, Team, User
 from runyard.errors import Conflict, SpecError, suggest
 from runyard.spec.fields import NAME_PATTERN, NAME_RULE
 
@@ -62,19 +63,12 @@ def create(user: User, name: str, admin: str | None = None) -> Team:
 def delete(user: User, team: Team) -> None:
     """Only a team that holds nothing, so that no one's work goes with it."""
     _check_server_admin(user, "delete a team")
-    held = {
-        str(model._meta.verbose_name_plural)
-        for relation in Team._meta.get_fields(include_hidden=True)
-        if relation.auto_created
-        and isinstance(model := relation.related_model, type)
-        and model not in (Membership, Invitation, AuditEntry)
-        and not model._meta.auto_created
-        and model._base_manager.filter(**{relation.remote_field.name: team}).exists()  # type: ignore[union-attr]
-    }
-    if held:
-        raise Conflict(f"{team} still has {', '.join(sorted(held))}. Only an empty team can be deleted.")
     audit.record(user, "team.delete", team)
-    team.delete()
+    try:
+        team.delete()
+    except ProtectedError as error:
+        held = sorted({str(row._meta.verbose_name_plural) for row in error.protected_objects})
+        raise Conflict(f"{team} still has {', '.join(held)}. Only an empty team can be deleted.") from None
 
 
 @transaction.atomic

@@ -29,8 +29,6 @@ document.addEventListener(
   true,
 );
 
-document.addEventListener("change", (event) => event.target.closest("[data-submit-on-change]")?.requestSubmit());
-
 document.addEventListener("click", (event) => {
   const opener = event.target.closest("[data-opens]");
   if (opener) {
