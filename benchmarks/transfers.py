@@ -21,7 +21,7 @@ from benchmarks.report import Row, figure, machine, table
 from benchmarks.server import Server
 
 LARGE_BYTES = 2_000_000_000
-ROUNDS = 3
+ROUNDS = 7
 SMALL_FILES = 20_000
 SMALL_BYTES = 4_000
 LEAST_SPEED_SHARE = 0.5
@@ -54,10 +54,12 @@ def _large_file(server: Server, folder: Path) -> list[Row]:
     plain, pushes, downloads = [], [], []
     for number in range(ROUNDS):
         print(f"A large file, round {number + 1} of {ROUNDS}", flush=True)
-        os.sync()
+        _level(folder)
         plain.append(plain_upload.time_upload(source, folder / "plain"))
         (folder / "plain").unlink()
+        _level(folder)
         pushes.append(_cost(server, partial(server.client.push_dataset, "large", source)))
+        _level(folder)
         downloads.append(_cost(server, partial(server.client.download_dataset, "large", copy.parent)))
         if not filecmp.cmp(source, copy, shallow=False):
             raise RuntimeError("The file came back changed.")
@@ -65,10 +67,13 @@ def _large_file(server: Server, folder: Path) -> list[Row]:
         server.client.delete_dataset("large")  # or the next push would skip the file
         wait_until(lambda: not any((server.home / "datasets").iterdir()), "the version to be removed")
     peer = LARGE_BYTES / 1e6 / statistics.median(plain)
-    rows = [figure("2 GB, plain streaming upload", peer, "MB/s")]
+    rows = [Row("2 GB, plain streaming upload", _speeds(plain))]
     for name, costs in (("push", pushes), ("download", downloads)):
         speed = LARGE_BYTES / 1e6 / statistics.median(cost.seconds for cost in costs)
-        result, target = f"{speed:,.0f} MB/s, {speed / peer:.0%} of plain", f"{LEAST_SPEED_SHARE:.0%} or more"
+        result, target = (
+            f"{_speeds([cost.seconds for cost in costs])}, {speed / peer:.0%} of plain",
+            f"{LEAST_SPEED_SHARE:.0%} or more",
+        )
         rows.append(Row(f"2 GB, {name}", result, target, missed=speed < LEAST_SPEED_SHARE * peer))
     for side in ("client", "server"):
         most = max(getattr(cost, f"{side}_bytes") for cost in pushes + downloads)
@@ -76,6 +81,11 @@ def _large_file(server: Server, folder: Path) -> list[Row]:
             figure(f"2 GB, most extra memory in the {side}", most / 1e6, "MB", under=MEMORY_TARGET_MB)
         )
     return rows
+
+
+def _speeds(seconds: list[float]) -> str:
+    slowest, median, fastest = (LARGE_BYTES / 1e6 / pick(seconds) for pick in (max, statistics.median, min))
+    return f"{median:,.0f} MB/s ({slowest:,.0f} to {fastest:,.0f})"
 
 
 def _small_files(server: Server, folder: Path) -> list[Row]:
@@ -105,9 +115,19 @@ def _small_files(server: Server, folder: Path) -> list[Row]:
     return rows
 
 
+def _level(folder: Path) -> None:
+    """Start each from the same state: nothing to write back, and memory that was in use a moment ago.
+
+    In a virtual machine, a first write to a page can cost ten times a later one.
+    """
+    os.sync()
+    with (folder / "filler").open("wb") as file:
+        file.writelines([bytes(LARGE_BYTES // 1000)] * 1100)
+    (folder / "filler").unlink()
+
+
 def _cost(server: Server, work: Callable[[], object]) -> Cost:
     """Extra memory is the kernel's high-water mark of each process, reset just before, less its size then."""
-    os.sync()
     pids = os.getpid(), server.pid
     for pid in pids:
         Path(f"/proc/{pid}/clear_refs").write_text("5")

@@ -18,7 +18,7 @@ from django.core.handlers.asgi import ASGIHandler
 MAX_BODY_BYTES = 4 << 20
 STALL_SECONDS = 60
 # Enough that handing it from the event loop to the view's thread costs little.
-_BATCH_BYTES = 2 << 20
+_BATCH_BYTES = 3 << 20
 
 Message = Mapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -74,18 +74,20 @@ class ArrivingBody(io.IOBase):
         self._state = "arriving"
 
     def read(self, size: int | None = -1) -> bytes:
-        parts, left = [], float("inf") if size is None or size < 0 else size
-        while left and (self._pieces or self._refill()):
-            piece = self._pieces[0]
-            parts.append(part := piece[self._taken : self._taken + int(min(left, len(piece)))])
-            left -= len(part)
-            self._taken += len(part)
-            if self._taken == len(piece):
-                self._pieces.popleft()
-                self._taken = 0
-        if left and self._state == "cut" and (not parts or left == float("inf")):
-            raise ConnectionError("the connection was lost")
-        return b"".join(parts)
+        """As from a socket: at least a byte unless the body has ended, but perhaps fewer than `size`."""
+        if size is None or size < 0:
+            return b"".join(iter(lambda: self.read(_BATCH_BYTES), b""))
+        if not size or not (self._pieces or self._refill()):
+            if size and self._state == "cut":
+                raise ConnectionError("the connection was lost")
+            return b""
+        piece = self._pieces[0]
+        part = piece[self._taken : self._taken + size]
+        self._taken += len(part)
+        if self._taken == len(piece):
+            self._pieces.popleft()
+            self._taken = 0
+        return part
 
     def close(self) -> None:
         if self._coming and not self._loop.is_closed():

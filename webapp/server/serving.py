@@ -13,6 +13,7 @@ from celery import Celery
 from jobs.scheduler.monitor import Monitor
 from webapp import celery
 from webapp.live.publishing import Publisher
+from webapp.server import throughput
 from webapp.server.long_tasks import DaemonPool
 
 WORKER_THREADS = 4
@@ -20,8 +21,10 @@ WORKER_THREADS = 4
 
 def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     """Returns on SIGINT. Jobs are not touched: the next start picks them up."""
+    throughput.reuse_large_blocks()
     config = uvicorn.Config(
         "webapp.asgi:application",
+        http=throughput.LargeReads,
         lifespan="off",
         log_config=None,
         access_log=False,
