@@ -1,5 +1,6 @@
 """Who did what. An action records itself in the transaction that does the work."""
 
+import re
 from datetime import datetime
 
 from django.db.models import Q
@@ -24,11 +25,11 @@ def search(
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> AuditEntryQuerySet:
-    """What `viewer` may see, newest first. `action` may also be a noun or a verb alone."""
+    """What `viewer` may see, newest first. `action` may also be a noun, or a verb's first word."""
     conditions = [
         (team, Q(team__name=team)),
         (user, Q(user__username=user)),
-        (action, Q(action=action) | Q(action__startswith=f"{action}.") | Q(action__endswith=f".{action}")),
+        (action, Q(action__regex=rf"(^|\.){re.escape(action)}($|[^a-z])")),
         (q, Q(subject__icontains=q) | Q(detail__icontains=q)),
         (since, Q(time__gte=since)),
         (until, Q(time__lt=until)),

@@ -2,8 +2,10 @@ from typing import Any
 
 from django.db import transaction
 
+from jobs.accounts.models import User
 from jobs.compute.hardware import instance_sizes
 from jobs.compute.models import Cluster, InstanceType, Node
+from runyard.errors import SpecError, suggest
 
 
 @transaction.atomic
@@ -17,6 +19,14 @@ def register_local_node(hardware: dict[str, Any]) -> Node:
         )
         InstanceType.objects.filter(pk=instance.pk, generated=True).update(**size)
     return node
+
+
+def cluster_named(user: User, name: str | None) -> Cluster:
+    clusters = {cluster.name: cluster for cluster in Cluster.objects.visible_to(user)}
+    name = name or next(iter(clusters), "local")
+    if name not in clusters:
+        raise SpecError({"cluster": f'There is no cluster "{name}". {suggest(name, clusters)}'})
+    return clusters[name]
 
 
 def usable_instance_types(cluster: Cluster) -> list[InstanceType]:

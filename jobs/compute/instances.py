@@ -8,10 +8,11 @@ from django.db.models import ProtectedError
 from jobs.accounts import audit
 from jobs.accounts.actions import check_name
 from jobs.accounts.models import User
-from jobs.accounts.users import require_admin
+from jobs.accounts.permissions import require_admin
+from jobs.compute.actions import cluster_named
 from jobs.compute.hardware import instance_sizes
 from jobs.compute.models import Cluster, InstanceType, Node
-from runyard.errors import Conflict, SpecError, suggest
+from runyard.errors import Conflict, SpecError
 from runyard.units import count_of, format_bytes
 
 SIZE = ("cpus", "memory_bytes", "gpus", "gpu_kind")
@@ -33,7 +34,7 @@ def create(
     require_admin(user)
     check_name("name", name)
     instance = InstanceType(
-        cluster=_cluster(user, cluster), name=name, cpus=cpus, gpus=gpus, gpu_kind=gpu_kind
+        cluster=cluster_named(user, cluster), name=name, cpus=cpus, gpus=gpus, gpu_kind=gpu_kind
     )
     if instance.cluster.instance_types.filter(name=name).exists():
         raise SpecError({"name": f'There is already an instance type "{name}". Choose another name.'})
@@ -107,14 +108,6 @@ def detected_size(instance: InstanceType) -> dict[str, Any]:
 def describe(instance: InstanceType) -> str:
     gpus = f"{count_of(instance.gpus, f'{instance.gpu_kind} GPU')}, " if instance.gpus else ""
     return f"{gpus}{count_of(instance.cpus, 'CPU')} and {format_bytes(instance.memory_bytes)} of memory"
-
-
-def _cluster(user: User, name: str | None) -> Cluster:
-    clusters = {cluster.name: cluster for cluster in Cluster.objects.visible_to(user)}
-    name = name or next(iter(clusters), "local")
-    if name not in clusters:
-        raise SpecError({"cluster": f'There is no cluster "{name}". {suggest(name, clusters)}'})
-    return clusters[name]
 
 
 def _nodes(instance: InstanceType) -> list[Node]:

@@ -9,7 +9,7 @@ from typing import Any
 from jobs import home
 from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
-from jobs.compute.actions import usable_instance_types
+from jobs.compute.actions import cluster_named, usable_instance_types
 from jobs.compute.models import Cluster, InstanceType
 from jobs.runs import mounts
 from jobs.secrets import injection
@@ -52,7 +52,7 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
             errors.update(error.errors)
 
     with collecting():
-        instance = _instance(_cluster(user, spec.cluster), spec.instance)
+        instance = _instance(cluster_named(user, spec.cluster), spec.instance)
         resolved["processes"] = _processes(spec, instance)
     for key, pin in _PINS.items():
         resolved[key] = []
@@ -76,14 +76,6 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
     if errors:
         raise SpecError(errors)
     return Resolution(team, instance, submitted, resolved)
-
-
-def _cluster(user: User, name: str | None) -> Cluster:
-    clusters = {cluster.name: cluster for cluster in Cluster.objects.visible_to(user)}
-    name = name or next(iter(clusters), "local")
-    if name not in clusters:
-        raise SpecError({"cluster": f'There is no cluster "{name}". {suggest(name, clusters)}'})
-    return clusters[name]
 
 
 def _instance(cluster: Cluster, name: str | None) -> InstanceType:

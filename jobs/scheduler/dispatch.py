@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist
 
 from jobs import home
+from jobs.accounts.permissions import check_still_member
 from jobs.executors.base import Executor
 from jobs.executors.local import LocalExecutor
 from jobs.runs import mounts
@@ -51,10 +52,11 @@ def clean_up(replica_id: int) -> None:
 
 def describe(replica: Replica) -> Launch:
     job = replica.job
+    check_still_member(job.owner, job.team)
     spec = JobSpec.from_dict(job.spec)
     cache = home.current().cache(job.team_id)
     cache.mkdir(parents=True, exist_ok=True)
-    secrets, notices = injection.for_launch(job.owner, job.team, spec, job.resolved)
+    secrets, notices = injection.for_launch(job.team, spec, job.resolved)
     return Launch(
         job=job.pk,
         name=job.name,

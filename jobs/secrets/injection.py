@@ -34,15 +34,11 @@ def pin_connections(team: Team, spec: JobSpec) -> list[str]:
     return [connection.name for connection in _named_in(spec, Connection.objects.filter(team=team))]
 
 
-def for_launch(
-    user: User, team: Team, spec: JobSpec, resolved: Mapping[str, Any]
-) -> tuple[Secrets, list[str]]:
+def for_launch(team: Team, spec: JobSpec, resolved: Mapping[str, Any]) -> tuple[Secrets, list[str]]:
     """The values as they are now, and notices for the job's owner."""
     pinned_secrets, pinned_connections = resolved.get("secrets", {}), resolved.get("connections", [])
     if not pinned_secrets and not pinned_connections:
         return Secrets(), []
-    if not user.is_active or not Team.objects.writable_by(user).filter(pk=team.pk).exists():
-        raise RunyardError(f"{user} is no longer a member of {team}, so it gets no secrets or connections.")
 
     own = {}
     for variable, secret_id in pinned_secrets.items():

@@ -9,12 +9,12 @@ import os
 import shutil
 from dataclasses import dataclass
 
-from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from jobs import home
 from jobs.accounts import audit
 from jobs.accounts.models import User
+from jobs.accounts.permissions import require_admin
 from jobs.secrets import keys, vault
 from runyard.errors import Conflict
 from runyard.units import count_of
@@ -30,8 +30,8 @@ class Rotation:
 
 def rotate(user: User | None, *, lost: bool = False) -> Rotation:
     """No user means the operator, at the server's shell. `lost` gives up on what cannot be decrypted."""
-    if user and not user.is_superuser:
-        raise PermissionDenied("Only a server admin can rotate the key.")
+    if user:
+        require_admin(user, "rotate the key")
     with transaction.atomic(durable=True):
         held = _remaining_keys() if lost else vault.checked_keys()
         rows = [row for model in vault.MODELS for row in model.objects.exclude(ciphertext="")]

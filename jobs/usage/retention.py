@@ -11,7 +11,7 @@ from django.utils import timezone
 from jobs import hints
 from jobs.accounts import audit
 from jobs.accounts.models import Team, User
-from jobs.accounts.users import require_admin
+from jobs.accounts.permissions import require_admin
 from jobs.runs.models import FINAL_STATES, Job, JobQuerySet
 from jobs.runs.results import delete_results
 from jobs.storage.models import Lease

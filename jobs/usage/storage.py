@@ -15,7 +15,7 @@ from django.utils import timezone
 from jobs import hints, home
 from jobs.accounts import audit
 from jobs.accounts.models import Team, User
-from jobs.accounts.users import require_admin
+from jobs.accounts.permissions import require_admin
 from jobs.registry.models import ModelVersion
 from jobs.runs.models import Job
 from jobs.storage.models import DatasetVersion, Upload, Workspace

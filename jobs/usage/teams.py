@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from jobs.accounts.models import Membership, Team, User
-from jobs.accounts.users import require_admin
+from jobs.accounts.permissions import require_admin
 from jobs.runs.models import PLACED_STATES, Job, State
 from jobs.usage import retention
 from jobs.usage.models import Measurement

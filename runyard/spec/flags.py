@@ -8,7 +8,12 @@ from typing import Any
 
 from runyard.errors import SpecError
 from runyard.spec.documents import Bare
-from runyard.spec.model import RESERVED_KEYS, RUN_KEYS, DatasetMount, InputMount, JobSpec, WorkspaceMount
+from runyard.spec.model import (
+    MOUNT_KINDS,
+    RESERVED_KEYS,
+    RUN_KEYS,
+    JobSpec,
+)
 
 _REPEATED = {
     "datasets": "--dataset",
@@ -18,11 +23,6 @@ _REPEATED = {
     "labels": "--label",
 }
 _PAIRS = {"params": "--param", "env": "--env", "secrets": "--secret"}
-_MOUNTS: dict[str, type[DatasetMount | WorkspaceMount | InputMount]] = {
-    "datasets": DatasetMount,
-    "workspaces": WorkspaceMount,
-    "inputs": InputMount,
-}
 _GOES_WITH = {"command": (), "script": ("args", "processes"), "recipe": ("params", "processes")}
 
 
@@ -119,7 +119,7 @@ def to_command(spec: Mapping[str, Any]) -> str:
 
 
 def _extended(key: str, old: list[Any], new: list[Any]) -> list[Any]:
-    if key not in _MOUNTS:
+    if key not in MOUNT_KINDS:
         return [item for item in old if str(item) not in map(str, new)] + new
     added = []
     for item in new:
@@ -141,7 +141,7 @@ def _source(item: Any) -> str:
 
 def _target(key: str, item: Any) -> str:
     try:
-        return _MOUNTS[key].model_validate(item).target
+        return MOUNT_KINDS[key].model_validate(item).target
     except ValueError:  # reported once the whole spec is checked
         return str(item)
 

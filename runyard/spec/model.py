@@ -88,7 +88,7 @@ class InputMount(_Strict):
         return self
 
 
-_MOUNTS: dict[str, type[BaseModel]] = {
+MOUNT_KINDS: dict[str, type[DatasetMount | WorkspaceMount | InputMount]] = {
     "datasets": DatasetMount,
     "workspaces": WorkspaceMount,
     "inputs": InputMount,
@@ -155,7 +155,7 @@ class JobSpec(_Strict):
     def mount_points(self) -> Iterator[tuple[str, str]]:
         """Each mount point with the field that sets it."""
         yield "results", self.results
-        for key in _MOUNTS:
+        for key in MOUNT_KINDS:
             for index, mount in enumerate(getattr(self, key)):
                 yield f"{key}.{index}.mount", mount.target
 
@@ -212,4 +212,4 @@ class JobSpec(_Strict):
 def _keys_at(location: Location) -> Iterable[str]:
     if not location:
         return JobSpec.model_fields
-    return _MOUNTS[str(location[0])].model_fields
+    return MOUNT_KINDS[str(location[0])].model_fields

@@ -9,7 +9,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.accounts.users import require_admin
+from jobs.accounts.permissions import require_admin
 from jobs.compute import instances
 from jobs.compute.models import Cluster, InstanceType
 from runyard.units import parse_bytes

@@ -8,7 +8,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.accounts.users import require_admin, team_named
+from jobs.accounts.actions.teams import team_named
+from jobs.accounts.permissions import require_admin
 from jobs.usage import retention, storage, teams
 from jobs.usage.models import KINDS
 from webapp.api.base import ApiView
@@ -51,7 +52,8 @@ class RetentionRuleSerializer(serializers.Serializer[Any]):
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         # A misspelt `team` would otherwise delete every team's results.
         if unknown := sorted(self.initial_data.keys() - self.fields.keys()):
-            raise serializers.ValidationError({unknown[0]: "A rule has only team, days and inherit."})
+            key = unknown[0].encode(errors="replace").decode()
+            raise serializers.ValidationError({key: "A rule has only team, days and inherit."})
         return attrs
 
 

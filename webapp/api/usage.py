@@ -11,7 +11,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.accounts.users import team_named
+from jobs.accounts.actions.teams import team_named
 from jobs.usage import hours
 from webapp.api.base import ApiView
 from webapp.spreadsheet import csv_response

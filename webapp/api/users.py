@@ -10,8 +10,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.accounts import users
+from jobs.accounts.actions import user_admin
 from jobs.accounts.models import Role, User
+from jobs.accounts.permissions import require_admin
 from webapp.api.base import ApiView
 
 
@@ -61,7 +62,7 @@ class UserView(ApiView):
     serializer_class = ManagedUserSerializer
 
     def everyone(self) -> QuerySet[User]:
-        users.require_admin(self.user)
+        require_admin(self.user)
         return User.objects.prefetch_related("memberships__team")
 
     def with_link(self, user: User, secret: str) -> Response:
@@ -78,8 +79,8 @@ class UserList(UserView):
         operation_id="create_user", request=NewUserSerializer, responses={201: UserWithLinkSerializer}
     )
     def post(self, request: Request) -> Response:
-        users.require_admin(self.user)
-        return self.with_link(*users.create(self.user, **self.body(NewUserSerializer)))
+        require_admin(self.user)
+        return self.with_link(*user_admin.create(self.user, **self.body(NewUserSerializer)))
 
 
 class UserDetail(UserView):
@@ -87,7 +88,7 @@ class UserDetail(UserView):
     def patch(self, request: Request, user_id: int) -> Response:
         """Deactivating revokes every token and session. The last active admin stays one: 409."""
         target = get_object_or_404(self.everyone(), pk=user_id)
-        users.update(self.user, target, **self.body(UserChangeSerializer))
+        user_admin.update(self.user, target, **self.body(UserChangeSerializer))
         return Response(ManagedUserSerializer(target).data)
 
 
@@ -96,7 +97,7 @@ class UserSignInLink(UserView):
     def post(self, request: Request, user_id: int) -> Response:
         """It replaces the user's earlier link."""
         target = get_object_or_404(self.everyone(), pk=user_id)
-        return self.with_link(target, users.new_sign_in_link(self.user, target))
+        return self.with_link(target, user_admin.new_sign_in_link(self.user, target))
 
 
 urlpatterns = [

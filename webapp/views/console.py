@@ -13,8 +13,9 @@ from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
+from jobs.accounts.actions.teams import team_named
 from jobs.accounts.models import Role, Team, User
-from jobs.accounts.users import require_admin, team_named
+from jobs.accounts.permissions import require_admin
 from jobs.compute.instances import detected_size
 from jobs.compute.models import Cluster
 from jobs.usage import hours, retention, storage, teams

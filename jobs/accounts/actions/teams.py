@@ -8,6 +8,7 @@ from django.db.models import ProtectedError
 
 from jobs.accounts import audit
 from jobs.accounts.models import Membership, Role, Team, User
+from jobs.accounts.permissions import require_admin
 from runyard.errors import Conflict, SpecError, suggest
 from runyard.spec.fields import NAME_PATTERN, NAME_RULE
 
@@ -29,6 +30,14 @@ def team_to_work_in(user: User, name: str | None) -> Team:
     return team
 
 
+def team_named(user: User, name: str) -> Team:
+    teams = Team.objects.visible_to(user)
+    if team := teams.filter(name=name).first():
+        return team
+    known = teams.values_list("name", flat=True)
+    raise SpecError({"team": f'There is no team "{name}". {suggest(name, known)}'.strip()})
+
+
 def check_name(field: str, name: str) -> None:
     if not re.fullmatch(NAME_PATTERN, name):
         raise SpecError({field: NAME_RULE})
@@ -48,7 +57,7 @@ def check_manages(user: User, team: Team) -> None:
 def create(user: User, name: str, admin: str | None = None) -> Team:
     """`admin` is the username of its first admin, by default the maker."""
     # A team can launch jobs, so whoever could make one could give themselves the hardware.
-    _check_server_admin(user, "create a team")
+    require_admin(user, "create a team")
     check_name("name", name)
     if taken := Team.objects.filter(name__iexact=name).first():
         raise SpecError({"name": f'There is already a team "{taken}".'})
@@ -62,7 +71,7 @@ def create(user: User, name: str, admin: str | None = None) -> Team:
 @transaction.atomic
 def delete(user: User, team: Team) -> None:
     """Only a team that holds nothing, so that no one's work goes with it."""
-    _check_server_admin(user, "delete a team")
+    require_admin(user, "delete a team")
     audit.record(user, "team.delete", team)
     try:
         team.delete()
@@ -74,7 +83,7 @@ def delete(user: User, team: Team) -> None:
 @transaction.atomic
 def add_member(user: User, team: Team, username: str, role: str = Role.MEMBER) -> Membership:
     # A user's first team is where their uploads go, so a team's own admins must ask, by invitation.
-    _check_server_admin(user, "add someone without an invitation")
+    require_admin(user, "add someone without an invitation")
     check_role(role)
     member = _active_user("username", username)
     membership, added = Membership.objects.get_or_create(team=team, user=member, defaults={"role": role})
@@ -129,11 +138,6 @@ def _step_down(membership: Membership) -> None:
     if not member.is_superuser:
         # They are unusable from now on. Deleted, they stay so if the maker is promoted again.
         team.invitations.filter(maker=member).delete()
-
-
-def _check_server_admin(user: User, deed: str) -> None:
-    if not user.is_superuser:
-        raise PermissionDenied(f"Only a server admin can {deed}.")
 
 
 def _active_user(field: str, username: str) -> User:

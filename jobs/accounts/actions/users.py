@@ -27,8 +27,7 @@ def create_first_admin() -> User:
 
 def draft(username: str, password: str | None) -> User:
     """A user who is not saved yet."""
-    if not re.fullmatch(USERNAME_PATTERN, username):
-        raise SpecError({"username": USERNAME_RULE})
+    check_username(username)
     user = User(username=username)
     if password is not None:
         _check_strength("password", password, user)
@@ -38,10 +37,19 @@ def draft(username: str, password: str | None) -> User:
 
 @transaction.atomic
 def enrol(user: User, how: str) -> None:
-    if is_taken(user.username):
-        raise SpecError({"username": f'The username "{user.username}" is taken.'})
+    check_free(user.username)
     user.save()
     audit.record(user, "user.sign_up", user, detail=how)
+
+
+def check_username(username: str) -> None:
+    if not re.fullmatch(USERNAME_PATTERN, username):
+        raise SpecError({"username": USERNAME_RULE})
+
+
+def check_free(username: str) -> None:
+    if is_taken(username):
+        raise SpecError({"username": f'The username "{username}" is taken.'})
 
 
 def is_taken(username: str) -> bool:

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from jobs import hints, home, tasks
+from jobs.accounts.models import User
 from jobs.executors.base import Phase, Status
 from jobs.runs import actions
 from jobs.runs.models import Replica
@@ -38,6 +39,21 @@ def test_a_job_runs_although_every_message_is_lost(site, monkeypatch):
     monkeypatch.setattr(reconcile, "LAUNCH_PATIENCE", timedelta(0))
     job = site.submit(command="printf x >> starts")
     assert (reconciled_to_its_end(job), starts(job)) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize(
+    ("lose_access", "cause"),
+    [
+        (lambda owner: owner.memberships.all().delete(), "owner is no longer a member"),
+        (lambda owner: owner.memberships.update(role="viewer"), "owner is no longer a member"),
+        (lambda owner: User.objects.filter(pk=owner.pk).update(is_active=False), "owner is deactivated"),
+    ],
+)
+def test_a_waiting_job_does_not_start_once_its_owner_has_lost_access(site, job, lose_access, cause):
+    lose_access(site.owner)
+    tasks.launch(job.replica().pk)
+    assert (reconciled_to_its_end(job), job.reason, starts(job)) == ("failed", "setup", 0)
+    assert cause in job.message
 
 
 def test_a_kill_works_although_its_message_is_lost(site):

@@ -16,7 +16,7 @@ AWS = {
 
 
 def launched(job):
-    return injection.for_launch(job.owner, job.team, JobSpec.from_dict(job.spec), job.resolved)
+    return injection.for_launch(job.team, JobSpec.from_dict(job.spec), job.resolved)
 
 
 def usual(job):
@@ -59,14 +59,11 @@ def test_a_waiting_job_gets_a_new_value_but_no_stand_in_for_a_deleted_secret(sit
         launched(job)
 
 
-def test_a_waiting_job_gets_nothing_once_its_owner_or_connection_is_gone(site, lake):
-    jobs = [site.submit(user, command="ls s3://data") for user in (site.owner, site.lead)]
-    site.owner.memberships.all().delete()
-    with pytest.raises(RunyardError, match="owner is no longer a member"):
-        launched(jobs[0])
+def test_a_waiting_job_gets_nothing_once_its_connection_is_gone(site, lake):
+    job = site.submit(command="ls s3://data")
     connections.update(site.lead, lake, prefix="s3://elsewhere", **KEYS)
     with pytest.raises(RunyardError, match='"lake" was deleted or given another prefix'):
-        launched(jobs[1])
+        launched(job)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ def site(site):
         (site.teammate, "job.kill", "two", site.team, "100% stuck"),
         (site.owner, "token.create", "three", None, ""),
         (site.outsider, "dataset.delete", "four", Team.objects.get(name="other"), ""),
-        (None, "result.delete", "five", site.team, ""),
+        (None, "workspace.delete_path", "five", site.team, ""),
     ]
     for day, row in enumerate(rows, 1):
         audit.record(*row)
@@ -53,6 +53,7 @@ def test_people_see_their_own_actions_and_those_in_teams_that_they_lead(site, pe
         ("action=delete", "five four"),
         ("action=job.kill", "two"),
         ("action=jo", ""),
+        ("action=(", ""),
         ("q=%25", "two"),
         ("q=THREE", "three"),
         ("since=2026-03-02&until=2026-03-04", "three two"),

@@ -8,6 +8,7 @@ from jobs.accounts.actions import create_token
 from jobs.accounts.models import AuditEntry, User
 from jobs.compute.models import InstanceType
 from jobs.scheduler import queue
+from tests.support.people import FAST_HASHING, PASSWORD
 from webapp.spreadsheet import as_text
 
 HUGE = 10**30
@@ -42,7 +43,7 @@ def test_a_new_user_signs_in_once_by_their_link(site, call):
     assert outcomes == [None, "new", None]
     assert call("get", "admin/users/").json()["results"][0]["last_sign_in"]
     entries = AuditEntry.objects.filter(user=site.admin, subject="new")
-    assert [entry.action for entry in entries] == ["user.link", "member.add", "user.create"]
+    assert [entry.action for entry in entries] == ["user.issue_link", "member.add", "user.create"]
 
 
 def test_deactivating_ends_tokens_sessions_and_links_for_good(site, call):
@@ -82,6 +83,29 @@ def test_djangos_admin_cannot_remove_the_last_admin_either(site, client):
     assert (admin.email, admin.is_active, admin.is_superuser) == ("admin@example.com", True, True)
 
 
+def test_djangos_admin_keeps_the_rules_for_usernames_and_the_audit_log(site, client, settings):
+    settings.PASSWORD_HASHERS = FAST_HASHING
+    client.force_login(site.admin)
+    users, password = "/admin/accounts/user/", {"password1": PASSWORD, "password2": PASSWORD}
+    for name in ("Runyard", "OWNER", "\N{CYRILLIC SMALL LETTER O}wner"):
+        for page in ("add/", f"{site.lead.pk}/change/"):
+            assert (
+                "username"
+                in client.post(users + page, {"username": name, **password}).context["adminform"].form.errors
+            )
+    client.post(users + "add/", {"username": "new", **password})
+    page = f"{users}{User.objects.get(username='new').pk}/"
+    client.post(page + "change/", {"username": "New"})
+    client.post(page + "password/", password)
+    client.post(page + "delete/", {"post": "yes"})
+    assert list(site.admin.auditentry_set.order_by("id").values_list("action", "subject", "detail")) == [
+        ("user.create", "new", ""),
+        ("user.update", "New", "username, was new"),
+        ("user.update", "New", "password"),
+        ("user.delete", "New", ""),
+    ]
+
+
 @pytest.mark.parametrize(
     ("method", "route", "body", "key"),
     [
@@ -103,6 +127,7 @@ def test_djangos_admin_cannot_remove_the_last_admin_either(site, client):
         ],
         ("post", "admin/retention/", {"days": HUGE}, "days"),
         ("post", "admin/retention/", {"days": 1, "teams": "other"}, "teams"),
+        ("post", "admin/retention/", {"days": 1, "\ud800": 1}, "?"),
         ("post", "admin/retention/", {"days": 1, "team": ""}, "team"),
         ("get", "admin/retention/preview/", {"days": 1, "team": "none"}, "team"),
         ("get", "usage/", {"since": "yesterday"}, "since"),

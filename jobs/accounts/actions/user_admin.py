@@ -2,28 +2,16 @@
 
 from django.contrib.auth import SESSION_KEY
 from django.contrib.sessions.models import Session
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from jobs.accounts import audit
-from jobs.accounts.actions import create_sign_in_link
-from jobs.accounts.actions.teams import add_member, check_role
-from jobs.accounts.actions.users import draft, is_taken
-from jobs.accounts.models import Role, SignInLink, Team, User
-from runyard.errors import Conflict, SpecError, suggest
-
-
-def require_admin(user: User) -> None:
-    if not user.is_superuser:
-        raise PermissionDenied("Only a server admin can do this.")
-
-
-def team_named(user: User, name: str) -> Team:
-    teams = Team.objects.visible_to(user)
-    if team := teams.filter(name=name).first():
-        return team
-    known = teams.values_list("name", flat=True)
-    raise SpecError({"team": f'There is no team "{name}". {suggest(name, known)}'.strip()})
+from jobs.accounts.actions.links import create_sign_in_link
+from jobs.accounts.actions.teams import add_member, check_role, team_named
+from jobs.accounts.actions.users import check_free, draft
+from jobs.accounts.models import Role, SignInLink, User
+from jobs.accounts.permissions import require_admin
+from runyard.errors import Conflict, SpecError
 
 
 @transaction.atomic
@@ -44,8 +32,7 @@ def create(
         new.clean_fields()
     except ValidationError as error:
         raise SpecError(error.message_dict) from None
-    if is_taken(username):
-        raise SpecError({"username": f'The username "{username}" is taken.'})
+    check_free(username)
     new.save()
     audit.record(user, "user.create", new, detail="as a server admin" if admin else "")
     if team:
@@ -58,7 +45,7 @@ def new_sign_in_link(user: User, target: User) -> str:
     require_admin(user)
     if not User.objects.filter(pk=target.pk, is_active=True).exists():
         raise Conflict(f"{target} is deactivated. Reactivate them first.")
-    audit.record(user, "user.link", target)
+    audit.record(user, "user.issue_link", target)
     return create_sign_in_link(target)
 
 
