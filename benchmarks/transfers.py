@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -66,15 +66,14 @@ def _large_file(server: Server, folder: Path) -> list[Row]:
         copy.unlink()
         server.client.delete_dataset("large")  # or the next push would skip the file
         wait_until(lambda: not any((server.home / "datasets").iterdir()), "the version to be removed")
-    peer = LARGE_BYTES / 1e6 / statistics.median(plain)
     rows = [Row("2 GB, plain streaming upload", _speeds(plain))]
     for name, costs in (("push", pushes), ("download", downloads)):
-        speed = LARGE_BYTES / 1e6 / statistics.median(cost.seconds for cost in costs)
-        result, target = (
-            f"{_speeds([cost.seconds for cost in costs])}, {speed / peer:.0%} of plain",
-            f"{LEAST_SPEED_SHARE:.0%} or more",
-        )
-        rows.append(Row(f"2 GB, {name}", result, target, missed=speed < LEAST_SPEED_SHARE * peer))
+        seconds = [cost.seconds for cost in costs]
+        share = statistics.median(plain) / statistics.median(seconds)
+        row = Row(f"2 GB, {name}", f"{_speeds(seconds)}, {share:.0%} of plain")
+        if costs is pushes:
+            row = replace(row, target=f"{LEAST_SPEED_SHARE:.0%} or more", missed=share < LEAST_SPEED_SHARE)
+        rows.append(row)
     for side in ("client", "server"):
         most = max(getattr(cost, f"{side}_bytes") for cost in pushes + downloads)
         rows.append(

@@ -12,8 +12,8 @@ from celery import Celery
 
 from jobs.scheduler.monitor import Monitor
 from webapp import celery
+from webapp.arriving import LendingProtocol
 from webapp.live.publishing import Publisher
-from webapp.server import throughput
 from webapp.server.long_tasks import DaemonPool
 
 WORKER_THREADS = 4
@@ -21,10 +21,9 @@ WORKER_THREADS = 4
 
 def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     """Returns on SIGINT. Jobs are not touched: the next start picks them up."""
-    throughput.reuse_large_blocks()
     config = uvicorn.Config(
         "webapp.asgi:application",
-        http=throughput.LargeReads,
+        http=LendingProtocol,
         lifespan="off",
         log_config=None,
         access_log=False,
