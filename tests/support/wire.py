@@ -38,6 +38,7 @@ class Wire:
         for end in (source, sink):
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
+        source.close()  # or a sender whose window is full would never hear of it
 
     def _due(self, faults, direction, passed):
         if direction not in faults:
