@@ -7,16 +7,14 @@ from jobs.accounts.models import User
 from jobs.runs import lifecycle, mounts
 from jobs.runs.models import Event, Job, Reason, State
 from jobs.runs.resolution import resolve
-from jobs.storage import leases, snapshots
-from runyard.errors import SpecError
 from runyard.spec import JobSpec
 
 
 def submit(user: User, spec: JobSpec) -> Job:
-    with transaction.atomic():  # nothing can be deleted between finding it and holding it
-        resolution = resolve(user, spec)
-        hints.submitting.send(None, team=resolution.team, spec=resolution.spec)
-        _take_snapshots(resolution.resolved["inputs"])
+    # Files are read before the transaction, which keeps every other writer waiting.
+    resolution = resolve(user, spec)
+    hints.submitting.send(None, team=resolution.team, spec=resolution.spec)
+    with mounts.snapshots_taken(resolution.resolved) as notices, transaction.atomic():
         job = Job.objects.create(
             owner=user,
             team=resolution.team,
@@ -26,23 +24,14 @@ def submit(user: User, spec: JobSpec) -> Job:
             cluster=resolution.instance.cluster,
             instance=resolution.instance,
         )
+        mounts.hold(job)
         home.current().make_job_folder(job.pk)
         Event.objects.create(job=job, time=job.created_at, state=State.QUEUED, user=user)
-        leases.take(job.pk, (pinned["lease"] for pinned in mounts.pins(job.resolved)))
+        Event.objects.bulk_create(Event(job=job, message=notice) for notice in notices)
         audit.record(user, "job.launch", job, job.team)
         hints.send_task(hints.SCHEDULE)
         hints.announce(hints.state_changed, job_id=job.pk)
     return job
-
-
-def _take_snapshots(inputs: list[mounts.Pinned]) -> None:
-    for index, pinned in enumerate(inputs):
-        if "snapshot" in pinned:
-            try:
-                snapshots.take(Job.objects.get(pk=pinned["job"]).results, pinned["path"], pinned["snapshot"])
-            except OSError:
-                message = f'"{pinned["path"]}" of job {pinned["job"]} is unreadable, or was just deleted.'
-                raise SpecError({f"inputs.{index}.job": message}) from None
 
 
 def kill(user: User, job: Job) -> None:

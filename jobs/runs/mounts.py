@@ -2,18 +2,20 @@
 
 import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from jobs import home
 from jobs.accounts.models import Team, User
 from jobs.registry.models import Model, ModelVersion
 from jobs.runs.models import Job
-from jobs.storage import commits, server_folders
+from jobs.storage import commits, leases, server_folders, snapshots
 from jobs.storage.models import Dataset, DatasetVersion, Mode, Workspace
-from runyard.errors import RunyardError, suggest
+from runyard.errors import DiskFull, RunyardError, SpecError, suggest
 from runyard.spec import DatasetMount, InputMount, WorkspaceMount
 from runyard.spec.fields import split_version
 from training.supervisor.launch import Mount
@@ -84,8 +86,30 @@ def pin_input(user: User, team: Team, mount: InputMount) -> Pinned:
     return pinned | {"snapshot": key, "lease": f"snapshot:{key}"}
 
 
-def pins(resolved: dict[str, Any]) -> list[Pinned]:
-    return [pinned for key in ("datasets", "workspaces", "inputs") for pinned in resolved.get(key, [])]
+@contextmanager
+def snapshots_taken(resolved: dict[str, Any]) -> Iterator[list[str]]:
+    """Yields notices of what they leave out. They are removed again if the block fails."""
+    wanted = {index: pinned for index, pinned in enumerate(resolved["inputs"]) if "snapshot" in pinned}
+    try:
+        yield [notice for index, pinned in wanted.items() if (notice := _take_snapshot(index, pinned))]
+    except Exception:
+        for pinned in wanted.values():
+            snapshots.remove(pinned["snapshot"])
+        raise
+
+
+def hold(job: Job) -> None:
+    """Call in the transaction that submits. What was pinned before it may have been deleted since."""
+    pins = [
+        (key, index, pinned)
+        for key in ("datasets", "workspaces", "inputs")
+        for index, pinned in enumerate(job.resolved[key])
+    ]
+    for key, index, pinned in pins:
+        field, row = _source(key, pinned)
+        if not row.exists():
+            raise SpecError({f"{key}.{index}.{field}": "This was deleted just now."})
+    leases.take(job.pk, (pinned["lease"] for _, _, pinned in pins))
 
 
 def folders(job: Job) -> list[Mount]:
@@ -114,6 +138,24 @@ def folders(job: Job) -> list[Mount]:
         else:
             add("input", pinned, home.current().results(pinned["job"]))
     return mounts
+
+
+def _take_snapshot(index: int, pinned: Pinned) -> str:
+    try:
+        return snapshots.take(Job.objects.get(pk=pinned["job"]).results, pinned["path"], pinned["snapshot"])
+    except DiskFull:
+        raise
+    except RunyardError as error:
+        raise SpecError({f"inputs.{index}.job": str(error)}) from None
+
+
+def _source(key: str, pinned: Pinned) -> tuple[str, QuerySet[Any]]:
+    """The spec's field that named it, and its row."""
+    if "job" in pinned:
+        return "job", Job.objects.filter(pk=pinned["job"], results_deleted_at=None)
+    if "model" in pinned:
+        return "model", ModelVersion.objects.filter(pk=pinned["id"])
+    return "name", (DatasetVersion if key == "datasets" else Workspace).objects.filter(pk=pinned["id"])
 
 
 def _version(

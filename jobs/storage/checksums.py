@@ -1,6 +1,7 @@
 """The checksum of a stored file. It is noted on the file, so that a large one is read only once."""
 
 import os
+import time
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -10,6 +11,8 @@ _ATTRIBUTE = "user.runyard.checksum"
 _HAS_ATTRIBUTES = hasattr(os, "getxattr")
 # Smaller files are read in about the time that a note takes, and a note can cost a block of the disk.
 _WORTH_NOTING_BYTES = 64 << 10
+# A write leaves a file's time as it is within a tick of the clock, or through a memory map until its flush.
+_SETTLED_SECONDS = 60
 
 
 def checksum_of(file: BinaryIO, status: os.stat_result, like: str = DEFAULT, note: bool = True) -> str:
@@ -17,8 +20,9 @@ def checksum_of(file: BinaryIO, status: os.stat_result, like: str = DEFAULT, not
     noted = _noted(file, status)
     if noted.partition(":")[0] == like.partition(":")[0]:
         return noted
+    is_settled = time.time() - status.st_mtime > _SETTLED_SECONDS
     checksum = str(Checksum(like).add_file(file, status.st_size))
-    if note and checksum.startswith(DEFAULT):
+    if note and is_settled and checksum.startswith(DEFAULT):
         note_checksum(file, status, checksum)
     return checksum
 

@@ -4,27 +4,42 @@ Mounting the part itself would be unsafe and frail: its job may swap it for a sy
 """
 
 import time
+from contextlib import suppress
 
 from jobs import home
+from jobs.storage import listings
 from jobs.storage.discards import remove_folder
 from jobs.storage.models import Lease
-from jobs.storage.volumes import Volume
+from jobs.storage.volumes import Volume, quoted
+from runyard.errors import RunyardError
 
-# A snapshot is made just before the commit that gives it a lease.
-GRACE_SECONDS = 600
+# One without a lease is still being made, or a crash cut its submission short.
+GRACE_SECONDS = 86400
 
 
-def take(source: Volume, path: str, key: str) -> None:
+def take(source: Volume, path: str, key: str) -> str:
+    """Returns a sentence on what was left out, if anything was."""
+    listing = listings.listing(source, path)
+    if not listing.files:
+        raise RunyardError(f"There are no files in {quoted(path)}.")
     snapshot = Volume(home.current().snapshots / key)
     snapshot.root.mkdir(parents=True)
-    top = source.entry(path)
-    for entry in source.walk(top.path):
-        if entry.kind == "file":
-            snapshot.link(entry.path.removeprefix(top.path).lstrip("/") or entry.name, source, entry.path)
+    for name, entry in listing.files.items():
+        with listing.open(entry) as file:
+            snapshot.adopt(name, file)
+    # A job removes a checkpoint file by file, and may have begun before the first look.
+    if listing.files.keys() - listings.listing(source, path).files.keys():
+        raise listings.changed(path)
+    return listings.left_out(listing.broken_links + listing.uncopyable)
+
+
+def remove(key: str) -> None:
+    remove_folder(home.current().snapshots / key)
 
 
 def remove_unused() -> None:
     for folder in home.current().snapshots.glob("*"):
-        held = Lease.objects.filter(name=f"snapshot:{folder.name}", released=False).exists()
-        if not held and time.time() - folder.stat().st_mtime > GRACE_SECONDS:
-            remove_folder(folder)
+        lease = Lease.objects.filter(name=f"snapshot:{folder.name}").first()
+        with suppress(FileNotFoundError):
+            if lease.released if lease else time.time() - folder.stat().st_mtime > GRACE_SECONDS:
+                remove_folder(folder)

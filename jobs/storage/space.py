@@ -5,12 +5,15 @@ from pathlib import Path
 
 from django.conf import settings
 
-from runyard.errors import DiskFull
+from runyard.errors import Conflict, DiskFull
 from runyard.units import format_bytes
 
 
 def require_room(folder: Path, size: int) -> None:
-    room = shutil.disk_usage(folder).free - settings.RUNYARD_DISK_RESERVE
+    try:
+        room = shutil.disk_usage(folder).free - settings.RUNYARD_DISK_RESERVE
+    except FileNotFoundError:
+        raise Conflict("What these files were being written to has been deleted.") from None
     if size > room:
         raise DiskFull(
             f"The server's disk is full: this needs {format_bytes(size)}, and {format_bytes(max(room, 0))} "

@@ -169,7 +169,7 @@ class Volume:
         *folders, name = check_path(path)
         try:
             with self._open_folder(self._resolve("/".join(folders))) as folder:
-                if name not in (present := os.listdir(folder)) and (name := _unescaped(name)) not in present:
+                if not _is_in(folder, name) and not _is_in(folder, name := _unescaped(name)):
                     raise FileNotFoundError(path)
                 yield folder, name
         except NotADirectoryError:
@@ -232,6 +232,16 @@ def explained(path: str, verb: str = "write") -> Iterator[None]:
         else:
             cause = error.strerror or str(error)
         raise SpecError({"path": f'Cannot {verb} "{path}": {cause}.'}) from None
+
+
+def quoted(name: str) -> str:
+    """A name from outside, fit for a message: short, and without characters that a terminal obeys."""
+    shown = name if len(name) <= 200 else f"{name[:200]}…"
+    return '"' + "".join(each if each.isprintable() else ascii(each)[1:-1] for each in shown) + '"'
+
+
+def _is_in(folder: int, name: str) -> bool:
+    return os.access(name, os.F_OK, dir_fd=folder, follow_symlinks=False)
 
 
 def _unescaped(path: str) -> str:

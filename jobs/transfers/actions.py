@@ -12,9 +12,9 @@ from jobs.runs import lifecycle as job_lifecycle
 from jobs.runs.models import Job
 from jobs.storage.actions import uploads
 from jobs.storage.models import Upload
+from jobs.storage.volumes import quoted
 from jobs.transfers import exports, lifecycle, unpacking
 from jobs.transfers.archives.names import check_encoding
-from jobs.transfers.errors import quoted
 from jobs.transfers.models import Transfer, TransferKind, TransferState
 from jobs.transfers.remote import urls
 from runyard.errors import Conflict, RunyardError, SpecError
@@ -57,12 +57,19 @@ def results_to_dataset(user: User, job: Job, name: str, path: str = "") -> Trans
     return _queue_from_job(user, job, TransferKind.TO_DATASET, name, path)
 
 
-@transaction.atomic
 def results_to_model(
     user: User, job: Job, name: str, checkpoint: int | str | None = None, path: str = ""
 ) -> Transfer:
     _require_results(user, job)
     check_name("model", name)
+    path, options = _model_files(job, checkpoint, path)  # reads folders, so not in the transaction
+    with transaction.atomic():
+        _require_results(user, job)
+        return _queue_from_job(user, job, TransferKind.TO_MODEL, name, path, **options)
+
+
+def _model_files(job: Job, checkpoint: int | str | None, path: str) -> tuple[str, dict[str, int]]:
+    """Their path in the results and, for a checkpoint, the transfer's options."""
     if checkpoint is None:
         found = job.checkpoints.filter(path=_tidied(path)).last()
     elif path:
@@ -73,13 +80,13 @@ def results_to_model(
         except RunyardError as error:
             raise SpecError({"checkpoint": str(error)}) from None
     if found is None:
-        return _queue_from_job(user, job, TransferKind.TO_MODEL, name, path)
+        return path, {}
     try:
         # A job removes a checkpoint file by file, so the copy must know how many there were.
         files = sum(entry.kind == "file" for entry in job.results.walk(found.path))
     except OSError:
         raise SpecError({"checkpoint": f"The checkpoint of step {found.step} cannot be read."}) from None
-    return _queue_from_job(user, job, TransferKind.TO_MODEL, name, found.path, step=found.step, files=files)
+    return found.path, {"step": found.step, "files": files}
 
 
 @transaction.atomic
@@ -184,6 +191,7 @@ def _has_results(job: Job) -> bool:
         return False
 
 
+@transaction.atomic
 def _require_results(user: User, job: Job) -> None:
     if not Team.objects.writable_by(user).filter(pk=job.team_id).exists():
         raise PermissionDenied("Only members of the job's team can do this.")

@@ -2,11 +2,11 @@
 
 import os
 
+from jobs.storage import listings
 from jobs.storage.models import UploadKind
 from jobs.storage.space import require_room
-from jobs.storage.volumes import Entry, Volume
+from jobs.storage.volumes import Entry, Volume, quoted
 from jobs.transfers import results, versions
-from jobs.transfers.errors import quoted
 from jobs.transfers.models import Transfer, TransferKind
 from jobs.transfers.progress import Progress
 from runyard.errors import RunyardError
@@ -24,7 +24,7 @@ def run(transfer: Transfer, progress: Progress) -> None:
             "Choose a part of the results without it."
         )
     if len(listing.files) < transfer.options.get("files", 0):
-        raise results.changed(transfer.options["path"])
+        raise listings.changed(transfer.options["path"])
     if not listing.files:
         raise RunyardError(f"There are no files in {transfer.source}.")
 
@@ -36,8 +36,8 @@ def run(transfer: Transfer, progress: Progress) -> None:
         if is_model:  # its files belong together, so all must be of one moment
             now = results.listing(transfer, progress).files
             if stale := [entry for path, entry in listing.files.items() if now.get(path) != entry]:
-                raise results.changed(stale[0].path)
-        progress.save(note=results.left_out(listing.uncopyable))
+                raise listings.changed(stale[0].path)
+        progress.save(note=listings.left_out(listing.uncopyable))
 
     if is_model:
         lineage = {"job_id": transfer.job_id, "step": transfer.options.get("step")}
@@ -46,7 +46,7 @@ def run(transfer: Transfer, progress: Progress) -> None:
         versions.make(transfer, progress, UploadKind.DATASET, fill, transfer.source)
 
 
-def _copy(listing: results.Listing, entry: Entry, volume: Volume, path: str, progress: Progress) -> None:
+def _copy(listing: listings.Listing, entry: Entry, volume: Volume, path: str, progress: Progress) -> None:
     """A file that grows, such as a log, is copied as far as it went when it was opened."""
     with listing.open(entry) as source, volume.creating(path, entry.executable) as copy:
         before = os.fstat(source.fileno())
@@ -58,5 +58,5 @@ def _copy(listing: results.Listing, entry: Entry, volume: Volume, path: str, pro
             progress.add(len(chunk))
         after = os.fstat(source.fileno())
         if left or (after.st_mtime_ns != before.st_mtime_ns and after.st_size <= before.st_size):
-            raise results.changed(entry.path)
+            raise listings.changed(entry.path)
     progress.add(files=1)

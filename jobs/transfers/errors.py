@@ -15,9 +15,3 @@ class AddressRefused(RunyardError):
 
 class BadArchive(RunyardError):
     """Trying the same archive again would not help."""
-
-
-def quoted(name: str) -> str:
-    """A name from outside, fit for a message: short, and without characters that a terminal obeys."""
-    shown = name if len(name) <= 200 else f"{name[:200]}…"
-    return '"' + "".join(each if each.isprintable() else ascii(each)[1:-1] for each in shown) + '"'

@@ -3,6 +3,7 @@
 from jobs.accounts.models import Team
 from jobs.secrets import connections
 from jobs.secrets.connections import Access
+from jobs.storage import listings
 from jobs.storage.volumes import Entry
 from jobs.transfers import results
 from jobs.transfers.models import Transfer
@@ -36,7 +37,7 @@ def run(transfer: Transfer, progress: Progress) -> None:
                 try:
                     uploader.send(file, prefix + path, in_parallel)
                 except s3_upload.FileChanged:
-                    raise results.changed(entry.path) from None
+                    raise listings.changed(entry.path) from None
             progress.add(files=1)
 
         small = {path: entry for path, entry in listing.files.items() if entry.size <= s3_upload.PART_BYTES}
@@ -45,4 +46,4 @@ def run(transfer: Transfer, progress: Progress) -> None:
             if path not in small:
                 send((path, entry), in_parallel=True)
     # Tools leave links to their caches in results. That must not cost a job its export.
-    progress.save(note=results.left_out(listing.broken_links + listing.uncopyable))
+    progress.save(note=listings.left_out(listing.broken_links + listing.uncopyable))

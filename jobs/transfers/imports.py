@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jobs.secrets import connections
+from jobs.storage import listings
 from jobs.storage.models import UploadKind
 from jobs.storage.space import require_room
-from jobs.storage.volumes import Volume, check_path
+from jobs.storage.volumes import Volume, check_path, quoted
 from jobs.transfers import versions
 from jobs.transfers.archives.extraction import extract
 from jobs.transfers.archives.formats import is_archive
-from jobs.transfers.errors import Interrupted, quoted
+from jobs.transfers.errors import Interrupted
 from jobs.transfers.models import Transfer
 from jobs.transfers.progress import Progress
 from jobs.transfers.remote import urls
@@ -69,8 +70,8 @@ def _checked(listed: Iterable[RemoteFile], progress: Progress) -> list[RemoteFil
             raise RunyardError(f"The name {quoted(remote.path)} is not a path inside a folder.") from None
         if files.setdefault("/".join(names), remote) is not remote:
             raise RunyardError(f"Two files would both be named {quoted('/'.join(names))}.")
-        if len(files) > versions.MOST_FILES:
-            raise RunyardError(f"The source has more than {versions.MOST_FILES:,} files. Import a part.")
+        if len(files) > listings.MOST_FILES:
+            raise RunyardError(f"The source has more than {listings.MOST_FILES:,} files. Import a part.")
         folders.update("/".join(names[:depth]) for depth in range(1, len(names)))
     if both := folders & files.keys():
         raise RunyardError(f"{quoted(min(both))} is the name of both a file and a folder.")

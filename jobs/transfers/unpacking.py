@@ -3,11 +3,10 @@
 from itertools import islice
 
 from jobs.storage.models import Upload
-from jobs.storage.volumes import Volume
+from jobs.storage.volumes import Volume, quoted
 from jobs.transfers import versions
 from jobs.transfers.archives.extraction import extract
 from jobs.transfers.archives.formats import is_zip_or_tar_like
-from jobs.transfers.errors import quoted
 from jobs.transfers.models import Transfer
 from jobs.transfers.progress import Progress
 from runyard.errors import RunyardError, SpecError

@@ -15,9 +15,6 @@ from jobs.storage.volumes import Volume
 from jobs.transfers.models import Transfer
 from jobs.transfers.progress import Progress
 
-# In one archive, import or copy. It bounds the memory that their lists take.
-MOST_FILES = 1_000_000
-
 
 def make(
     transfer: Transfer,

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -44,6 +43,7 @@ class Fetching(Connection):
                 except bundles.BrokenBundle:
                     if not tries_left:
                         raise
+        _find_drafts(large)
         for entry in large:
             tally.persist(partial(self._fetch_large, route, entry, tally))
         return [entry["target"] for entry in entries if "gone" not in entry]
@@ -76,7 +76,7 @@ class Fetching(Connection):
     def _try_large(self, route: str, entry: Json, tally: Tally) -> bool:
         """The draft's name holds the checksum of the whole, so only a start of the same bytes is taken up."""
         headers = {"If-None-Match": f'"{held}"'} if (held := _held(entry)) else {}
-        draft = next(_drafts(entry), None)
+        draft = entry["draft"] if "draft" in entry and entry["draft"].exists() else None
         # From the last byte that we have, since asking for nothing is an error.
         offset = max(draft.stat().st_size - 1, 0) if draft else 0
         if draft:
@@ -91,7 +91,7 @@ class Fetching(Connection):
             expected = response.headers.get("ETag", "").removeprefix("W/").strip('"')
             if not PATTERN.fullmatch(expected):
                 raise RunyardError(f'The server gave no checksum for "{entry["path"]}".')
-            draft = _draft(entry, expected.partition(":")[2])
+            draft = entry["draft"] = _draft(entry, expected.partition(":")[2])
             with open(os.open(draft, os.O_RDWR | os.O_CREAT, _mode(entry)), "r+b") as file:
                 checksum = Checksum().add_file(file, offset)
                 for block in response.iter_bytes():
@@ -124,14 +124,26 @@ def _save(content: bytes, entry: Json) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _draft(entry: Json, mark: str) -> Path:
+def _stem(entry: Json) -> Path:
     # Not the name itself, which may be as long as a name can be.
     name = str(Checksum("crc32").add(os.fsencode(entry["target"].name))).partition(":")[2]
-    return entry["target"].with_name(f".runyard-{name}.{mark}.part")
+    return entry["target"].with_name(f".runyard-{name}")
 
 
-def _drafts(entry: Json) -> Iterator[Path]:
-    return entry["target"].parent.glob(_draft(entry, "?" * 32).name)
+def _draft(entry: Json, mark: str) -> Path:
+    return Path(f"{_stem(entry)}.{mark}.part")
+
+
+def _find_drafts(entries: list[Json]) -> None:
+    """Note what earlier runs left. Each folder is read once, however many files it is to get."""
+    drafts = {
+        draft.with_name(draft.name.rsplit(".", 2)[0]): draft
+        for folder in {entry["target"].parent for entry in entries}
+        for draft in folder.glob(f".runyard-*.{'?' * 32}.part")
+    }
+    for entry in entries:
+        if draft := drafts.get(_stem(entry)):
+            entry["draft"] = draft
 
 
 def _mode(entry: Json) -> int:

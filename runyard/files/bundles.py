@@ -45,7 +45,7 @@ def read(blocks: Iterable[bytes]) -> Iterator[tuple[Header, bytes]]:
             content = bytes(buffer[: header["size"]])
             del buffer[: header["size"]]
             if "omitted" not in header and not _matches(content, header.get("checksum")):
-                raise BrokenBundle(f'"{header["path"]}" does not match its checksum.')
+                raise BrokenBundle(f"{header['path']!r} does not match its checksum.")
             yield header, content
             header = None
         if header is None and len(buffer) >= _MOST_HEADER_BYTES:

@@ -4,7 +4,6 @@ from typing import Any
 from uuid import UUID
 
 from django.http import Http404
-from django.shortcuts import get_object_or_404
 from django.urls import path, reverse
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
@@ -12,12 +11,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.accounts.models import User
-from jobs.storage.models import Upload
 from jobs.transfers import actions
 from jobs.transfers.models import Transfer, TransferState
 from webapp.api.base import ApiView
 from webapp.api.job_json import NullIfBlank
-from webapp.lookups import visible_job
+from webapp.lookups import visible_job, visible_upload
 
 _LARGEST_ID = 2**63 - 1
 
@@ -127,7 +125,7 @@ class UploadUnpack(_TransferView):
     @extend_schema(operation_id="unpack_upload", request=UnpackSerializer, responses=_QUEUED)
     def post(self, request: Request, upload_id: UUID) -> Response:
         """Instead of finishing it: the contents of its one file, a zip or tar, become the version."""
-        upload = get_object_or_404(Upload.objects.visible_to(self.user), pk=upload_id)
+        upload = visible_upload(self.user, upload_id)
         return self.answer(actions.unpack_upload(self.user, upload, **self.body(UnpackSerializer)))
 
 

@@ -9,12 +9,12 @@ from typing import BinaryIO
 
 from django.conf import settings
 
+from jobs.storage import listings
 from jobs.storage.space import require_room
-from jobs.storage.volumes import Volume
-from jobs.transfers import versions
+from jobs.storage.volumes import Volume, quoted
 from jobs.transfers.archives import formats, names
 from jobs.transfers.archives.formats import Member
-from jobs.transfers.errors import BadArchive, quoted
+from jobs.transfers.errors import BadArchive
 from jobs.transfers.progress import Progress
 from runyard.errors import SpecError
 from runyard.units import format_bytes
@@ -148,8 +148,8 @@ class _Extraction:
     def _count_member(self) -> None:
         self._progress.check()
         self._members += 1
-        if self._members > versions.MOST_FILES:
-            raise BadArchive(f"It has more than {versions.MOST_FILES:,} members.")
+        if self._members > listings.MOST_FILES:
+            raise BadArchive(f"It has more than {listings.MOST_FILES:,} members.")
 
     def _check_size(self, more: int) -> None:
         if self._size + more > settings.RUNYARD_ARCHIVE_LIMIT:

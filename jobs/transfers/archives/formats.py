@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any, BinaryIO, Literal, cast
 
+from jobs.storage.volumes import quoted
 from jobs.transfers.archives.names import Decoder
 from jobs.transfers.archives.zip_streams import chunks_of_member
-from jobs.transfers.errors import BadArchive, quoted
+from jobs.transfers.errors import BadArchive
 
 CHUNK_BYTES = 1 << 20
 # Both libraries hold these in memory, at whatever size the archive claims.

@@ -4,7 +4,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from jobs.transfers.errors import BadArchive, quoted
+from jobs.storage.volumes import quoted
+from jobs.transfers.errors import BadArchive
 from runyard.errors import SpecError
 
 # Western European names have an accent here and there. Other scripts, misread, are long runs of them.

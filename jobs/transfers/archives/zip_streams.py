@@ -9,7 +9,8 @@ import zlib
 from collections.abc import Iterator
 from typing import IO
 
-from jobs.transfers.errors import BadArchive, quoted
+from jobs.storage.volumes import quoted
+from jobs.transfers.errors import BadArchive
 
 _OTHER_METHODS = {9: "Deflate64", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
 

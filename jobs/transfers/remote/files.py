@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from jobs.transfers.errors import quoted
+from jobs.storage.volumes import quoted
 from jobs.transfers.progress import Progress
 from runyard.errors import RunyardError
 

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from urllib.parse import quote, urljoin
 
 from jobs.secrets.connections import Access
-from jobs.transfers.errors import quoted
+from jobs.storage.volumes import quoted
 from jobs.transfers.progress import Progress
 from jobs.transfers.remote import urls, web
 from jobs.transfers.remote.files import RemoteFile, Source, Stream

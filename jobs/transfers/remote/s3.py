@@ -16,7 +16,8 @@ from botocore.httpsession import URLLib3Session
 from urllib3.exceptions import HTTPError
 
 from jobs.secrets.connections import Access
-from jobs.transfers.errors import Interrupted, Stopped, quoted
+from jobs.storage.volumes import quoted
+from jobs.transfers.errors import Interrupted, Stopped
 from jobs.transfers.progress import PARALLEL_REQUESTS
 from jobs.transfers.remote import guard
 from runyard.errors import RunyardError

@@ -4,13 +4,18 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
+from jobs import home
+from jobs.registry import actions as registry
 from jobs.runs import mounts
 from jobs.runs.actions import kill
+from jobs.runs.results import delete_results
 from jobs.storage import commits, snapshots
-from jobs.storage.actions import workspaces
+from jobs.storage.actions import datasets, workspaces
 from jobs.storage.models import Workspace
+from jobs.storage.volumes import Volume
 from runyard import SpecError
 from tests.support import needs
 from tests.support.trees import read_tree, write_tree
@@ -130,3 +135,56 @@ def test_a_workspaces_commit_is_noted(site, folder, then):
     assert site.submit(workspaces=[{"name": "w"}]).resolved["workspaces"][0]["commit"] == git(
         "rev-parse HEAD"
     )
+
+
+def test_a_link_to_a_folder_of_the_results_is_followed_and_what_is_left_out_is_named(site, trained):
+    checkpoint = trained.results.root / "checkpoint-2"
+    (checkpoint / "base").symlink_to("../checkpoint-1")
+    (checkpoint / "cache").symlink_to("/nowhere")
+    (checkpoint / "again").symlink_to(".")
+    job = site.submit(inputs=[{"job": trained.pk, "checkpoint": 2}])
+    assert read_tree(Path(mounts.folders(job)[0].source)) == {"w": b"2", "base/w": b"1"}
+    assert '"checkpoint-2/cache", "checkpoint-2/again"' in job.events.last().message
+
+
+def test_a_part_without_files_is_refused(site, trained):
+    (trained.results.root / "empty").mkdir()
+    with pytest.raises(SpecError, match="no files"):
+        site.submit(inputs=[{"job": trained.pk, "path": "empty"}])
+
+
+def after_each_link(monkeypatch, action):
+    adopt = Volume.adopt
+    monkeypatch.setattr(Volume, "adopt", lambda *arguments: (adopt(*arguments), action()))
+
+
+def test_a_checkpoint_that_is_being_rotated_away_is_refused(site, trained, monkeypatch):
+    after_each_link(monkeypatch, (trained.results.root / "checkpoint-1" / "w").unlink)
+    with pytest.raises(SpecError, match="changed or deleted"):
+        site.submit(inputs=[{"job": trained.pk, "checkpoint": 1}])
+    assert not list(home.current().snapshots.iterdir())
+
+
+def test_the_database_is_not_locked_while_a_submission_reads_files(site, trained, monkeypatch):
+    workspaces.create(site.owner, "w")
+    depths = []
+    after_each_link(monkeypatch, lambda: depths.append(len(connection.atomic_blocks)))
+    monkeypatch.setattr(commits, "checked_out", lambda _: depths.append(len(connection.atomic_blocks)))
+    site.submit(inputs=[{"job": trained.pk, "checkpoint": 1}], workspaces=[{"name": "w"}])
+    assert depths == [len(connection.atomic_blocks)] * 2
+
+
+@pytest.mark.parametrize("field", ["datasets.0.name", "workspaces.0.name", "inputs.0.model", "inputs.1.job"])
+def test_what_is_deleted_during_a_submission_refuses_it(site, trained, monkeypatch, field):
+    kill(site.owner, trained)
+    delete, doomed = {
+        "datasets.0.name": (datasets.delete_version, site.push("d")),
+        "workspaces.0.name": (workspaces.delete, workspaces.create(site.owner, "w")),
+        "inputs.0.model": (registry.delete_version, site.push_model("m")),
+        "inputs.1.job": (delete_results, trained),
+    }[field]
+    after_each_link(monkeypatch, lambda: delete(site.owner, doomed))
+    inputs = [{"model": "m"}, {"job": trained.pk, "checkpoint": 1}]
+    with pytest.raises(SpecError, match="deleted") as refusal:
+        site.submit(datasets=[{"name": "d"}], workspaces=[{"name": "w"}], inputs=inputs)
+    assert (list(refusal.value.errors), list(home.current().snapshots.iterdir())) == ([field], [])

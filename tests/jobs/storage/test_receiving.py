@@ -92,3 +92,28 @@ def test_a_version_takes_no_file_during_or_after_its_finishing(site):
         pass
     uploads.discard(upload)
     assert (version.files, read_tree(version.volume.root)) == (1, {"a.txt": b"a"})
+
+
+def test_a_file_rewritten_within_one_tick_of_the_clock_is_not_taken_for_unchanged(site, volume):
+    old, file = b"a" * 100_000, volume.root / "a"
+    offered = [Offer("a", len(old), str(Checksum().add(old)))]
+    file.write_bytes(old)
+    moment = file.stat().st_mtime_ns
+    assert receiving.plan(site.owner, volume, offered) == {}
+    file.write_bytes(b"b" * len(old))
+    os.utime(file, ns=(moment, moment))
+    assert receiving.plan(site.owner, volume, offered) == {"a": 0}
+
+
+def test_a_folder_that_is_deleted_while_files_arrive_is_a_clear_error(site, volume):
+    volume.root.rmdir()
+    with pytest.raises(Conflict, match="deleted"):
+        receiving.plan(site.owner, volume, [offer()])
+    with pytest.raises(Conflict, match="deleted"):
+        receiving.receive_bundle(volume, io.BytesIO(bundles.frame("a", CONTENT, False)))
+
+
+def test_a_bundles_refusal_can_be_sent_whatever_the_name(volume):
+    with pytest.raises(SpecError) as refusal:
+        receiving.receive_bundle(volume, io.BytesIO(b'{"path": "\\ud800", "size": 0}\n'))
+    assert b"checksum" in str(refusal.value).encode()

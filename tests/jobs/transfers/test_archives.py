@@ -14,8 +14,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from jobs.storage import listings
 from jobs.storage.models import Upload
-from jobs.transfers import actions, versions
+from jobs.transfers import actions
 from runyard.errors import Conflict, SpecError
 from tests.support import needs
 from tests.support.file_server import zipped
@@ -230,7 +231,7 @@ def test_expansion_stops_at_the_limit(worker, settings, archive):
 
 
 def test_members_are_counted(worker, monkeypatch):
-    monkeypatch.setattr(versions, "MOST_FILES", 2)
+    monkeypatch.setattr(listings, "MOST_FILES", 2)
     assert "more than 2 members" in worker.refusal(worker.unpacks(zipped(FILES)))
 
 
