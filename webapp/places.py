@@ -1,7 +1,7 @@
 """The four kinds of folder that users browse, as a URL names them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from django.http import Http404
@@ -32,7 +32,13 @@ class Place:
         except PermissionError:
             raise Http404(f'"{path}" in {self.label} is unreadable.') from None
         except OSError:
-            raise Http404(f'There is no "{path}" in {self.label}.') from None
+            raise Http404(self._why_not(path)) from None
+
+    def _why_not(self, path: str) -> str:
+        with suppress(OSError):
+            if self.volume.entry(path).kind == "folder":
+                return f'"{path}" in {self.label} is a folder. Name a file in it.'
+        return f'There is no "{path}" in {self.label}, or it is a link that leads outside.'
 
 
 def of_results(job: Job) -> Place:

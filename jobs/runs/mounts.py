@@ -35,9 +35,7 @@ def pin_dataset(user: User, team: Team, mount: DatasetMount) -> Pinned:
 
 
 def pin_workspace(user: User, team: Team, mount: WorkspaceMount) -> Pinned:
-    """A job reaches what is shared with its team, and its owner's own workspaces in that team."""
-    own = Q(team=team) if user.is_superuser else Q(team=team, owner=user)
-    reachable = Workspace.objects.filter(own | Q(shares__team=team)).distinct().select_related("team")
+    reachable = _mountable(user, team, Mode.RO).select_related("team")
     home_team, _, name = mount.name.rpartition("/")
     found = list(reachable.filter(name=name, **({"team__name": home_team} if home_team else {})))
     found = [workspace for workspace in found if workspace.team == team] or found
@@ -49,8 +47,7 @@ def pin_workspace(user: User, team: Team, mount: WorkspaceMount) -> Pinned:
     if others:
         choices = " or ".join(f"{each.team}/{name}" for each in found)
         raise Unmountable("name", f'Several teams share a workspace "{name}" with {team}. Write {choices}.')
-    writable = Workspace.objects.filter(own | Q(shares__team=team, shares__mode=Mode.RW))
-    if mount.mode == Mode.RW and not writable.filter(pk=workspace.pk).exists():
+    if not _mountable(user, team, mount.mode).filter(pk=workspace.pk).exists():
         raise Unmountable("mode", f"{workspace} is shared with {team} to read only. Mount it with mode ro.")
     pinned = {"name": name, "id": workspace.pk, "mount": mount.target, "mode": mount.mode}
     commit = commits.checked_out(workspace.volume)
@@ -129,7 +126,12 @@ def folders(job: Job) -> list[Mount]:
             server_folders.check_unmoved(version.server_path)
         add(f"dataset_{pinned['name']}", pinned, version.volume.root)
     for pinned in job.resolved["workspaces"]:
-        add(f"workspace_{pinned['name']}", pinned, Workspace.objects.get(pk=pinned["id"]).volume.root)
+        workspace = _mountable(job.owner, job.team, pinned["mode"]).filter(pk=pinned["id"]).first()
+        if workspace is None:
+            raise RunyardError(
+                f"The workspace {pinned['name']} is no longer shared with {job.team} as {pinned['mode']}."
+            )
+        add(f"workspace_{pinned['name']}", pinned, workspace.volume.root)
     for pinned in job.resolved.get("inputs", []):
         if "model" in pinned:
             add(f"model_{pinned['model']}", pinned, ModelVersion.objects.get(pk=pinned["id"]).volume.root)
@@ -138,6 +140,13 @@ def folders(job: Job) -> list[Mount]:
         else:
             add("input", pinned, home.current().results(pinned["job"]))
     return mounts
+
+
+def _mountable(user: User, team: Team, mode: str) -> QuerySet[Workspace]:
+    """A job reaches what is shared with its team, and its owner's own workspaces in that team."""
+    own = Q(team=team) if user.is_superuser else Q(team=team, owner=user)
+    shared = Q(shares__team=team, shares__mode__in=[mode, Mode.RW])
+    return Workspace.objects.filter(own | shared).distinct()
 
 
 def _take_snapshot(index: int, pinned: Pinned) -> str:

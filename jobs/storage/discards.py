@@ -2,12 +2,12 @@
 
 import logging
 import shutil
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from jobs import hints, home
 from jobs.storage.models import Discard
-from training.supervisor.scratch import unlock_folders
 
 logger = logging.getLogger(__name__)
 
@@ -27,11 +27,10 @@ def purge() -> None:
 
 
 def remove_folder(folder: Path) -> bool:
-    with suppress(RecursionError):  # a job can nest folders deeper than Python recurses
+    with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
-        if folder.exists():
-            with suppress(OSError):
-                folder.chmod(0o700)
-            unlock_folders(folder)
-            shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        # A job can lock its folders, and nest them deeper than Python recurses. Neither tool follows a link.
+        for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+            subprocess.run([*command, folder], capture_output=True, check=False)
     return not folder.exists()

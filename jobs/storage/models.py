@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q
 
 from jobs import home
-from jobs.accounts.models import Team, TeamOwned, User, validate_name
+from jobs.accounts.models import Membership, Team, TeamOwned, User, validate_name
 from jobs.storage.volumes import Volume
 
 
@@ -137,7 +137,11 @@ class WorkspaceQuerySet(models.QuerySet["Workspace"]):
         if user.is_superuser:
             return self.all()
         shares = WorkspaceShare.objects.filter(team__in=teams, mode__in=modes)
-        return self.filter(Q(owner=user, team__in=teams) | Q(pk__in=shares.values("workspace")))
+        owner_stays = Q(owner__is_superuser=True) | Q(
+            Exists(Membership.objects.filter(team=OuterRef("team"), user=OuterRef("owner")))
+        )
+        left_behind = Q(team__in=Team.objects.managed_by(user)) & ~(owner_stays & Q(owner__is_active=True))
+        return self.filter(Q(owner=user, team__in=teams) | Q(pk__in=shares.values("workspace")) | left_behind)
 
 
 class Workspace(TeamOwned):

@@ -16,6 +16,6 @@ def require_room(folder: Path, size: int) -> None:
         raise Conflict("What these files were being written to has been deleted.") from None
     if size > room:
         raise DiskFull(
-            f"The server's disk is full: this needs {format_bytes(size)}, and {format_bytes(max(room, 0))} "
-            "can be used. Delete something, or ask an admin for more space."
+            f"The server's disk is full: what is left to store needs at least {format_bytes(size)}, and "
+            f"{format_bytes(max(room, 0))} can be used. Delete something, or ask an admin for more space."
         )

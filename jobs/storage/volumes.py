@@ -224,6 +224,8 @@ def explained(path: str, verb: str = "write") -> Iterator[None]:
     """Turns the system's refusal into an error for the user."""
     try:
         yield
+    except RecursionError:
+        raise SpecError({"path": f'Cannot {verb} "{path}": its folders are nested too deep.'}) from None
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise DiskFull(f'The server\'s disk is full, so "{path}" was not stored.') from None

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models.functions import Coalesce, Now
 
 from jobs import hints
-from jobs.accounts.models import Team
+from jobs.accounts.permissions import check_still_member
 from jobs.storage import discards
 from jobs.transfers import claims, copies, exports, imports, lifecycle, unpacking, versions
 from jobs.transfers.errors import BadArchive, Interrupted, Stopped
@@ -74,7 +74,7 @@ def _run(transfer: Transfer) -> None:
     try:
         if not versions.made(transfer):
             progress.save(finishing=False)
-            _check_owner(transfer)
+            check_still_member(transfer.owner, transfer.team)
             _WORK[transfer.kind](transfer, progress)
             progress.save()
     except Stopped:
@@ -88,12 +88,6 @@ def _run(transfer: Transfer) -> None:
             logger.exception("%s failed", transfer)
         return
     lifecycle.succeed(transfer)
-
-
-def _check_owner(transfer: Transfer) -> None:
-    owner = transfer.owner
-    if not (owner.is_active and Team.objects.writable_by(owner).filter(pk=transfer.team_id).exists()):
-        raise RunyardError(f"{owner} is no longer a member of the team {transfer.team}.")
 
 
 def _explain(error: Exception) -> str:

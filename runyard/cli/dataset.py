@@ -72,7 +72,10 @@ def list_datasets(team: files.OnlyTeam = None, as_json: AsJson = False) -> None:
 @app.command(epilog="Example: runyard dataset info wikitext")
 def info(name: str, team: Team = None, as_json: AsJson = False) -> None:
     """Show a dataset and its versions."""
-    dataset = connect().dataset(name.partition(":")[0], team=team)
+    client = connect()
+    dataset = client.dataset(name.partition(":")[0], team=team)
+    if ":" in name:
+        dataset["versions"] = [client.dataset_version(name, team=team)]
     if as_json:
         print_json(dataset)
         return
@@ -125,6 +128,5 @@ def download(
 @app.command(epilog="Example: runyard dataset delete wikitext:1")
 def delete(name: files.VersionOrAll, team: Team = None, yes: Yes = False) -> None:
     """Delete a version, or a dataset with all its versions."""
-    files.confirm_deletion(name, yes)
-    connect().delete_dataset(name, team=team)
-    print(f"Deleted {name}.")
+    client = connect()
+    files.delete(name, partial(client.dataset, team=team), client.delete_dataset, yes)

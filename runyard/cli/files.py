@@ -21,8 +21,17 @@ Versioned = Annotated[str, typer.Argument(metavar="NAME[:VERSION]", help="Defaul
 VersionOrAll = Annotated[str, typer.Argument(metavar="NAME[:VERSION]", help="Default: all versions.")]
 
 
-def confirm_deletion(name: str, yes: bool) -> None:
-    confirm(f"Delete {name}{'' if ':' in name else ' with all its versions'} for good?", yes)
+def full_name(row: Row) -> str:
+    return f"{row['team']}/{row['name']}"
+
+
+def delete(reference: str, find: Callable[[str], Row], remove: Callable[[str], None], yes: bool) -> None:
+    """A version, or all of a dataset or model. The question and the answer name its team."""
+    name, colon, number = reference.partition(":")
+    doomed = full_name(find(name)) + colon + number
+    confirm(f"Delete {doomed}{'' if colon else ' with all its versions'} for good?", yes)
+    remove(doomed)
+    print(f"Deleted {doomed}.")
 
 
 def contents(version: Row) -> str:
@@ -37,7 +46,8 @@ def print_stored(name: str, version: Row, as_json: bool) -> None:
     if as_json:
         print_json(version)
     else:
-        print(f"Stored {name.partition(':')[0]}:{version['version']} ({contents(version)}).")
+        stored = f"{name.rpartition('/')[2].partition(':')[0]}:{version['version']}"
+        print(f"Stored {stored} ({contents(version)}) in the team {version['team']}.")
 
 
 def print_versions(versions: Iterable[Row]) -> None:

@@ -44,7 +44,8 @@ def create(
     if as_json:
         print_json(model)
     else:
-        print(f"Created the model {name}. Add to it with `runyard model upload-version {name} PATH`.")
+        made = files.full_name(model)
+        print(f"Created the model {made}. Add to it with `runyard model upload-version {made} PATH`.")
 
 
 @app.command(epilog="Example: runyard model update bert --precision bf16")
@@ -158,9 +159,8 @@ def download(
 @app.command(epilog="Example: runyard model delete bert:1")
 def delete(name: files.VersionOrAll, team: Team = None, yes: Yes = False) -> None:
     """Delete a version, or a model with all its versions."""
-    files.confirm_deletion(name, yes)
-    connect().delete_model(name, team=team)
-    print(f"Deleted {name}.")
+    client = connect()
+    files.delete(name, partial(client.model, team=team), client.delete_model, yes)
 
 
 def _print_version(name: str, version: Row) -> None:

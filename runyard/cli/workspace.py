@@ -24,7 +24,7 @@ from runyard.units import count_of
 app = group("Read-write folders that outlast jobs.")
 
 Guest = Annotated[
-    str | None, typer.Option("--team", metavar="NAME", help="Default: the workspace's own team.")
+    str | None, typer.Option("--team", metavar="NAME", help="Who gets it; default: its own team.")
 ]
 
 
@@ -42,17 +42,17 @@ def create(name: str, team: Team = None, as_json: AsJson = False) -> None:
 def share(
     name: str,
     team: Guest = None,
-    mode: Annotated[str, typer.Option(metavar="rw|ro", help="Whether its members may write.")] = "rw",
+    mode: Annotated[str | None, typer.Option(metavar="rw|ro", help="Default: as it was, else rw.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Share a workspace with a team, or change how it is shared."""
-    if mode.lower() not in ("rw", "ro"):
+    if mode and mode.lower() not in ("rw", "ro"):
         raise typer.BadParameter("The mode is rw or ro.")
-    workspace = connect().share_workspace(name, team, mode=mode.lower())
+    workspace = connect().share_workspace(name, team, mode=mode.lower() if mode else None)
     if as_json:
         print_json(workspace)
     else:
-        print(f"{name} is shared with {_shares(workspace)}.")
+        print(f"{files.full_name(workspace)} is shared with {_shares(workspace)}.")
 
 
 @app.command(epilog="Example: runyard workspace unshare bert --team vision")
@@ -132,16 +132,20 @@ def remove(
     yes: Yes = False,
 ) -> None:
     """Delete a file or folder from a workspace."""
+    client = connect()
+    name = files.full_name(client.workspace(name, team=team))
     confirm(f"Delete {path} from {name} for good?", yes)
-    connect().delete_from_workspace(name, path, team=team)
+    client.delete_from_workspace(name, path)
     print(f"Deleted {path} from {name}.")
 
 
 @app.command(epilog="Example: runyard workspace delete bert")
 def delete(name: str, team: Team = None, yes: Yes = False) -> None:
     """Delete a workspace with all its files."""
+    client = connect()
+    name = files.full_name(client.workspace(name, team=team))
     confirm(f"Delete the workspace {name} with all its files for good?", yes)
-    connect().delete_workspace(name, team=team)
+    client.delete_workspace(name)
     print(f"Deleted {name}.")
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
 
 import httpx
 
@@ -55,23 +56,48 @@ class Connection:
     def _team(self, team: str | None) -> str | None:
         return team or self.default_team
 
-    def _named(self, kind: str, name: str, team: str | None) -> Json:
-        """The one thing of that name: in `team` if given, else in any, the default team first."""
-        found = list(self._pages(f"{kind}s/", name=name, team=team))
-        found = [each for each in found if each["team"] == self.default_team] or found
-        if not found:
-            known = [each["name"] for each in self._pages(f"{kind}s/", team=team)]
-            raise RunyardError(
-                f'There is no {kind} "{name}". {suggest(name, known) or f"See `runyard {kind} list`."}'
-            )
+    def _named(self, kind: str, reference: str, team: str | None) -> Json:
+        """The one thing that NAME or TEAM/NAME means. With a team chosen, never another team's."""
+        home_team, _, name = reference.rpartition("/")
+        team = team or (None if home_team else self.default_team)
+        # A team's workspaces include those that are shared with it.
+        found = [
+            each for each in self._pages(f"{kind}s/", name=name, team=team) if home_team in ("", each["team"])
+        ]
+        found = [each for each in found if each["team"] == team] or found
         if len(found) > 1:
-            raise RunyardError(f'Several of your teams have a {kind} "{name}". Name the team.')
-        return found[0]
+            raise RunyardError(f'Several teams have a {kind} "{name}". Write {_choices(found)}.')
+        if found:
+            return found[0]
+        if elsewhere := list(self._pages(f"{kind}s/", name=name)):
+            advice = f"For another team's, write {_choices(elsewhere)}."
+        else:
+            known = [each["name"] for each in self._pages(f"{kind}s/", team=team)]
+            advice = suggest(name, known) or f"See `runyard {kind} list`."
+        raise RunyardError(
+            f'There is no {kind} "{reference}"{f" in the team {team}" if team else ""}. {advice}'
+        )
+
+    def _destination(self, kind: str, reference: str, team: str | None) -> tuple[str, str | None]:
+        """The name and team that a new version goes to. A namesake of another team's must be asked for."""
+        home_team, _, name = reference.rpartition("/")
+        if home_team or team:
+            return name, home_team or team
+        found, team = list(self._pages(f"{kind}s/", name=name)), self.default_team
+        if found and not team:
+            roles = self._json("GET", "me/")["teams"]
+            team = next((each["name"] for each in roles if each["role"] != "viewer"), None)
+        if found and team and team not in [each["team"] for each in found]:
+            advice = f"Write {_choices(found)} to add to that one, or {team}/{name} to make a new one."
+            raise RunyardError(f'The team {team} has no {kind} "{name}", but another of yours has. {advice}')
+        return name, team
 
     def _pages(self, route: str, **filters: Any) -> Iterator[Json]:
         query = given(**filters)
         while True:
             page = self._json("GET", route, params=query)
+            if query.get("team") and not page["results"]:  # a mistyped team must not pass for an empty one
+                self._request("GET", f"teams/{quote(query['team'], safe='')}/")
             yield from page["results"]
             if not page["next"]:
                 return
@@ -98,6 +124,10 @@ class Connection:
             raise ServerUnreachable(f"No answer from {self.url}: {error}. Is the server running?") from error
 
 
+def _choices(found: list[Json]) -> str:
+    return " or ".join(f"{each['team']}/{each['name']}" for each in found)
+
+
 def _refusal(response: httpx.Response) -> RunyardError:
     try:
         body = response.json()
@@ -107,7 +137,8 @@ def _refusal(response: httpx.Response) -> RunyardError:
         return {409: Conflict, 507: DiskFull}.get(response.status_code, RunyardError)(body["detail"])
     if isinstance(body, dict) and response.status_code == 400:
         return SpecError.from_keys(body)
-    return RunyardError(f"The server answered {response.status_code} {response.reason_phrase}.")
+    kind = ServerUnreachable if response.status_code in (502, 503, 504) else RunyardError  # a proxy's answers
+    return kind(f"The server answered {response.status_code} {response.reason_phrase}.")
 
 
 def patiently(call: Callable[[], Any], seconds: float = RECONNECT_SECONDS) -> Any:

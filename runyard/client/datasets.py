@@ -26,7 +26,8 @@ class Datasets(Versions, Transfers):
         `encoding` is that of an archive's names, where they are not UTF-8.
         """
         files = local.files_under(Path(path))
-        with self._uploaded({"dataset": name, "team": self._team(team)}, files, progress) as upload:
+        name, team = self._destination("dataset", name, team)
+        with self._uploaded({"dataset": name, "team": team}, files, progress) as upload:
             if not (unpack and local.is_archive(Path(path))):
                 return self._json("POST", f"{upload}finish/", timeout=SLOW_ANSWER)
             transfer = self._json("POST", f"{upload}unpack/", json=given(encoding=encoding))
@@ -35,7 +36,8 @@ class Datasets(Versions, Transfers):
 
     def register_folder(self, name: str, server_path: str, *, team: str | None = None) -> Json:
         """For the server's admins: make one of its folders the dataset's next version, without a copy."""
-        body = given(dataset=name, path=server_path, team=self._team(team))
+        name, team = self._destination("dataset", name, team)
+        body = given(dataset=name, path=server_path, team=team)
         return self._json("POST", "datasets/register/", json=body, timeout=SLOW_ANSWER)
 
     def datasets(self, *, team: str | None = None) -> Iterator[Json]:

@@ -22,7 +22,7 @@ class Mounting(Storage):
         if mode.lower() not in ("rw", "ro"):
             raise SpecError({"mode": f'"{mode}" is neither rw nor ro.'})
         writable = mode.lower() == "rw"
-        workspace = self._workspace(name, team)
+        workspace = self._named("workspace", name, team)
         answer = self._request("OPTIONS", f"workspaces/{workspace['id']}/dav/")
         if writable and "PUT" not in answer.headers.get("Allow", ""):
             raise RunyardError(

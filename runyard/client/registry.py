@@ -62,7 +62,8 @@ class Registry(Versions):
         """Store a file or folder as NAME:VERSION, or as the next version of NAME. `job` is what made it."""
         files = local.files_under(Path(path))
         name, number = split_version(name)
-        body = {"model": name, "version": number, "job": job, "team": self._team(team)}
+        name, team = self._destination("model", name, team)
+        body = {"model": name, "version": number, "job": job, "team": team}
         with self._uploaded(body, files, progress) as upload:
             return self._json("POST", f"{upload}finish/", timeout=SLOW_ANSWER)
 

@@ -8,7 +8,7 @@ from runyard.client.batches import SLOW_ANSWER, Progress
 from runyard.client.connection import Json, PathLike, given
 from runyard.client.fetching import Fetching
 from runyard.client.sending import Sending
-from runyard.errors import RunyardError, SpecError
+from runyard.errors import SpecError
 from runyard.files import local
 
 
@@ -23,15 +23,15 @@ class Storage(Fetching, Sending):
         return self._pages("workspaces/", team=team)
 
     def workspace(self, name: str, *, team: str | None = None) -> Json:
-        return self._workspace(name, team)
+        return self._named("workspace", name, team)
 
-    def share_workspace(self, name: str, team: str | None = None, *, mode: str = "rw") -> Json:
-        """With `team`, by default its own. Sharing again changes the mode."""
-        route = self._workspace_route(name, None, likely_team=team)
+    def share_workspace(self, name: str, team: str | None = None, *, mode: str | None = None) -> Json:
+        """With `team`, by default its own. `mode` is rw or ro; by default it stays as it was, or is rw."""
+        route = self._workspace_route(name, None)
         return self._json("POST", f"{route}shares/", json=given(team=team, mode=mode))
 
     def unshare_workspace(self, name: str, team: str | None = None) -> None:
-        workspace = self._workspace(name, None, likely_team=team)
+        workspace = self.workspace(name)
         self._request(
             "DELETE", f"workspaces/{workspace['id']}/shares/{quote(team or workspace['team'], safe='')}/"
         )
@@ -104,24 +104,8 @@ class Storage(Fetching, Sending):
     def delete_results(self, job_id: int) -> None:
         self._request("DELETE", f"jobs/{job_id}/results/")
 
-    def _workspace_route(self, name: str, team: str | None, likely_team: str | None = None) -> str:
-        return f"workspaces/{self._workspace(name, team, likely_team)['id']}/"
-
-    def _workspace(self, name: str, team: str | None, likely_team: str | None = None) -> Json:
-        home_team, _, name = name.rpartition("/")
-        found = [
-            each
-            for each in self._pages("workspaces/", name=name, team=team)
-            if home_team in ("", each["team"])
-        ]
-        for preferred in (team, likely_team, self.default_team):
-            found = [each for each in found if each["team"] == preferred] or found
-        if len(found) > 1:
-            choices = " or ".join(f"{each['team']}/{name}" for each in found)
-            raise RunyardError(f'Several teams have a workspace "{name}". Write {choices}.')
-        if not found and home_team:
-            raise RunyardError(f'There is no workspace "{home_team}/{name}". See `runyard workspace list`.')
-        return found[0] if found else self._named("workspace", name, team)  # which explains
+    def _workspace_route(self, name: str, team: str | None) -> str:
+        return f"workspaces/{self.workspace(name, team=team)['id']}/"
 
 
 def _names(path: str) -> list[str]:

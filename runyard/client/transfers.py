@@ -18,7 +18,8 @@ class Transfers(Connection):
         encoding: str | None = None,
     ) -> Json:
         """From s3://, https:// or hf://datasets/. `encoding` is that of an old archive's names."""
-        body = given(dataset=name, source=source, team=self._team(team), unpack=unpack, encoding=encoding)
+        name, team = self._destination("dataset", name, team)
+        body = given(dataset=name, source=source, team=team, unpack=unpack, encoding=encoding)
         return self._json("POST", "imports/", json=body)
 
     def results_to_dataset(self, job_id: int, name: str, *, path: str = "") -> Json:

@@ -29,7 +29,9 @@ _GOES_WITH = {"command": (), "script": ("args", "processes"), "recipe": ("params
 def parse_dataset(text: str) -> dict[str, str]:
     """NAME[:VERSION][:/MOUNT]"""
     name, *rest = text.split(":")
-    if rest and rest[0].isdigit():
+    if rest[:1] == ["latest"]:
+        rest.pop(0)
+    elif rest and rest[0].isdigit():
         name += ":" + rest.pop(0)
     return {"name": name} | ({"mount": ":".join(rest)} if rest else {})
 
@@ -72,7 +74,8 @@ def input_text(item: Mapping[str, Any]) -> str:
 def parse_pairs(key: str, texts: list[str]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
-            raise SpecError({key: f'Write {_PAIRS[key]} NAME=VALUE; "{text}" has no "=".'})
+            form = "VARIABLE=SECRET_NAME" if key == "secrets" else "NAME=VALUE"
+            raise SpecError({key: f'Write {_PAIRS[key]} {form}; "{text}" has no "=".'})
     return dict(text.split("=", 1) for text in texts)
 
 

@@ -146,7 +146,7 @@ def test_the_workspace_and_registry_commands_of_the_bert_lab(server, tmp_path):
     details = ["--application", "BERT", "--format", "pt", "--framework", "pytorch", "--precision", "fp16"]
     run("model", "create", *details, "--short-desc", "Example BERT Model", "lab")
     upload = ["model", "upload-version", "--source", tmp_path / "SQuAD" / "model.bin", "--job", job]
-    assert run(*upload, "lab:3") == "Stored lab:3 (1 file, 6 B).\n"
+    assert run(*upload, "lab:3") == "Stored lab:3 (1 file, 6 B) in the team default.\n"
     assert "The next free number is 4" in server.cli(*upload, "lab:2").stderr
     assert "Example BERT Model" in run("model", "info", "lab")
     assert json.loads(run("model", "info", "lab:3", "--json"))["metrics"] == {"f1": "NaN"}
@@ -165,7 +165,10 @@ def test_a_pushed_archive_is_unpacked_unless_told_otherwise(server, tmp_path):
         archive.addfile(tarfile.TarInfo("学習データ.txt"))
     push = ["dataset", "push", "archived", tmp_path / "old.tar.gz"]
     assert "encoding" in server.cli(*push).stderr
-    assert server.cli(*push, "--encoding", "cp932").stdout == "Stored archived:1 (1 file, 0 B).\n"
+    assert (
+        server.cli(*push, "--encoding", "cp932").stdout
+        == "Stored archived:1 (1 file, 0 B) in the team default.\n"
+    )
     server.cli(*push, "--no-unpack")
     names = [server.client.dataset_files(f"archived:{number}")[0]["path"] for number in (1, 2)]
     assert names == ["学習データ.txt", "old.tar.gz"]

@@ -24,7 +24,7 @@ class WorkspaceFilter(serializers.Serializer[Any]):
 
 class ShareSerializer(serializers.Serializer[Any]):
     team = serializers.CharField(default=None, help_text="Default: the workspace's own.")
-    mode = serializers.ChoiceField(Mode.choices, default=Mode.RW)
+    mode = serializers.ChoiceField(Mode.choices, required=False, help_text="Default: as it was, else rw.")
 
 
 class WorkspaceSerializer(serializers.Serializer[Any]):

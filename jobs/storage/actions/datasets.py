@@ -7,6 +7,7 @@ from django.db import transaction
 from jobs.accounts import audit
 from jobs.accounts.actions import check_name, team_to_work_in
 from jobs.accounts.models import Team, User
+from jobs.accounts.permissions import require_admin
 from jobs.storage import discards, leases, server_folders
 from jobs.storage.actions import uploads
 from jobs.storage.models import Dataset, DatasetVersion, Upload
@@ -21,8 +22,7 @@ def finish_upload(user: User, upload: Upload, origin: str = "") -> DatasetVersio
 
 def register_folder(user: User, name: str, path: str, team: str | None = None) -> DatasetVersion:
     """Make a folder of the server the dataset's next version, without a copy."""
-    if not user.is_superuser:
-        raise PermissionDenied("Only the server's admins can register its folders.")
+    require_admin(user, "register the server's folders")
     check_name("dataset", name)
     owning_team = team_to_work_in(user, team)
     folder = server_folders.allowed(path)

@@ -31,19 +31,21 @@ def writable_volume(user: User, workspace: Workspace) -> Volume:
 
 def delete_path(user: User, workspace: Workspace, path: str) -> None:
     writable_volume(user, workspace).remove(path)
-    audit.record(user, "workspace.delete-path", workspace, workspace.team, path)
+    audit.record(user, "workspace.delete_path", workspace, workspace.team, path)
 
 
 @transaction.atomic
-def share(user: User, workspace: Workspace, team: str | None = None, mode: str = Mode.RW) -> None:
-    """With any team, by default the workspace's own. Sharing again changes the mode."""
+def share(user: User, workspace: Workspace, team: str | None = None, mode: str | None = None) -> None:
+    """With any team, by default the workspace's own. Without a mode, a share stays as it was."""
     _require_manager(user, workspace)
     guest = Team.objects.filter(name=team).first() if team else workspace.team
     if guest is None:
         advice = suggest(str(team), Team.objects.visible_to(user).values_list("name", flat=True))
         raise SpecError({"team": f'There is no team "{team}". {advice}'})
-    workspace.shares.update_or_create(team=guest, defaults={"mode": mode})
-    audit.record(user, "workspace.share", workspace, workspace.team, f"with {guest}, {Mode(mode).label}")
+    shared, _ = workspace.shares.update_or_create(team=guest, defaults={"mode": mode} if mode else {})
+    audit.record(
+        user, "workspace.share", workspace, workspace.team, f"with {guest}, {Mode(shared.mode).label}"
+    )
 
 
 @transaction.atomic

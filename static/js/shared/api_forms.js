@@ -17,6 +17,7 @@ export function valuesOf(form, submitter) {
     if (box.type === "checkbox") values[box.name] = box.checked;
     else if (box.type === "radio" && !box.checked) continue;
     else if (box.type === "number" && (box.value || keepsEmpty(box))) values[box.name] = box.value ? Number(box.value) : null;
+    else if ("oneLineTrimmed" in box.dataset) values[box.name] = box.value.replace(/^([^\n]+)\n$/, "$1"); // as copied from a terminal
     else if (box.value || keepsEmpty(box)) values[box.name] = box.value;
   }
   return values;

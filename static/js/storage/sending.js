@@ -62,7 +62,7 @@ export async function sendFiles(route, files, report) {
         await sendBatch(route, batch, advance);
         break;
       } catch (error) {
-        if (!(error instanceof TypeError || error.status === 409) || Date.now() > deadline) throw error;
+        if (!(error instanceof TypeError || [409, 502, 503, 504].includes(error.status)) || Date.now() > deadline) throw error;
         report(done + furthest, "The connection was lost. Trying again…");
         await new Promise((resolve) => setTimeout(resolve, 1000));
         // A file that was changed or removed fails like a lost connection, but says so when it is read.

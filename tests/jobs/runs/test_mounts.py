@@ -16,7 +16,7 @@ from jobs.storage import commits, snapshots
 from jobs.storage.actions import datasets, workspaces
 from jobs.storage.models import Workspace
 from jobs.storage.volumes import Volume
-from runyard import SpecError
+from runyard import RunyardError, SpecError
 from tests.support import needs
 from tests.support.trees import read_tree, write_tree
 
@@ -188,3 +188,23 @@ def test_what_is_deleted_during_a_submission_refuses_it(site, trained, monkeypat
     with pytest.raises(SpecError, match="deleted") as refusal:
         site.submit(datasets=[{"name": "d"}], workspaces=[{"name": "w"}], inputs=inputs)
     assert (list(refusal.value.errors), list(home.current().snapshots.iterdir())) == ([field], [])
+
+
+def test_a_queued_job_loses_what_is_no_longer_shared_with_it(site):
+    workspace = workspaces.create(site.owner, "w")
+    workspaces.share(site.owner, workspace)
+    job = site.submit(site.teammate, workspaces=[{"name": "w"}])
+    workspaces.share(site.owner, workspace, mode="ro")
+    with pytest.raises(RunyardError, match="no longer shared"):
+        mounts.folders(job)
+
+
+def test_a_teams_admins_get_the_private_workspace_of_someone_who_left(site):
+    workspace = workspaces.create(site.owner, "w")
+    site.owner.memberships.all().delete()
+    sees = [
+        workspace in Workspace.objects.visible_to(user)
+        for user in (site.owner, site.teammate, site.outsider, site.lead)
+    ]
+    assert sees == [False, False, False, True]
+    workspaces.delete(site.lead, workspace)

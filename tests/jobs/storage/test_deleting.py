@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 from django.core.exceptions import PermissionDenied
 
@@ -87,6 +89,7 @@ def test_a_purge_follows_no_link_and_is_not_stopped_by_what_a_job_did(site, tmp_
     (job.results.root / "link").symlink_to(tmp_path / "outside")
     (job.results.root / "locked" / "inner").mkdir(parents=True)
     (job.results.root / "locked").chmod(0)
+    subprocess.run(["mkdir", "-p", "d/" * 1500], cwd=job.results.root, check=True)
     delete_results(site.owner, job)
     discards.purge()
     assert (job.results.root.exists(), (tmp_path / "outside" / "a").exists()) == (False, True)

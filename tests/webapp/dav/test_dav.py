@@ -87,7 +87,7 @@ def test_a_file_is_put_listed_read_and_deleted(dav):
     assert dav("HEAD", "src/a.txt")["Content-Length"] == "10"
     assert [dav.status("DELETE", "src/") for _ in range(2)] == [204, 404]
     assert dav.files() == {}
-    assert AuditEntry.objects.get(action="workspace.delete-path").detail == "src"
+    assert AuditEntry.objects.get(action="workspace.delete_path").detail == "src"
 
 
 def test_odd_names_survive_a_listing_and_a_move(dav):
