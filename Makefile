@@ -12,7 +12,7 @@ install: .venv/.installed
 install-dev: .venv/.installed-dev
 
 test: install-dev
-	$(BIN)/pytest -m "not full" $(ARGS)
+	$(BIN)/pytest -m "not full" -n 2 --dist loadfile $(ARGS)
 
 test-full: install-dev
 	$(BIN)/pytest $(ARGS)

@@ -91,7 +91,7 @@ def test_tabs_and_folders_have_addresses_and_keys(page, server):
     job = server.run("mkdir 'a b'; echo x > 'a b/inner.txt'")["id"]
     page.goto(f"/jobs/{job}/")
     page.get_by_role("tab", name="Overview").press("ArrowLeft")
-    page.get_by_role("link", name="a b").click()
+    page.get_by_role("link", name="a b", exact=True).click()
     expect(page.get_by_role("link", name="inner.txt")).to_be_visible()
     page.reload()
     expect(page.get_by_role("link", name="inner.txt")).to_be_visible()

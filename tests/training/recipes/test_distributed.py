@@ -24,6 +24,7 @@ def test_two_processes_match_one(recipe, train):
     assert two.out.count("Trained a tokenizer") == 1
 
 
+@pytest.mark.full
 def test_an_uneven_split_of_uneven_rows_with_accumulation_matches_one_pass(recipe, train, tmp_path):
     rows = [[(row * column) % 90 for column in range(2 + row % 14)] for row in range(60)]
     Dataset.from_dict({"input_ids": rows}).save_to_disk(tmp_path / "ids")
@@ -37,6 +38,7 @@ def test_processes_with_nothing_to_train_or_evaluate_change_nothing(recipe, trai
     assert_same_curves(recipe.torchrun("three", 3, **params), train("one", **params))
 
 
+@pytest.mark.full
 def test_a_users_error_is_told_once(recipe, tmp_path):
     run = recipe.torchrun("run", 2, train_data=tmp_path / "missing", expect=1)
     assert run.err.count("Error: train_data: there is no file or folder") == 1

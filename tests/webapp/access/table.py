@@ -165,7 +165,7 @@ ROUTES = {
     ),
     **gets(team(), *DAV_ROOTS, "api:workspace-dav-file"),
     **{f"PROPFIND {route}": Row(team(207)) for route in (*DAV_ROOTS, "api:workspace-dav-file")},
-    **{f"DELETE {route}": Row(team(403)) for route in DAV_ROOTS},
+    **{f"DELETE {route}": Row(members(400)) for route in DAV_ROOTS},
     "PUT api:workspace-dav-file": Row(members(204)),
     "DELETE api:workspace-dav-file": Row(members(204)),
     "COPY api:workspace-dav-file": Row(members(201)),

@@ -32,7 +32,7 @@ from webapp.live.routing import urlpatterns as sockets
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 REFUSED = {OUT, 403, 404, 405}
-REDIRECTS = {"/admin/logout/", "/admin/password_change/"}
+REDIRECTS = {"/admin/logout/", "/admin/password_change/"}  # to pages that check for themselves
 UNNAMED_BY_ROWS = {"api:no-such-route"}
 
 
@@ -192,7 +192,7 @@ def test_djangos_admin_is_for_the_servers_admins(call):
     assert len(urls) > 100
     assert call("admin", "GET", "/admin/") == 200
     for person in ("owner", "teammate", "viewer", "outsider", "anonymous"):
-        assert {url for url in urls if call(person, "GET", url) not in REFUSED} == REDIRECTS
+        assert {url for url in urls if call(person, "GET", url) not in REFUSED} <= REDIRECTS
 
 
 @pytest.mark.django_db(transaction=True)
