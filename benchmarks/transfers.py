@@ -21,7 +21,7 @@ from benchmarks.report import Row, figure, machine, table
 from benchmarks.server import Server
 
 LARGE_BYTES = 2_000_000_000
-ROUNDS = 7
+ROUNDS = 15
 SMALL_FILES = 20_000
 SMALL_BYTES = 4_000
 LEAST_SPEED_SHARE = 0.5

@@ -92,9 +92,9 @@ def test_tabs_and_folders_have_addresses_and_keys(page, server):
     page.goto(f"/jobs/{job}/")
     page.get_by_role("tab", name="Overview").press("ArrowLeft")
     page.get_by_role("link", name="a b", exact=True).click()
-    expect(page.get_by_role("link", name="inner.txt")).to_be_visible()
+    expect(page.get_by_role("link", name="inner.txt", exact=True)).to_be_visible()
     page.reload()
-    expect(page.get_by_role("link", name="inner.txt")).to_be_visible()
+    expect(page.get_by_role("link", name="inner.txt", exact=True)).to_be_visible()
     page.go_back()
     expect(page.get_by_role("link", name="Download all")).to_be_visible()
 
