@@ -32,7 +32,7 @@ def mount(
     if not foreground:
         print(f"{done} End with `runyard workspace unmount {shlex.quote(str(mounted.folder))}`.")
         return
-    for ending in (signal.SIGTERM, signal.SIGHUP):
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # a script's background job ignores SIGINT
         signal.signal(ending, signal.default_int_handler)
     try:
         print(f"{done} End with Ctrl-C.", flush=True)
