@@ -14,6 +14,9 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
 class Cluster(models.Model):
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
     executor = models.CharField(max_length=20, default="local", editable=False)
+    allows_open_ports = models.BooleanField(
+        default=False, help_text="Let jobs that cannot get a network of their own expose ports all the same."
+    )
 
     objects = ClusterQuerySet.as_manager()
 
@@ -33,6 +36,9 @@ class Node(models.Model):
     gpus = models.JSONField("GPUs", default=list)
     isolation = models.CharField(max_length=20)
     isolation_advice = models.TextField(blank=True)
+    # What it can do for jobs with ports, and with images, as found at its start.
+    networking = models.JSONField(default=dict)
+    containers = models.JSONField(default=dict)
 
     class Meta:
         ordering = ["id"]
@@ -62,6 +68,9 @@ class InstanceType(models.Model):
     gpus = models.PositiveIntegerField("GPUs", default=0)
     gpu_kind = models.CharField("GPU kind", max_length=100, blank=True, help_text="As in h100.80g.")
     gpu_memory_bytes = models.PositiveBigIntegerField("bytes of memory per GPU", default=0)
+    hourly_price = models.DecimalField(
+        max_digits=12, decimal_places=4, null=True, blank=True, validators=[MinValueValidator(0)]
+    )
     offered = models.BooleanField(default=True, help_text="Whether new jobs may ask for it.")
     generated = models.BooleanField(
         default=False, help_text="Its size follows the hardware at each start. Untick to keep your own."
@@ -72,6 +81,27 @@ class InstanceType(models.Model):
     class Meta:
         ordering = ["gpus", "cpus", "memory_bytes", "name"]
         constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_instance_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class CatalogueImageQuerySet(models.QuerySet["CatalogueImage"]):
+    def visible_to(self, user: User) -> Self:
+        return self.all()
+
+
+class CatalogueImage(models.Model):
+    """An image that the Create Job form offers."""
+
+    name = models.CharField(max_length=255, unique=True)  # without a tag
+    tags = models.JSONField(default=list)  # the first is the default
+    description = models.CharField(max_length=500, blank=True)
+
+    objects = CatalogueImageQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
 
     def __str__(self) -> str:
         return self.name

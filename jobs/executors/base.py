@@ -1,5 +1,6 @@
 """What the scheduler asks of every backend."""
 
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -34,6 +35,9 @@ class Executor(Protocol):
 
     def stop(self, spool: Spool) -> None:
         """Ask the replica to end, and return at once. One that has not started never will."""
+
+    def door(self, spool: Spool) -> socket.socket:
+        """A new connection to the running replica's door. Raises OSError."""
 
     def refuse(self, spool: Spool, message: str) -> None:
         """End a replica that cannot be started, with cause "setup". One that has started goes on."""

@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jobs.executors.base import Phase, Status
-from training.supervisor import processes
+from training.supervisor import door, processes
 from training.supervisor.interpreter import supervisor_command
 from training.supervisor.launch import SECRETS_DESCRIPTOR, Launch
 from training.supervisor.output import salvage_screen
@@ -52,6 +53,9 @@ class LocalExecutor:
 
     def poll(self, spools: Sequence[Spool]) -> list[Status]:
         return [self._status(spool) for spool in spools]
+
+    def door(self, spool: Spool) -> socket.socket:
+        return door.connect(spool)
 
     def refuse(self, spool: Spool, message: str) -> None:
         self._end_unstarted(spool, ExitRecord("setup", None, time.time(), message))

@@ -13,7 +13,7 @@ from jobs.storage import leases
 from training.supervisor.spool import ExitRecord
 
 _MOVES: dict[str, tuple[State, ...]] = {
-    State.QUEUED: (State.STARTING, State.KILLED),
+    State.QUEUED: (State.STARTING, State.KILLED, State.FAILED),
     State.STARTING: (State.RUNNING, State.STOPPING, *FINAL_STATES),
     State.RUNNING: (State.STOPPING, *FINAL_STATES),
     State.STOPPING: FINAL_STATES,
@@ -27,6 +27,7 @@ def move(
     *,
     reason: str = "",
     message: str = "",
+    phase: str = "",
     user: User | None = None,
     exit_code: int | None = None,
     time: datetime | None = None,
@@ -35,7 +36,7 @@ def move(
     if state not in _MOVES.get(job.state, ()):
         return False
     time = time or timezone.now()
-    changes: dict[str, Any] = {"state": state, "reason": reason, "message": message}
+    changes: dict[str, Any] = {"state": state, "reason": reason, "message": message, "phase": phase}
     if state == State.RUNNING:
         changes["started_at"] = time
     if state in FINAL_STATES:
@@ -49,6 +50,18 @@ def move(
     Event.objects.create(job=job, time=time, state=state, reason=reason, message=message, user=user)
     hints.announce(hints.state_changed, job_id=job.pk)
     return True
+
+
+def enter_phase(job: Job, phase: str) -> None:
+    if Job.objects.filter(pk=job.pk, state=State.STARTING).update(phase=phase):
+        hints.announce(hints.state_changed, job_id=job.pk)
+
+
+def add_pins(job: Job, values: dict[str, dict[str, Any]]) -> None:
+    """Note what only set-up can learn, such as an image's digest. What is pinned already stays."""
+    job.resolved |= {key: pins | job.resolved.get(key, {}) for key, pins in values.items()}
+    Job.objects.filter(pk=job.pk).update(resolved=job.resolved)
+    hints.announce(hints.state_changed, job_id=job.pk)
 
 
 def set_stale(job: Job, stale: bool) -> None:
@@ -72,7 +85,8 @@ def finish(replica: Replica, record: ExitRecord) -> None:
         return
     state, reason, message = _outcome(job, record)
     ended_at = datetime.fromtimestamp(record.time, UTC)
-    move(job, state, reason=reason, message=message, exit_code=record.exit_code, time=ended_at)
+    phase = (record.phase or "start") if reason == Reason.SETUP else ""
+    move(job, state, reason=reason, message=message, phase=phase, exit_code=record.exit_code, time=ended_at)
     hints.send_task(hints.SCHEDULE)
     hints.send_task(hints.CLEAN_UP, replica.pk)
 
@@ -87,4 +101,6 @@ def _outcome(job: Job, record: ExitRecord) -> tuple[State, str, str]:
         return State.KILLED, job.reason, ""
     if record.cause == "stopped":
         return State.KILLED, Reason.ADMIN, record.message or "The job was stopped from outside Runyard."
+    if record.cause == "idle":
+        return State.KILLED, Reason.IDLE, record.message
     return State.FAILED, Reason(record.cause), record.message

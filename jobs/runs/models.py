@@ -30,6 +30,7 @@ class Reason(models.TextChoices):
     ADMIN = "admin"
     SETUP = "setup"
     TIME_LIMIT = "time_limit"
+    IDLE = "idle"
     LOST = "lost"
 
 
@@ -54,10 +55,15 @@ class Job(TeamOwned):
     cluster = models.ForeignKey(Cluster, models.PROTECT)
     instance = models.ForeignKey(InstanceType, models.PROTECT)
 
+    # A TensorBoard on that job's results. It takes no slot, or it would wait for the job that it is to show.
+    companion_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="companions")
+
     # Only `lifecycle` writes these.
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED, db_index=True)
     reason = models.CharField(max_length=20, choices=Reason, blank=True)
     message = models.TextField(blank=True)
+    # The part of set-up that is under way, or that failed.
+    phase = models.CharField(max_length=20, blank=True)
     exit_code = models.IntegerField(null=True)
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True, db_index=True)
@@ -84,6 +90,12 @@ class Job(TeamOwned):
     @property
     def lease_name(self) -> str:
         return f"results:{self.pk}"
+
+    def can_be_entered_by(self, user: User) -> bool:
+        """Through its ports or exec. Either runs code with the owner's secrets, so admins are not exempt."""
+        if not user.is_active or not Team.objects.writable_by(user).filter(pk=self.team_id).exists():
+            return False
+        return self.owner_id == user.pk or self.spec.get("access") == "team"
 
     def checkpoint(self, step: int | str = "latest") -> "Checkpoint":
         """The one of that step, or the latest, among those that are still in the results."""
@@ -133,7 +145,8 @@ class Replica(models.Model):
     cpus = models.PositiveIntegerField("CPUs")
     memory_bytes = models.PositiveBigIntegerField()
     gpus = models.JSONField("GPUs", default=list)  # UUIDs
-    ports = models.JSONField(default=list)
+    ports = models.JSONField(default=list)  # those that it holds on the node's own network
+    answering = models.JSONField(default=list)  # the exposed ports that something listens on
     released_at = models.DateTimeField(null=True, db_index=True)
     cleaned = models.BooleanField(default=False)
 

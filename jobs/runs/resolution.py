@@ -97,7 +97,7 @@ def _instance(cluster: Cluster, name: str | None) -> InstanceType:
 
 
 def _processes(spec: JobSpec, instance: InstanceType) -> int:
-    if spec.command:
+    if not (spec.script or spec.recipe):
         return 1
     if spec.recipe and spec.processes and 0 < instance.gpus < spec.processes:
         gpus = count_of(instance.gpus, "GPU")

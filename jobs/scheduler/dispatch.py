@@ -1,5 +1,6 @@
 """Hand replicas to their executor."""
 
+import socket
 from pathlib import Path
 
 from django.conf import settings
@@ -42,6 +43,11 @@ def stop(replica: Replica) -> None:
     executor_of(replica).stop(replica.spool)
 
 
+def door_of(replica: Replica) -> socket.socket:
+    """A connection to the replica's supervisor; see `training.supervisor.door`. Raises OSError."""
+    return executor_of(replica).door(replica.spool)
+
+
 def clean_up(replica_id: int) -> None:
     replica = Replica.objects.uncleaned().filter(pk=replica_id).first()
     if replica is not None:
@@ -73,13 +79,17 @@ def describe(replica: Replica) -> Launch:
         params=job.resolved.get("params", {}),
         processes=job.resolved["processes"],
         cpus=replica.cpus,
+        memory_bytes=replica.memory_bytes or None,
         gpus=replica.gpus,
         mounts=mounts.folders(job),
+        outputs=spec.outputs,
+        ports=spec.ports,
         hidden=[str(home.current().root), str(Path.home())],
         env=spec.env,
         secrets=secrets,
         notices=notices,
         isolation=replica.node.isolation,
         max_runtime=spec.max_runtime_seconds,
+        idle_timeout=spec.idle_timeout_seconds,
         grace_seconds=settings.RUNYARD_GRACE_SECONDS,
     )

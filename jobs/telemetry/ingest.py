@@ -56,6 +56,13 @@ def _store(replica: Replica, feed: Feed, records: list[Record], end: int) -> Non
                         # NaN stands for "unavailable", which the API gives as null.
                         point = (0, milliseconds, batch, np.nan if value is None else value)
                         rows[device, name, "supervisor"].append(point)
+            case "phase":
+                lifecycle.enter_phase(job, record["name"])
+            case "resolved":
+                lifecycle.add_pins(job, record["values"])
+            case "ports":
+                Replica.objects.filter(pk=replica.pk).update(answering=record["answering"])
+                hints.announce(hints.state_changed, job_id=job.pk)
             case "started":
                 lifecycle.move(job, State.RUNNING, time=_time(record))
             case "checkpoint":

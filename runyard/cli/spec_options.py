@@ -14,6 +14,11 @@ import typer
 from runyard.cli.common import Team, connect
 from runyard.errors import SpecError
 
+_SAME_AS_IN_SPEC = (
+    *("name", "team", "cluster", "instance", "image", "results", "export_results", "workdir"),
+    *("command", "script", "args", "recipe", "processes", "access", "max_runtime", "idle_timeout"),
+)
+
 
 class Scope(StrEnum):
     PERSONAL = "personal"
@@ -35,6 +40,23 @@ class SpecOptions:
     team: Team = None
     cluster: Annotated[str | None, _option("NAME", "Where to run.")] = None
     instance: Annotated[str | None, _option("NAME", "The size, such as cpu.2; default: the smallest.")] = None
+    accelerator_type: Annotated[
+        str | None, _option("NAME", "In place of an instance: the cheapest with this GPU, such as A100.")
+    ] = None
+    accelerator_count: Annotated[int | None, _option("N", "How many of them; default: 1.")] = None
+    image: Annotated[str | None, _option("NAME[:TAG]", "Run in this container image.")] = None
+    repository: Annotated[
+        str | None,
+        _option("URL", "Start in a checkout of this git repository.", "--repository", "--repository-url"),
+    ] = None
+    revision: Annotated[
+        str | None, _option("NAME", "Its branch, tag or commit.", "--revision", "--repository-revision")
+    ] = None
+    code_upload: Annotated[str | None, _option("DIGEST", "Start in a folder that was sent earlier.")] = None
+    requirements: Annotated[
+        str | None,
+        _option("PATH", "Install this file's packages first.", "--requirements", "--requirements-path"),
+    ] = None
     dataset: Annotated[list[str] | None, _option("NAME[:VERSION][:/MOUNT]", "Mount a dataset.")] = None
     workspace: Annotated[list[str] | None, _option("[TEAM/]NAME[:/MOUNT][:ro]", "Mount a workspace.")] = None
     input: Annotated[
@@ -45,16 +67,21 @@ class SpecOptions:
     ] = None
     export_results: Annotated[str | None, _option("S3_URL", "Copy the results there at the end.")] = None
     results: Annotated[str | None, _option("/MOUNT", "Where the job sees its results.")] = None
-    workdir: Annotated[str | None, _option("/PATH", "Where the job starts; default: its results.")] = None
+    output: Annotated[list[str] | None, _option("PATH", "Copy this into the results at the end.")] = None
+    workdir: Annotated[
+        str | None, _option("/PATH", "Where it starts; default: its code, the image's folder or its results.")
+    ] = None
     command: Annotated[str | None, _option("LINE", "Run a shell line.", "--command", "-c")] = None
     script: Annotated[str | None, _option("PATH", "Run a Python file under torchrun.")] = None
     recipe: Annotated[str | None, _option("NAME", "Run a built-in recipe, such as causal-lm.")] = None
     param: Annotated[list[str] | None, _option("NAME=VALUE", "Set a recipe parameter.")] = None
     processes: Annotated[int | None, _option("N", "torchrun ranks; default: one per GPU, else 1.")] = None
-    port: Annotated[list[int] | None, _option("N", "Reserve a port and link to it.")] = None
+    port: Annotated[list[int] | None, _option("N", "Expose a port, behind sign-in.")] = None
+    access: Annotated[str | None, _option("WHO", "Who may open ports and exec: owner or team.")] = None
     env: Annotated[list[str] | None, _option("NAME=VALUE", "Set a variable.")] = None
     secret: Annotated[list[str] | None, _option("VARIABLE=NAME", "Set a variable to a secret.")] = None
     max_runtime: Annotated[str | None, _option("TIME", "Seconds, or as in 1d2h30m.")] = None
+    idle_timeout: Annotated[str | None, _option("TIME", "End it once it has been unused this long.")] = None
     label: Annotated[list[str] | None, _option("TEXT", "Add a label.")] = None
 
     def merged(self, base: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -69,7 +96,8 @@ class SpecOptions:
             saved = connect().template(self.template, team=team, scope=self.template_scope)
             # A team's template launches in that team, since its names mean that team's data.
             data = flags.override(data, saved["spec"] | {"team": saved["team"] or saved["spec"].get("team")})
-        return flags.override(flags.override(data, from_file), given)
+        data = flags.override(flags.override(data, from_file), given)
+        return flags.with_script_from_arguments(data)
 
     def _flags(self) -> dict[str, Any]:
         from runyard.spec import flags
@@ -83,16 +111,24 @@ class SpecOptions:
                 "params": {key: flags.parse_param(text) for key, text in params.items()},
                 "env": flags.parse_pairs("env", self.env or []),
                 "secrets": flags.parse_pairs("secrets", self.secret or []),
+                "accelerator": _given(type=self.accelerator_type, count=self.accelerator_count),
+                "code": _given(
+                    repository=self.repository,
+                    revision=self.revision,
+                    upload=self.code_upload,
+                    requirements=self.requirements,
+                ),
+                "outputs": self.output,
                 "ports": self.port,
                 "labels": self.label,
             }
         except SpecError as error:
             raise typer.BadParameter(str(error)) from None
-        plain = ("name", "team", "cluster", "instance", "results", "export_results", "workdir", "max_runtime")
-        options |= {
-            key: getattr(self, key) for key in (*plain, "command", "script", "args", "recipe", "processes")
-        }
-        return {key: value for key, value in options.items() if value not in (None, [], {})}
+        return _given(**options, **{key: getattr(self, key) for key in _SAME_AS_IN_SPEC})
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value not in (None, [], {})}
 
 
 def with_spec_options(command: Callable[..., None]) -> Callable[..., None]:

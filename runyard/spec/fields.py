@@ -158,6 +158,7 @@ Param = Annotated[Any, BeforeValidator(_param)]
 JobId = Annotated[int, Field(ge=1, le=2**53), BeforeValidator(_whole)]
 CheckpointStep = Annotated[int | str, BeforeValidator(_checkpoint)]
 ResultPath = Annotated[Line, AfterValidator(_inside_results)]
+Digest = Annotated[Text, _matching("[0-9a-f]{64}", "Give the digest that the upload answered with.")]
 S3Url = Annotated[
     Line,
     _matching(r"s3://[A-Za-z0-9][A-Za-z0-9._-]*(/.*)?", "Give a bucket and a folder, as in s3://runs/bert."),

@@ -19,10 +19,20 @@ _REPEATED = {
     "datasets": "--dataset",
     "workspaces": "--workspace",
     "inputs": "--input",
+    "outputs": "--output",
     "ports": "--port",
     "labels": "--label",
 }
 _PAIRS = {"params": "--param", "env": "--env", "secrets": "--secret"}
+_NESTED = {
+    "accelerator": {"type": "--accelerator-type", "count": "--accelerator-count"},
+    "code": {
+        "repository": "--repository",
+        "revision": "--revision",
+        "upload": "--code-upload",
+        "requirements": "--requirements",
+    },
+}
 _GOES_WITH = {"command": (), "script": ("args", "processes"), "recipe": ("params", "processes")}
 
 
@@ -104,15 +114,37 @@ def override(base: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
     for key, rival in (("env", "secrets"), ("secrets", "env")):  # a variable has one source
         if isinstance(flags.get(key), dict) and isinstance(merged.get(rival), dict):
             merged[rival] = {name: item for name, item in merged[rival].items() if name not in flags[key]}
+    for key, rival in (("instance", "accelerator"), ("accelerator", "instance")):
+        if key in flags:
+            merged.pop(rival, None)
+    code = flags.get("code")
+    if (
+        isinstance(code, dict)
+        and code.keys() & {"repository", "upload"}
+        and isinstance(merged.get("code"), dict)
+    ):
+        # Other code has other revisions, and most likely its requirements in the same place.
+        merged["code"] = {key: value for key, value in merged["code"].items() if key == "requirements"}
     for key, value in flags.items():
         old = merged.get(key)
-        if key in _PAIRS and isinstance(old, dict) and isinstance(value, dict):
+        if key in _PAIRS | _NESTED and isinstance(old, dict) and isinstance(value, dict):
             merged[key] = old | value
         elif key in _REPEATED and isinstance(old, list) and isinstance(value, list):
             merged[key] = _extended(key, old, value)
         else:
             merged[key] = value
     return merged
+
+
+def with_script_from_arguments(spec: dict[str, Any]) -> dict[str, Any]:
+    """With nothing else to run, `-- train.py --epochs 3` names the script. A bare image gets all of it."""
+    args = spec.get("args")
+    if any(spec.get(key) for key in RUN_KEYS) or (spec.get("image") and not spec.get("code")):
+        return spec
+    if not (isinstance(args, list) and args and str(args[0]).endswith(".py")):
+        return spec
+    rest = {key: value for key, value in spec.items() if key != "args"}
+    return rest | {"script": args[0]} | ({"args": args[1:]} if args[1:] else {})
 
 
 def to_command(spec: Mapping[str, Any]) -> str:
@@ -153,6 +185,8 @@ def _flags(spec: Mapping[str, Any]) -> Iterator[list[str]]:
     for key, value in spec.items():
         if key in _REPEATED:
             yield from ([_REPEATED[key], _item_text(key, item)] for item in value)
+        elif key in _NESTED:
+            yield from ([_NESTED[key][name], str(item)] for name, item in value.items() if item is not None)
         elif key in _PAIRS:
             spell = _param_text if key == "params" else str
             yield from ([_PAIRS[key], f"{name}={spell(item)}"] for name, item in value.items())

@@ -7,21 +7,17 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from runyard.spec import documents, fields
+from runyard.spec import documents, fields, sources
 from runyard.spec.validation import FieldErrors, Location, validate
 
 DEFAULT_RESULTS = "/results"
+CODE_MOUNT = "/code"
 RUN_KEYS = ("command", "script", "recipe")
 
 # Keys kept for features that do not exist yet: the one value that already holds, and what to do instead.
-RESERVED_KEYS: dict[str, tuple[str | None, str]] = {
-    "accelerator": (None, "Name an instance instead."),
+RESERVED_KEYS: dict[str, tuple[str, str]] = {
     "replicas": ("1", "A job has one replica; use processes for more ranks."),
     "run_on": ("all", "A job has one replica."),
-    "image": (None, "Jobs run in the node's Python environment."),
-    "code": (None, "Upload the code to a workspace and mount that."),
-    "outputs": (None, "Write into the results folder."),
-    "access": (None, "Ports are not put behind sign-in."),
     "priority": ("normal", "Jobs start in the order of submission."),
     "preempt": ("runonce", "Jobs are never preempted."),
     "retries": ("0", "Clone a failed job to run it again."),
@@ -88,6 +84,35 @@ class InputMount(_Strict):
         return self
 
 
+class Accelerator(_Strict):
+    type: fields.Title
+    count: fields.Count = 1
+
+
+class Code(_Strict):
+    """A git repository or an uploaded folder, and the packages that it needs."""
+
+    repository: sources.Repository | None = None
+    revision: sources.Revision | None = None
+    upload: fields.Digest | None = None
+    requirements: sources.FilePath | None = None
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self.repository or self.upload)
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.repository and self.upload:
+            raise ValueError("Give a repository or an upload, not both.")
+        if self.revision and not self.repository:
+            raise ValueError("A revision goes with a repository.")
+        if not self.has_files and not (self.requirements or "").startswith("/"):
+            raise ValueError("Give a repository, or the absolute path of a requirements file in a mount.")
+        return self
+
+
+NESTED_KINDS: dict[str, type[Accelerator | Code]] = {"accelerator": Accelerator, "code": Code}
 MOUNT_KINDS: dict[str, type[DatasetMount | WorkspaceMount | InputMount]] = {
     "datasets": DatasetMount,
     "workspaces": WorkspaceMount,
@@ -96,16 +121,20 @@ MOUNT_KINDS: dict[str, type[DatasetMount | WorkspaceMount | InputMount]] = {
 
 
 class JobSpec(_Strict):
-    """A job to run. Only `name` and one of `command`, `script` and `recipe` are required."""
+    """A job to run. Only `name` and a `command`, `script`, `recipe` or `image` are required."""
 
     name: fields.Title
     team: fields.Name | None = None
     cluster: fields.Name | None = None
     instance: fields.Name | None = None
+    accelerator: Accelerator | None = None
+    image: sources.ImageName | None = None
+    code: Code | None = None
     datasets: list[DatasetMount] = Field(default=[], max_length=100)
     workspaces: list[WorkspaceMount] = Field(default=[], max_length=100)
     inputs: list[InputMount] = Field(default=[], max_length=100)
     results: fields.MountPoint = DEFAULT_RESULTS
+    outputs: list[fields.Line] = Field(default=[], max_length=100)
     export_results: fields.S3Url | None = None
     workdir: fields.AbsolutePath | None = None
     command: fields.ShellText | None = None
@@ -115,9 +144,11 @@ class JobSpec(_Strict):
     params: dict[fields.Variable, fields.Param] = {}
     processes: fields.Count | None = None
     ports: list[fields.Port] = Field(default=[], max_length=100)
+    access: Literal["owner", "team"] = "owner"
     env: dict[fields.Variable, fields.Text] = {}
     secrets: dict[fields.Variable, fields.Name] = {}
     max_runtime: fields.Duration | None = None
+    idle_timeout: fields.Duration | None = None
     labels: list[fields.Label] = Field(default=[], max_length=100)
 
     replicas: int = 1
@@ -152,8 +183,14 @@ class JobSpec(_Strict):
     def max_runtime_seconds(self) -> int | None:
         return None if self.max_runtime is None else fields.duration_seconds(self.max_runtime)
 
+    @property
+    def idle_timeout_seconds(self) -> int | None:
+        return None if self.idle_timeout is None else fields.duration_seconds(self.idle_timeout)
+
     def mount_points(self) -> Iterator[tuple[str, str]]:
         """Each mount point with the field that sets it."""
+        if self.code and self.code.has_files:
+            yield "code", CODE_MOUNT
         yield "results", self.results
         for key in MOUNT_KINDS:
             for index, mount in enumerate(getattr(self, key)):
@@ -165,8 +202,7 @@ class JobSpec(_Strict):
         if not isinstance(data, dict):
             return data
         # In YAML, a key with nothing after it is a key left out.
-        known = cls.model_fields.keys() | RESERVED_KEYS
-        data = {key: value for key, value in data.items() if value is not None or key not in known}
+        data = {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
         errors = {
             key: f"Not available in this version. {advice}"
             for key, (allowed, advice) in RESERVED_KEYS.items()
@@ -184,15 +220,20 @@ class JobSpec(_Strict):
 
     def _run_errors(self) -> Iterator[tuple[str, str]]:
         chosen = [key for key in RUN_KEYS if getattr(self, key)]
-        if not chosen:
-            yield "command", "Give something to run: a command, a script or a recipe."
+        if not chosen and not self.image:
+            yield "command", "Give something to run: a command, a script, a recipe or an image."
+        if self.instance and self.accelerator:
+            yield "accelerator", "Give an instance or an accelerator, not both."
         for extra in chosen[1:]:
             yield extra, f"Give only one of command, script and recipe; {chosen[0]} is set too."
-        if self.args and not self.script:
-            yield "args", "Arguments go with a script. Write a command's arguments into the command."
+        if self.args and not self.script and (chosen or not self.image):
+            yield (
+                "args",
+                "Arguments go with a script or an image. Write a command's arguments into the command.",
+            )
         if self.params and not self.recipe:
             yield "params", "Parameters go with a recipe. A script takes args."
-        if self.command and (self.processes or 1) > 1:
+        if not (self.script or self.recipe) and (self.processes or 1) > 1:
             yield "processes", "A command runs once. Use a script, or call torchrun in the command."
         if self.script and self.script.startswith("-"):
             yield "script", "Give the path of a Python file. Its options go in args."
@@ -212,4 +253,4 @@ class JobSpec(_Strict):
 def _keys_at(location: Location) -> Iterable[str]:
     if not location:
         return JobSpec.model_fields
-    return MOUNT_KINDS[str(location[0])].model_fields
+    return (MOUNT_KINDS | NESTED_KINDS)[str(location[0])].model_fields

@@ -70,7 +70,7 @@ class Ending:
             cause, message = "lost", "The process that watches over the job was killed, which ended the job."
         else:
             cause, message = "exit", self._describe(self._code, rank_failure)
-        return ExitRecord(cause, code, time.time(), message)
+        return ExitRecord(cause, code, time.time(), message, "start" if cause == "setup" else "")
 
     def _describe(self, code: int, rank_failure: str) -> str:
         if code == 0:

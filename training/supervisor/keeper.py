@@ -90,6 +90,11 @@ class Keeper:
             return not left
         return False
 
+    def close(self) -> None:
+        self.control.close()
+        for descriptor in (self.output, self._errors):
+            os.close(descriptor)
+
     def _send(self, data: bytes) -> None:
         with suppress(OSError):  # init is gone, which `reports` finds out
             self.control.sendall(data)
@@ -102,7 +107,7 @@ def _keep(mode: str, view: list[Entry], scratch: Scratch, control: int, output: 
         os.dup2(output, 1)
         os.dup2(errors, 2)
         os.closerange(3, control)
-        os.closerange(control + 1, errors + 1)
+        os.closerange(control + 1, max(errors + 1, 1024))
         if mode == "none":
             processes.adopt_orphans()
             init.run(

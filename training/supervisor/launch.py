@@ -15,6 +15,8 @@ SECRETS_DESCRIPTOR = 4
 class SetupError(Exception):
     """The job cannot be started. The message is shown to its owner."""
 
+    phase = "start"
+
 
 @dataclass(frozen=True)
 class Mount:
@@ -26,13 +28,36 @@ class Mount:
 
 
 @dataclass(frozen=True)
+class Code:
+    # Where the job sees its writable copy.
+    target: str
+
+
+@dataclass(frozen=True)
+class Requirements:
+    # As the job sees it.
+    path: str
+    # The team's environments.
+    store: str
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    # "podman" or "docker".
+    runtime: str
+
+
+@dataclass(frozen=True)
 class Secrets:
     env: dict[str, str] = field(default_factory=dict, repr=False)
     # The values to keep out of the job's records.
     masked: list[str] = field(default_factory=list, repr=False)
+    # For the supervisor alone, to fetch code and images with. The job never gets these.
+    set_up: dict[str, str] = field(default_factory=dict, repr=False)
 
     def __bool__(self) -> bool:
-        return bool(self.env or self.masked)
+        return bool(self.env or self.masked or self.set_up)
 
     def to_bytes(self) -> bytes:
         return json.dumps(asdict(self)).encode()
@@ -53,11 +78,12 @@ class Launch:
     attempt: int
     replica: int
     results: Mount
+    # Empty for the image's own.
     workdir: str
     # The team's model cache.
     cache: str
     master_port: int
-    # Exactly one of command, script and module is set.
+    # One of command, script and module is set. With none, the image runs its own command.
     command: str | None = None
     script: str | None = None
     module: str | None = None
@@ -68,9 +94,18 @@ class Launch:
     replicas: int = 1
     master_addr: str = "127.0.0.1"
     cpus: int = 1
+    memory_bytes: int | None = None
     # UUIDs.
     gpus: list[str] = field(default_factory=list)
     mounts: list[Mount] = field(default_factory=list)
+    code: Code | None = None
+    requirements: Requirements | None = None
+    image: Image | None = None
+    # Paths in the job to copy into the results at the end.
+    outputs: list[str] = field(default_factory=list)
+    ports: list[int] = field(default_factory=list)
+    # Whether the job gets a network of its own, which only the supervisor's door leads into.
+    own_network: bool = False
     # Host folders that stay out of sight even where they lie under a folder that the job needs.
     hidden: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
@@ -81,6 +116,7 @@ class Launch:
     # "bubblewrap", "namespaces" or "none".
     isolation: str = "none"
     max_runtime: float | None = None
+    idle_timeout: float | None = None
     grace_seconds: float = 10
 
     def to_json(self) -> str:
@@ -96,5 +132,7 @@ class Launch:
             )
         fields["results"] = Mount(**fields["results"])
         fields["mounts"] = [Mount(**mount) for mount in fields["mounts"]]
+        for name, kind in (("code", Code), ("requirements", Requirements), ("image", Image)):
+            fields[name] = kind(**fields[name]) if fields.get(name) else None
         fields["secrets"] = receive() if fields.get("secrets") else Secrets()
         return cls(**fields)

@@ -16,6 +16,8 @@ from training.supervisor.terminal import WIDTH, Lines, Terminal
 _PIPE_BYTES = 1 << 20
 _READ_BYTES = 1 << 18
 _SCREEN_SECONDS = 0.1
+# In place of a descriptor, for the stream that set-up writes to.
+_SET_UP = -1
 
 
 class _Stream:
@@ -57,6 +59,21 @@ class Output:
         self._read_at = 0.0
         self._shown: list[dict[str, Any]] = []
         self._shown_at = 0.0
+        self._phase: dict[str, str] = {}
+
+    def begin_phase(self, name: str) -> None:
+        self._phase = {"phase": name}
+        self._streams[_SET_UP] = _Stream(None, self._masker)
+
+    def write_phase(self, data: bytes) -> None:
+        self._read_at = time.time()
+        self._streams[_SET_UP].feed(data)
+        self._unshown_bytes += len(data)
+
+    def end_phase(self) -> None:
+        self._store([(None, self._streams.pop(_SET_UP).close())])
+        self._phase = {}
+        self._show([])
 
     def watch(self, pipe: int, rank: int | None) -> None:
         self.pipes.append(pipe)
@@ -92,7 +109,7 @@ class Output:
         if self._unshown_bytes or self.file.size != size:
             self._show(
                 [
-                    {"time": written, "rank": stream.rank, "text": line}
+                    {"time": written, "rank": stream.rank, "text": line, **self._phase}
                     for stream in streams
                     for written, line in stream.open_lines()
                 ]
@@ -124,7 +141,7 @@ class Output:
             if last and (last["time"], last["rank"]) == (written, rank) and len(last["text"] + text) <= WIDTH:
                 last["text"] += text
             else:
-                records.append({"time": written, "rank": rank, "text": text})
+                records.append({"time": written, "rank": rank, "text": text, **self._phase})
         for record in records:
             self.file.append(record)
         self.file.flush()

@@ -3,7 +3,7 @@
 import os
 
 from training.supervisor import environment, gpus
-from training.supervisor.command import command_line
+from training.supervisor.command import command_line, with_host_paths
 from training.supervisor.keeper import MODES, Keeper
 from training.supervisor.launch import Launch, SetupError
 from training.supervisor.paths import is_within
@@ -23,6 +23,9 @@ def check(launch: Launch) -> None:
 
 
 def start(launch: Launch, scratch: Scratch, events: Events) -> Keeper:
+    """This forks, so it comes before any thread."""
+    if launch.isolation == "none":
+        launch = with_host_paths(launch)
     for folder in (launch.results.source, launch.cache):
         os.makedirs(folder, exist_ok=True)
     for text in launch.notices:

@@ -5,9 +5,13 @@ The other files appear whole, by rename. The launch file's format number covers 
 
 log.jsonl     {"time", "rank", "text"}: settled lines, each ending in a newline. `rank` is null for
               output that no torchrun rank wrote. Colour (SGR) sequences are the only escapes left.
+              Lines from before the job's start also have "phase".
 screen.json   {"offset", "lines": [{"time", "rank", "text"}]}: single lines that may still be redrawn,
               as they stood when the log was `offset` bytes long.
-events.jsonl  {"type": "started", "time"}
+events.jsonl  {"type": "phase", "time", "name"}
+              {"type": "resolved", "time", "values": {key: {name: value}}}: pins learnt in set-up
+              {"type": "started", "time"}
+              {"type": "ports", "time", "answering": [port]}
               {"type": "points", "time", "source", "step", "values": {name: number}}
               {"type": "sample", "time", "devices": {device: {name: number or null}}}
               {"type": "checkpoint", "time", "step", "path"}
@@ -18,6 +22,7 @@ The rest is between the executor and the supervisor:
 
 claim           Made once, by whoever first starts or stops the replica, and locked while it lives.
                 It holds the random mark that every process of the job carries in its environment.
+door            A Unix socket that leads into the running job; see `door`.
 stop            Asks the replica to end.
 supervisor.pid  For people, never for liveness. Its presence says that the supervisor came up.
 supervisor.log  The supervisor's own errors.
@@ -34,12 +39,14 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class ExitRecord:
-    # "exit", "stopped", "setup", "time_limit" or "lost".
+    # "exit", "stopped", "setup", "time_limit", "idle" or "lost".
     cause: str
     # 128 + N after signal N; None if the command never ran or its fate is unknown.
     exit_code: int | None
     time: float
     message: str = ""
+    # What failed, with the cause "setup": "image", "code", "requirements" or "start".
+    phase: str = ""
 
 
 class Spool:
@@ -51,6 +58,7 @@ class Spool:
         self.events = self.folder / "events.jsonl"
         self.exit = self.folder / "exit.json"
         self.claim = self.folder / "claim"
+        self.door = self.folder / "door"
         self.stop = self.folder / "stop"
         self.supervisor_pid = self.folder / "supervisor.pid"
         self.supervisor_log = self.folder / "supervisor.log"

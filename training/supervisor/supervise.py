@@ -13,6 +13,7 @@ from dataclasses import replace
 from training.supervisor import changes, prepare
 from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
+from training.supervisor.door import Door
 from training.supervisor.ending import Ending
 from training.supervisor.launch import Launch, Secrets, SetupError
 from training.supervisor.masking import Masker
@@ -21,6 +22,7 @@ from training.supervisor.output import Output
 from training.supervisor.records import Events
 from training.supervisor.sampler import Sampler
 from training.supervisor.scratch import Scratch, remove_temp_link
+from training.supervisor.set_up import Interrupted, SetUp
 from training.supervisor.spool import ExitRecord, Spool
 
 _TICK_SECONDS = 0.02
@@ -53,10 +55,12 @@ def _run(spool: Spool, mark: str) -> ExitRecord:
         return ExitRecord("stopped", None, time.time())
     try:
         supervisor = Supervisor(spool, mark)
+    except Interrupted as reason:
+        return ExitRecord(reason.cause, None, time.time(), reason.message)
     except SetupError as error:
-        return ExitRecord("setup", None, time.time(), str(error))
+        return ExitRecord("setup", None, time.time(), str(error)[:2000], error.phase)
     except (OSError, ValueError, TypeError, KeyError) as error:
-        return ExitRecord("setup", None, time.time(), f"The job could not be set up: {error}")
+        return ExitRecord("setup", None, time.time(), f"The job could not be set up: {error}", "start")
     supervisor.watch()
     return supervisor.finish()
 
@@ -66,9 +70,6 @@ class Supervisor:
         launch = Launch.from_json(spool.launch.read_text(), Secrets.receive)
         self._masker = Masker(launch.secrets.masked)
         prepare.check(launch)
-        if launch.isolation == "none":
-            launch = with_host_paths(launch)
-        self._launch = launch
         self._stop_file = os.fspath(spool.stop)
         self._finished = threading.Event()
         self._signalled = False
@@ -81,30 +82,42 @@ class Supervisor:
         scratch.create()
         self._events = Events(spool.events, self._masker)
         self._output = Output(spool, self._masker)
-        self._checkpoints = Checkpoints(launch, self._events)
+        launch = self._set_up(SetUp(launch, scratch, self._output, self._events, self._end_wanted))
+        self._launch = with_host_paths(launch) if launch.isolation == "none" else launch
+        self._checkpoints = Checkpoints(self._launch, self._events)
         self._metrics = Metrics(scratch.metrics, self._events, self._checkpoints.announce)
         self._rank_failure = scratch.open_pipe("failure")
-        if launch.command is None:
+        if launch.script or launch.module:
             for local_rank in range(launch.processes):
                 rank = launch.replica * launch.processes + local_rank
                 self._output.watch(scratch.open_pipe(str(local_rank)), rank)
 
-        # This forks, so it comes before any thread.
+        self._door = Door(spool, launch, self._events)
         self._keeper = prepare.start(launch, scratch, self._events)
         self._output.watch(self._keeper.output, None)
         self._ending = Ending(launch, self._keeper)
         self._metrics_written = changes.watch(scratch.metrics)
         self._woke_at = 0.0
 
+    def _set_up(self, set_up: SetUp) -> Launch:
+        """Each step leaves in `set_up.launch` what the job needs of it."""
+        return set_up.launch
+
+    def _end_wanted(self) -> tuple[str, str] | None:
+        """The cause and the message."""
+        if os.access(self._stop_file, os.F_OK):
+            return "stopped", ""
+        if self._signalled:
+            return "lost", "The supervisor was told to end, as when a machine shuts down."
+        return None
+
     def watch(self) -> None:
         """Return once every process of the job is gone."""
         behind = False
         while not self._ending.advance():
             self._wait(behind)
-            if os.access(self._stop_file, os.F_OK):
-                self._ending.request("stopped")
-            if self._signalled:
-                self._ending.request("lost", "The supervisor was told to end, as when a machine shuts down.")
+            if wanted := self._end_wanted():
+                self._ending.request(*wanted)
 
             with self._survived("Recording output"):
                 behind = self._output.read() >= _BULK_BYTES
@@ -120,6 +133,7 @@ class Supervisor:
 
     def finish(self) -> ExitRecord:
         self._finished.set()
+        self._door.close()
         self._hear_init()
         with self._survived("Recording output"):
             self._output.close()
@@ -172,6 +186,9 @@ class Supervisor:
 
     def _on_start(self) -> None:
         self._events.add("started")
+        self._door.open()
+        if self._launch.ports:
+            self._repeat("Trying the ports", self._door.try_ports)
         sampler = Sampler(self._keeper.pids, self._launch.gpus)
         self._repeat("Measuring the hardware", lambda: self._events.add("sample", devices=sampler.sample()))
         self._repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)

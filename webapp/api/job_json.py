@@ -42,6 +42,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     cluster = serializers.CharField()
     instance = serializers.CharField()  # type: ignore[assignment]
     reason = NullIfBlank(allow_null=True)
+    phase = NullIfBlank(allow_null=True, help_text="The part of set-up that is under way, or that failed.")
     resolved = serializers.SerializerMethodField()
     ports = serializers.SerializerMethodField()
     diagnosis = serializers.SerializerMethodField()
@@ -50,7 +51,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     class Meta:
         model = Job
         fields = [
-            *("id", "name", "state", "reason", "exit_code", "diagnosis", "stale_since"),
+            *("id", "name", "state", "reason", "phase", "exit_code", "diagnosis", "stale_since"),
             *("team", "owner", "cluster", "instance", "created_at", "started_at", "ended_at"),
             *("spec", "resolved", "ports", "url", "results_deleted_at"),
         ]

@@ -31,13 +31,8 @@ def test_a_misspelt_key_gets_the_right_one():
 @pytest.mark.parametrize(
     ("key", "value"),
     {
-        "accelerator": {"type": "A100", "count": 1},
         "replicas": 2,
         "run_on": "first",
-        "image": "python:3",
-        "code": {"repository": "x"},
-        "outputs": ["./out"],
-        "access": "team",
         "priority": "high",
         "preempt": "resumable",
         "retries": 1,

@@ -1,0 +1,135 @@
+"""What is done for a job before it starts, in phases whose output goes to its log."""
+
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from training.supervisor import prepare
+from training.supervisor.ending import Ending
+from training.supervisor.launch import Launch, SetupError
+from training.supervisor.output import Output
+from training.supervisor.processes import MARK_VARIABLE
+from training.supervisor.records import Events
+from training.supervisor.scratch import Scratch
+
+_TICK_SECONDS = 0.05
+_TAIL_BYTES = 16384
+
+
+class Interrupted(BaseException):
+    def __init__(self, cause: str, message: str) -> None:
+        self.cause, self.message = cause, message
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    # The end of what it printed.
+    output: str
+
+
+class SetUp:
+    def __init__(
+        self,
+        launch: Launch,
+        scratch: Scratch,
+        output: Output,
+        events: Events,
+        end_wanted: Callable[[], tuple[str, str] | None],
+    ) -> None:
+        self.launch, self.scratch, self.events = launch, scratch, events
+        self._output = output
+        self._end_wanted = end_wanted
+        self._tail = b""
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Everything below needs one. A failure inside is put down to it."""
+        self.events.add("phase", name=name)
+        self.events.flush()
+        self._output.begin_phase(name)
+        try:
+            yield
+        except (SetupError, OSError) as cause:
+            error = SetupError(self.events.mask(str(cause)))
+            error.phase = name
+            raise error from None
+        finally:
+            self._output.end_phase()
+            self.events.flush()
+
+    def say(self, line: str) -> None:
+        self._output.write_phase(f"{line}\n".encode(errors="replace"))
+        self._output.flush()
+
+    def pause(self, seconds: float = _TICK_SECONDS) -> None:
+        """For a step that waits, or works in this process. Raises Interrupted if the job is to end."""
+        self._output.flush()
+        if wanted := self._end_wanted():
+            raise Interrupted(*wanted)
+        time.sleep(seconds)
+
+    def run(
+        self, command: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = (), shown: bool = True
+    ) -> Finished:
+        """Run a program of the node's, outside the sandbox."""
+        self._tail = b""
+        with subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            # The mark lets the server end it if this supervisor is killed.
+            env={**env, MARK_VARIABLE: self.scratch.mark},
+            pass_fds=pass_fds,
+            start_new_session=True,
+        ) as child:
+            assert child.stdout
+            try:
+                while self._read(child.stdout.fileno(), shown) is not False:
+                    self.pause(0)
+                while child.poll() is None:
+                    self.pause(0.001)
+            except BaseException:
+                with suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)
+                raise
+        return Finished(child.returncode, self._tail.decode(errors="replace"))
+
+    def run_inside(self, launch: Launch, shown: bool = True) -> Finished:
+        """Run a launch's command as the job's own would be run, in its sandbox or image."""
+        self._tail = b""
+        keeper = prepare.start(launch, self.scratch, self.events)
+        ending = Ending(launch, keeper)
+        while not ending.advance():
+            self._read(keeper.output, shown, keeper.control.fileno())
+            self._output.flush()
+            for report in keeper.reports():
+                ending.hear(*report)
+            if wanted := self._end_wanted():
+                ending.request(*wanted)
+        while self._read(keeper.output, shown, patience=0):
+            pass
+        for report in keeper.reports():
+            ending.hear(*report)
+        record = ending.record("")
+        keeper.close()
+        self.pause(0)
+        if record.cause != "exit" or record.exit_code is None:
+            raise SetupError(record.message)
+        return Finished(record.exit_code, self._tail.decode(errors="replace"))
+
+    def _read(self, pipe: int, shown: bool, *others: int, patience: float = _TICK_SECONDS) -> bool | None:
+        """True after data, False at the pipe's end, and None if nothing came in time."""
+        if pipe not in select.select([pipe, *others], [], [], patience)[0]:
+            return None
+        data = os.read(pipe, 65536)
+        self._tail = (self._tail + data)[-_TAIL_BYTES:]
+        if shown:
+            self._output.write_phase(data)
+        return bool(data)
