@@ -24,6 +24,7 @@ class Home:
         self.url = root / URL_FILE
         self.lock = root / "server.lock"
         self.temp = root / "tmp"
+        self.mirrors = root / "mirrors"
         self.partials = root / "partials"
         self.snapshots = root / "snapshots"
         self.transfers = root / "transfers"

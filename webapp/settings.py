@@ -53,6 +53,9 @@ RUNYARD_HOME = home_folder()
 RUNYARD_GRACE_SECONDS = _seconds("RUNYARD_GRACE_SECONDS", 10)
 RUNYARD_ISOLATION = os.environ.get("RUNYARD_ISOLATION") or None
 RUNYARD_DATASET_ROOTS = [root for root in os.environ.get("RUNYARD_DATASET_ROOTS", "").split(":") if root]
+RUNYARD_REPOSITORY_ROOTS = [
+    root for root in os.environ.get("RUNYARD_REPOSITORY_ROOTS", "").split(":") if root
+]
 RUNYARD_DISK_RESERVE = _size("RUNYARD_DISK_RESERVE", "256MiB")
 RUNYARD_ARCHIVE_LIMIT = _size("RUNYARD_ARCHIVE_LIMIT", "500GiB")
 RUNYARD_IMPORT_ALLOW = _list("RUNYARD_IMPORT_ALLOW")

@@ -1,20 +1,25 @@
+from collections.abc import Callable
+
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from jobs import hints, home
 from jobs.accounts import audit
 from jobs.accounts.models import User
-from jobs.runs import lifecycle, mounts
+from jobs.runs import code, lifecycle, mounts
 from jobs.runs.models import Event, Job, Reason, State
 from jobs.runs.resolution import resolve
 from runyard.spec import JobSpec
 
 
-def submit(user: User, spec: JobSpec) -> Job:
-    # Files are read before the transaction, which keeps every other writer waiting.
+def submit(user: User, spec: JobSpec, along_with: Callable[[], object] = lambda: None) -> Job:
+    """`along_with` is another write, which is kept or undone together with the job."""
+    # Files are read and git hosts asked before the transaction, which keeps every other writer waiting.
     resolution = resolve(user, spec)
     hints.submitting.send(None, team=resolution.team, spec=resolution.spec)
+    code_fault = code.pin(resolution.team, resolution.resolved)
     with mounts.snapshots_taken(resolution.resolved) as notices, transaction.atomic():
+        along_with()
         job = Job.objects.create(
             owner=user,
             team=resolution.team,
@@ -29,6 +34,8 @@ def submit(user: User, spec: JobSpec) -> Job:
         Event.objects.create(job=job, time=job.created_at, state=State.QUEUED, user=user)
         Event.objects.bulk_create(Event(job=job, message=notice) for notice in notices)
         audit.record(user, "job.launch", job, job.team)
+        if code_fault:
+            lifecycle.move(job, State.FAILED, reason=Reason.SETUP, message=code_fault, phase="code")
         hints.send_task(hints.SCHEDULE)
         hints.announce(hints.state_changed, job_id=job.pk)
     return job

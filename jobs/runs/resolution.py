@@ -11,7 +11,7 @@ from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.compute.actions import cluster_named, usable_instance_types
 from jobs.compute.models import Cluster, InstanceType
-from jobs.runs import mounts
+from jobs.runs import code, mounts
 from jobs.secrets import injection
 from runyard.errors import SpecError, suggest
 from runyard.spec import JobSpec
@@ -64,6 +64,9 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
     with collecting():
         resolved["secrets"] = injection.pin_secrets(user, team, spec)
     resolved["connections"] = injection.pin_connections(team, spec)
+    if spec.code and spec.code.has_files:
+        with collecting():
+            resolved["code"] = code.check(team, spec.code)
     with collecting():
         _check_mount_points(spec)
     if (own_port := home.current().server_port()) in spec.ports:

@@ -83,10 +83,8 @@ def import_template(
     return save_template(user, name or own_name, spec, scope=scope, replace=replace, origin="imported")
 
 
-@transaction.atomic
 def submit_and_save_template(user: User, spec: JobSpec, name: str, *, scope: str = Scope.TEAM) -> Job:
-    save_template(user, name, spec, scope=scope)
-    return submit(user, spec)
+    return submit(user, spec, along_with=lambda: save_template(user, name, spec, scope=scope))
 
 
 @transaction.atomic

@@ -10,7 +10,7 @@ from jobs import home
 from jobs.accounts.permissions import check_still_member
 from jobs.executors.base import Executor
 from jobs.executors.local import LocalExecutor
-from jobs.runs import mounts
+from jobs.runs import code, mounts
 from jobs.runs.models import Replica, State
 from jobs.secrets import injection
 from runyard.errors import RunyardError
@@ -63,13 +63,15 @@ def describe(replica: Replica) -> Launch:
     cache = home.current().cache(job.team_id)
     cache.mkdir(parents=True, exist_ok=True)
     secrets, notices = injection.for_launch(job.team, spec, job.resolved)
+    job_code, git_login = code.for_launch(job, spec)
+    secrets.set_up.update(git_login)
     return Launch(
         job=job.pk,
         name=job.name,
         attempt=replica.attempt.number,
         replica=replica.index,
         results=Mount(str(job.results.root), spec.results, writable=True, variable="RUNYARD_RESULTS"),
-        workdir=spec.workdir or spec.results,
+        workdir=spec.workdir or (job_code.target if job_code else spec.results),
         cache=str(cache),
         master_port=replica.attempt.master_port,
         command=spec.command,
@@ -82,6 +84,7 @@ def describe(replica: Replica) -> Launch:
         memory_bytes=replica.memory_bytes or None,
         gpus=replica.gpus,
         mounts=mounts.folders(job),
+        code=job_code,
         outputs=spec.outputs,
         ports=spec.ports,
         hidden=[str(home.current().root), str(Path.home())],

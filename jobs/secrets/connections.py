@@ -44,6 +44,7 @@ class Access:
     # For S3 the access key id and the secret key. Both are empty if the place needs none.
     username: str = field(default="", repr=False)
     password: str = field(default="", repr=False)
+    ssh_key: str = field(default="", repr=False)
 
 
 def for_url(team: Team, url: str) -> Access | None:

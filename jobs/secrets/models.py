@@ -80,6 +80,8 @@ class Connection(TeamOwned, Encrypted):
     prefix = models.CharField(max_length=1000)
     endpoint = models.CharField(max_length=1000, blank=True)
     region = models.CharField(max_length=100, blank=True)
+    # An SSH host's public keys, one to a line.
+    host_key = models.TextField(blank=True)
 
     objects = ConnectionQuerySet.as_manager()
 

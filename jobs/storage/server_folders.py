@@ -1,7 +1,8 @@
-"""Which of the server's own folders may be a dataset."""
+"""Which of the server's own folders may be a dataset or a job's repository."""
 
 import os
 from pathlib import Path
+from urllib.parse import unquote
 
 from django.conf import settings
 
@@ -35,6 +36,49 @@ def check_unmoved(registered: str) -> None:
     """The roots may have changed since it was registered, or a link may have taken the folder's place."""
     if str(allowed(registered)) != registered:
         raise _refusal(f"{registered} has become a link to another folder. Register it again.")
+
+
+def allowed_repository(url: str) -> Path:
+    """The folder with its links resolved, if it and all that git would read for it lie under a root."""
+    path = unquote(url.removeprefix("file://")) if url.startswith("file://") else url
+    folder = _under_repository_roots(path.replace("\0", ""))
+    # Git tries these as well, and follows what the files below name.
+    pending, seen = [folder, folder / ".git", Path(f"{folder}.git"), Path(f"{folder}.git/.git")], set()
+    while pending:
+        if not os.path.exists(found := pending.pop()) or (found := _under_repository_roots(found)) in seen:
+            continue
+        seen.add(found)
+        pending += [
+            found / "objects",
+            *(found.parent / line.removeprefix("gitdir: ") for line in _lines(found)),
+        ]
+        pending += [
+            found / line for name in ("commondir", "info/alternates") for line in _lines(found / name)
+        ]
+    return folder
+
+
+def _under_repository_roots(path: str | Path) -> Path:
+    roots = [Path(os.path.realpath(root)) for root in settings.RUNYARD_REPOSITORY_ROOTS]
+    folder = Path(os.path.realpath(path))
+    if folder.is_relative_to(home.current().root.resolve()):
+        message = "Runyard's own files cannot be a job's code."
+    elif any(folder.is_relative_to(root) for root in roots):
+        return folder
+    else:
+        message = (
+            f"A repository on the server must lie under {' or '.join(map(str, roots))}."
+            if roots
+            else "A path on the server needs an admin to set RUNYARD_REPOSITORY_ROOTS."
+        ) + " To send a folder of yours, use `runyard job run --code FOLDER`."
+    raise SpecError({"code.repository": message})
+
+
+def _lines(path: Path) -> list[str]:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return []
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read(65536)).splitlines()
 
 
 def _refusal(message: str) -> SpecError:

@@ -13,7 +13,7 @@ from jobs.storage.actions import datasets, uploads
 from runyard import JobSpec
 from tests.support.server import Server
 
-pytest_plugins = ["tests.support.minio"]
+pytest_plugins = ["tests.support.git", "tests.support.minio"]
 
 MACHINE = {"name": "box", "cpus": 4, "memory_bytes": 16 << 30, "gpus": [], "isolation": "none"}
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 
 from training.supervisor import interpreter
-from training.supervisor.launch import Launch
+from training.supervisor.launch import CODE_VARIABLE, Launch
 from training.supervisor.processes import MARK_VARIABLE
 from training.supervisor.scratch import Scratch, user_name
 
@@ -82,7 +82,8 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
         MARK_VARIABLE: scratch.mark,
     }
     # Last on the path, so that `runyard` is importable in any Python and the job's own modules win.
-    search = [variables.get("PYTHONPATH"), f"{given}/python", *interpreter.user_packages()]
+    code = variables.get(CODE_VARIABLE) if launch.code and not launch.module else None
+    search = [variables.get("PYTHONPATH"), code, f"{given}/python", *interpreter.user_packages()]
     variables["PYTHONPATH"] = ":".join(filter(None, search))
     return variables
 

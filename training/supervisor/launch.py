@@ -10,6 +10,7 @@ from typing import Any
 LAUNCH_FORMAT = 1
 # Secrets are in no file, argument or variable of the supervisor. It reads them from a pipe here.
 SECRETS_DESCRIPTOR = 4
+CODE_VARIABLE = "RUNYARD_CODE"
 
 
 class SetupError(Exception):
@@ -31,6 +32,12 @@ class Mount:
 class Code:
     # Where the job sees its writable copy.
     target: str
+    # A repository with its commit, which may be abbreviated, and the team's folder of mirrors.
+    repository: str = ""
+    commit: str = ""
+    mirrors: str = ""
+    # Or an uploaded folder.
+    archive: str = ""
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,12 @@ def remove_temp_link(mark: str) -> None:
         os.unlink(_temp_link(mark))
 
 
+def remove_tree(top: str | os.PathLike[str]) -> None:
+    import shutil  # it loads three compression libraries, which most launches do not need
+
+    shutil.rmtree(top, ignore_errors=True)
+
+
 def unlock_folders(top: str | os.PathLike[str]) -> None:
     """Undo any chmod by the job that would stop its files from being removed."""
     for parent, names, _ in os.walk(top):

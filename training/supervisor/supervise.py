@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from training.supervisor import changes, prepare
+from training.supervisor import changes, code, prepare
 from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
 from training.supervisor.door import Door
@@ -101,6 +101,7 @@ class Supervisor:
 
     def _set_up(self, set_up: SetUp) -> Launch:
         """Each step leaves in `set_up.launch` what the job needs of it."""
+        code.provide(set_up)
         return set_up.launch
 
     def _end_wanted(self) -> tuple[str, str] | None:

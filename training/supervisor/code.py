@@ -1,0 +1,31 @@
+"""The set-up phase that gives a job its own writable copy of its code."""
+
+import json
+import os
+from dataclasses import replace
+
+from training.supervisor import git, mirrors
+from training.supervisor.launch import CODE_VARIABLE, Code, Mount
+from training.supervisor.set_up import SetUp
+
+
+def provide(set_up: SetUp) -> None:
+    launch = set_up.launch
+    if launch.code is None:
+        return
+    folder = f"{set_up.scratch.folder}/code"
+    with set_up.phase("code"):
+        os.mkdir(folder)
+        _check_out(set_up, launch.code, folder)
+    mount = Mount(folder, launch.code.target, writable=True, variable=CODE_VARIABLE)
+    set_up.launch = replace(launch, mounts=[*launch.mounts, mount])
+
+
+def _check_out(set_up: SetUp, code: Code, folder: str) -> None:
+    saved = set_up.launch.secrets.set_up.get(git.LOGIN_KEY)
+    login = git.Login(**json.loads(saved)) if saved else None
+    set_up.say(f"Checking out {code.repository} at {code.commit}")
+    with git.opened(set_up.scratch.folder, mirrors.runner(set_up, shown=False), login) as tool:
+        commit = mirrors.check_out(set_up, tool, code.mirrors, code.repository, code.commit, folder)
+        if commit != code.commit:
+            set_up.events.add("resolved", values={"code": {"commit": commit}})
