@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from jobs.compute.models import Cluster, InstanceType, Node
+from jobs.runs import capacity
 from jobs.runs.models import Job, State
-from jobs.scheduler import capacity
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,12 @@ import random
 import socket
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from jobs import hints
 from jobs.compute.models import Cluster
-from jobs.runs import lifecycle
+from jobs.compute.placement import Placement, place
+from jobs.runs import capacity, lifecycle
 from jobs.runs.models import Job, State
-from jobs.scheduler import capacity
-from jobs.scheduler.placement import Placement, Request, place
 from runyard.units import count_of
 
 # Below torchrun's default, 29500, and the ports that the kernel gives to outgoing connections.
@@ -23,7 +21,9 @@ def schedule() -> None:
         with transaction.atomic():
             Cluster.objects.select_for_update().get(pk=cluster.pk)  # one pass at a time
             rooms = list(capacity.free_rooms(cluster).values())
-            placements = place(map(_request, _waiting(cluster).iterator(chunk_size=100)), rooms)
+            placements = place(
+                map(capacity.request_of, capacity.waiting(cluster).iterator(chunk_size=100)), rooms
+            )
             busy_ports = {port for room in rooms for port in room.busy_ports}
             busy_ports.update(port for placement in placements for port in placement.request.ports)
             for placement in placements:
@@ -39,25 +39,12 @@ def waiting_for(job: Job) -> str | None:
     rooms = capacity.free_rooms(job.cluster)
     if not any(node.could_hold(job.instance) for node in rooms):
         return f"No node fits {job.instance} any more. The job starts if one does again."
-    lacking = [room.lacks(_request(job)) for room in rooms.values()]
-    if all(_request(job).ports & room.busy_ports for room in rooms.values()):
+    lacking = [room.lacks(capacity.request_of(job)) for room in rooms.values()]
+    if all(capacity.request_of(job).ports & room.busy_ports for room in rooms.values()):
         return f"Waiting for {lacking[0]}."
-    if ahead := _waiting(job.cluster).filter(pk__lt=job.pk).count():
+    if ahead := capacity.waiting(job.cluster).filter(pk__lt=job.pk).count():
         return f"Behind {count_of(ahead, 'job')} in the queue."
     return f"Next in the queue, waiting for {lacking[0]}." if all(lacking) else "About to start."
-
-
-def _waiting(cluster: Cluster) -> QuerySet[Job]:
-    """Oldest first, without those whose hardware has gone: they would block the queue for ever."""
-    nodes = list(cluster.nodes.all())
-    fitting = [size for size in cluster.instance_types.all() if any(node.could_hold(size) for node in nodes)]
-    return (
-        Job.objects.filter(state=State.QUEUED, instance__in=fitting).select_related("instance").order_by("id")
-    )
-
-
-def _request(job: Job) -> Request:
-    return capacity.request_for(job.instance, job.pk, job.spec.get("ports", ()))
 
 
 def _start(placement: Placement, master_port: int) -> None:

@@ -5,8 +5,8 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from jobs.compute.models import Cluster
+from jobs.runs import capacity
 from jobs.runs.models import FINAL_STATES, PLACED_STATES, Job, State
-from jobs.scheduler import capacity
 from webapp.lookups import signed_in
 from webapp.team_choice import in_chosen_team
 

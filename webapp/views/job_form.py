@@ -11,9 +11,9 @@ from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.compute.models import Cluster
 from jobs.runs import actions, templates
+from jobs.runs.capacity import offers
 from jobs.runs.models import Scope, Template
 from jobs.runs.resolution import resolve
-from jobs.scheduler.capacity import offers
 from runyard.errors import SpecError
 from runyard.spec import JobSpec, documents, flags
 from runyard.spec.model import RUN_KEYS

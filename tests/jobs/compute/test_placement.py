@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobs.scheduler.placement import Request, Room, place
+from jobs.compute.placement import Request, Room, place
 
 KINDS = st.sampled_from(["a100", "t4"])
 PORTS = st.just(frozenset()) | st.frozensets(st.sampled_from([6006, 8888]))

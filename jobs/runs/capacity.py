@@ -1,12 +1,14 @@
-"""What each cluster has free, as the live replicas tell it."""
+"""What each cluster has free, as the live replicas tell it, and who waits for it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from django.db.models import QuerySet
+
 from jobs.compute.actions import usable_instance_types
 from jobs.compute.models import Cluster, InstanceType, Node
-from jobs.runs.models import Replica
-from jobs.scheduler.placement import Request, Room
+from jobs.compute.placement import Request, Room
+from jobs.runs.models import Job, Replica, State
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,19 @@ def request_for(instance: InstanceType, job: int = 0, ports: Iterable[int] = ())
     return Request(
         job, instance.cpus, instance.memory_bytes, instance.gpus, instance.gpu_kind, frozenset(ports)
     )
+
+
+def waiting(cluster: Cluster) -> QuerySet[Job]:
+    """Oldest first, without those whose hardware has gone: they would block the queue for ever."""
+    nodes = list(cluster.nodes.all())
+    fitting = [size for size in cluster.instance_types.all() if any(node.could_hold(size) for node in nodes)]
+    return (
+        Job.objects.filter(state=State.QUEUED, instance__in=fitting).select_related("instance").order_by("id")
+    )
+
+
+def request_of(job: Job) -> Request:
+    return request_for(job.instance, job.pk, job.spec.get("ports", ()))
 
 
 def whole(node: Node) -> Room:
