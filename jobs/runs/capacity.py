@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
+from jobs.compute import exposure
 from jobs.compute.actions import usable_instance_types
 from jobs.compute.models import Cluster, InstanceType, Node
 from jobs.compute.placement import Request, Room
@@ -34,7 +35,10 @@ def waiting(cluster: Cluster) -> QuerySet[Job]:
 
 
 def request_of(job: Job) -> Request:
-    return request_for(job.instance, job.pk, job.spec.get("ports", ()))
+    ports = job.spec.get("ports", ())
+    if ports and exposure.on_cluster(job.cluster, bool(job.spec.get("image"))).own_network:
+        ports = ()  # it holds none of the node's
+    return request_for(job.instance, job.pk, ports)
 
 
 def whole(node: Node) -> Room:

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from jobs import home
 from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
+from jobs.compute import exposure
 from jobs.compute.actions import cluster_named, usable_instance_types
 from jobs.compute.models import Cluster, InstanceType
 from jobs.runs import code, mounts
@@ -54,6 +54,7 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
     with collecting():
         instance = _instance(cluster_named(user, spec.cluster), spec.instance)
         resolved["processes"] = _processes(spec, instance)
+        exposure.check_ports(instance.cluster, spec)
     for key, pin in _PINS.items():
         resolved[key] = []
         for index, mount in enumerate(getattr(spec, key)):
@@ -69,8 +70,6 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
             resolved["code"] = code.check(team, spec.code)
     with collecting():
         _check_mount_points(spec)
-    if (own_port := home.current().server_port()) in spec.ports:
-        errors["ports"] = [f"Runyard itself listens on {own_port}. Choose another port."]
     if spec.recipe:
         with collecting():
             resolved["params"] = _params(spec.recipe, spec)

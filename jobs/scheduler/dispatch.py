@@ -8,6 +8,7 @@ from django.core.exceptions import ObjectDoesNotExist
 
 from jobs import home
 from jobs.accounts.permissions import check_still_member
+from jobs.compute import exposure
 from jobs.executors.base import Executor
 from jobs.executors.local import LocalExecutor
 from jobs.runs import code, mounts
@@ -65,6 +66,9 @@ def describe(replica: Replica) -> Launch:
     secrets, notices = injection.for_launch(job.team, spec, job.resolved)
     job_code, git_login = code.for_launch(job, spec)
     secrets.set_up.update(git_login)
+    network = exposure.for_launch(replica.node, spec)
+    if spec.ports and network.warning:
+        notices = [*notices, network.warning]
     return Launch(
         job=job.pk,
         name=job.name,
@@ -87,6 +91,8 @@ def describe(replica: Replica) -> Launch:
         code=job_code,
         outputs=spec.outputs,
         ports=spec.ports,
+        own_network=network.own_network,
+        outbound=network.outbound,
         hidden=[str(home.current().root), str(Path.home())],
         env=spec.env,
         secrets=secrets,

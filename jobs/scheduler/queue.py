@@ -27,9 +27,7 @@ def schedule() -> None:
             busy_ports = {port for room in rooms for port in room.busy_ports}
             busy_ports.update(port for placement in placements for port in placement.request.ports)
             for placement in placements:
-                master_port = _free_port(busy_ports)
-                busy_ports.add(master_port)
-                _start(placement, master_port)
+                _start(placement, busy_ports)
 
 
 def waiting_for(job: Job) -> str | None:
@@ -47,10 +45,12 @@ def waiting_for(job: Job) -> str | None:
     return f"Next in the queue, waiting for {lacking[0]}." if all(lacking) else "About to start."
 
 
-def _start(placement: Placement, master_port: int) -> None:
+def _start(placement: Placement, busy_ports: set[int]) -> None:
     job = lifecycle.locked(placement.request.job)
     if not lifecycle.move(job, State.STARTING):
         return
+    master_port = _free_port(busy_ports | {*job.spec.get("ports", ())})
+    busy_ports.add(master_port)
     attempt = job.attempts.create(number=job.attempts.count() + 1, master_port=master_port)
     replica = attempt.replicas.create(
         index=0,

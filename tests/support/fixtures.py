@@ -7,6 +7,7 @@ from jobs import hints
 from jobs.accounts.actions import create_first_admin
 from jobs.accounts.models import Membership, Team, User
 from jobs.compute.actions import register_local_node
+from jobs.compute.models import Cluster
 from jobs.registry import actions as registry
 from jobs.runs.actions import submit
 from jobs.storage.actions import datasets, uploads
@@ -59,6 +60,7 @@ def site(db, settings, tmp_path, monkeypatch):
         setattr(site, name, User.objects.create_user(name))
         Membership.objects.create(user=getattr(site, name), team=team, role=role)
     site.set_hardware()
+    Cluster.objects.update(allows_open_ports=True)  # a node with no sandbox would refuse ports
     return site
 
 

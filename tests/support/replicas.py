@@ -98,6 +98,21 @@ class Replica:
         self.until(lambda: self.log().count(text) >= times)
         return self
 
+    def until_answering(self, *ports):
+        self.until(lambda: [event["answering"] for event in self.events("ports")][-1:] == [list(ports)])
+        return self
+
+    def knock(self, **request):
+        """A connection through the door, as a file, and the door's answer."""
+        with self.executor.door(self.spool) as visitor:
+            visitor.settimeout(60)
+            visitor.sendall(json.dumps(request).encode() + b"\n")
+            stream = visitor.makefile("rwb")
+        return stream, json.loads(stream.readline())
+
+    def notices(self):
+        return " ".join(event["text"] for event in self.events("notice"))
+
     def supervisor(self):
         return psutil.Process(int(self.spool.supervisor_pid.read_text()))
 

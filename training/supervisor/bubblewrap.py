@@ -14,12 +14,14 @@ def program() -> str | None:
     return next((path for path in candidates if os.access(path, os.X_OK)), None)
 
 
-def spawn(view: list[Entry], command: list[str], variables: dict[str, str]) -> int:
+def spawn(view: list[Entry], command: list[str], variables: dict[str, str], own_network: bool) -> int:
     """Start `command` as process 1 of a sandbox. The returned child outlives everything in it."""
     bwrap = program()
     if bwrap is None:
         raise SetupError("bubblewrap is not installed")
     options = ["--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent", "--new-session"]
+    if own_network:
+        options.append("--unshare-net")
     if os.getuid() == 0:
         options += ["--cap-drop", "ALL"] if is_privileged() else ["--cap-drop", "ALL", "--unshare-user"]
     for kind, path, source in view:

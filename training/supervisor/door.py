@@ -14,12 +14,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch
+from training.supervisor.network import listeners
 from training.supervisor.records import Events
 from training.supervisor.spool import Spool
 
 _MOST_REQUEST_BYTES = 1 << 20
 _PATIENCE_SECONDS = 5
+# How long after the start a port that does not answer yet is looked for more often.
+_EAGER_SECONDS = 60
+# What an app must listen on for `_dial` to reach it.
+_DIALLED = ("0.0.0.0", "127.0.0.1", "::", "::1", "::ffff:0.0.0.0", "::ffff:127.0.0.1")
 # An open tab answers its websocket's pings for ever, which is no sign of use.
 _PING_AND_PONG = (0x89, 0x8A)
 
@@ -36,10 +42,11 @@ def connect(spool: Spool) -> socket.socket:
 
 
 class Door:
-    def __init__(self, spool: Spool, launch: Launch, events: Events) -> None:
+    def __init__(self, spool: Spool, launch: Launch, events: Events, network: JobNetwork) -> None:
         self._spool, self._ports, self._events = spool, launch.ports, events
+        self._network = network
         self._listener: socket.socket | None = None
-        self._answering: list[int] = []
+        self._closed = threading.Event()
         # When a visitor last sent something.
         self.used_at = time.monotonic()
 
@@ -54,19 +61,32 @@ class Door:
             self._events.notice("door", f"The job's ports and exec cannot be reached: {error}.")
             return
         threading.Thread(target=self._accept, args=[self._listener], daemon=True).start()
+        if self._ports:
+            threading.Thread(target=self._watch_ports, daemon=True).start()
 
     def close(self) -> None:
+        self._closed.set()
         with suppress(OSError):
             self._spool.door.unlink()
 
-    def try_ports(self) -> None:
+    def _watch_ports(self) -> None:
+        known: list[int] = []
+        eager_until = time.monotonic() + _EAGER_SECONDS
+        while not self._closed.wait(0.1 if known != self._ports and time.monotonic() < eager_until else 1):
+            if (answering := self._answering()) != known:
+                known = answering
+                self._events.add("ports", answering=answering)
+
+    def _answering(self) -> list[int]:
+        """The kernel is asked where it will say, since many apps log each connection."""
+        with suppress(OSError):
+            found = {port for address, port in listeners(self._network.open_socket) if address in _DIALLED}
+            return [port for port in self._ports if port in found]
         answering = []
         for port in self._ports:
             with suppress(OSError), self._dial(port):
                 answering.append(port)
-        if answering != self._answering:
-            self._answering = answering
-            self._events.add("ports", answering=answering)
+        return answering
 
     def _accept(self, listener: socket.socket) -> None:
         while True:
@@ -98,11 +118,20 @@ class Door:
 
     def _dial(self, port: int) -> socket.socket:
         try:
-            inside = socket.create_connection(("127.0.0.1", port), _PATIENCE_SECONDS)
+            return self._dial_at(socket.AF_INET, "127.0.0.1", port)
         except ConnectionRefusedError:
-            inside = socket.create_connection(("::1", port), _PATIENCE_SECONDS)
-        inside.settimeout(None)
-        inside.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return self._dial_at(socket.AF_INET6, "::1", port)
+
+    def _dial_at(self, family: int, address: str, port: int) -> socket.socket:
+        inside = self._network.open_socket(family)
+        try:
+            inside.settimeout(_PATIENCE_SECONDS)
+            inside.connect((address, port))
+            inside.settimeout(None)
+            inside.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except OSError:
+            inside.close()
+            raise
         return inside
 
     def _carry(self, source: socket.socket, sink: socket.socket, is_use: bool) -> None:

@@ -39,6 +39,10 @@ class Ending:
             self._code = int(rest[:4])
             self._terminate_at = min(self._terminate_at, time.monotonic() + _LINGER_SECONDS)
 
+    @property
+    def ending(self) -> bool:
+        return self._terminate_at != math.inf
+
     def request(self, cause: str, message: str = "") -> None:
         if self._request is None:
             self._request = (cause, message)

@@ -28,6 +28,7 @@ _PREFIXES = ("PIP_", "HF_", "LC_", "NCCL_", "GLOO_")
 _CREDENTIAL_WORDS = ("TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL", "AUTH", "COOKIE", "CLIENT_CERT")
 # These name the operator's own folders.
 _OPERATOR_PATHS = ("_HOME", "_CACHE", "_DIR", "_PATH", "_CONFIG_FILE", "_TARGET", "_PREFIX", "_LOG")
+_LOOPBACK_ONLY = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 _SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
 
 
@@ -59,6 +60,8 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         **_rendezvous(launch),
         **passed,
+        # The interfaces that the operator named are not in a network of the job's own.
+        **(_LOOPBACK_ONLY if launch.own_network else {}),
         "PATH": ":".join(dict.fromkeys(path)),
         "HOME": f"{given}/home",
         "TMPDIR": scratch.temp_in_job,

@@ -3,7 +3,7 @@
 In a sandbox this file runs alone as process 1, so it imports nothing of Runyard's and nothing slow.
 It talks to the supervisor over a socket. In: an order (a length, then a marshalled dict), then a
 byte for each request to terminate. When the socket closes, for whatever reason, every process is
-killed. Out, a line each: `started`, `setup MESSAGE`, `exit CODE` and `terminating`.
+killed. Out, a line each: `ready`, `started`, `setup MESSAGE`, `exit CODE` and `terminating`.
 """
 
 from __future__ import annotations
@@ -31,6 +31,7 @@ def run(control: int, signal_all: Callable[[int], bool]) -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
 
+    _report(control, "ready")
     try:
         order = marshal.loads(_read_exactly(control, int.from_bytes(_read_exactly(control, 4), "big")))
         command = _spawn(order)

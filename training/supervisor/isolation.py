@@ -1,10 +1,11 @@
 """Find out how jobs can be isolated on this machine."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from training.supervisor import bubblewrap, interpreter
@@ -32,7 +33,7 @@ def detect(wanted: str | None = None) -> Isolation:
     if wanted and wanted not in MODES:
         raise ValueError(f"There is no isolation mode {wanted!r}. The modes are {', '.join(MODES)}.")
     for mode in [wanted] if wanted else MODES[:-1]:
-        if not (cause := _failure_of(mode)):
+        if not (cause := trial(mode)[0]):
             return Isolation(mode, "")
     if wanted:
         raise ValueError(f"The isolation mode {wanted!r} does not work on this machine: {cause}")
@@ -83,12 +84,12 @@ def advice_for(cause: str, root: Path = Path("/")) -> str:
     return f"{reason}, {_CONSEQUENCE}. {remedy}."
 
 
-def _failure_of(mode: str) -> str:
-    """Run a whole job: some kernels grant a namespace and then refuse the mounts in it."""
+def trial(mode: str, own_network: bool = False, outbound: str = "") -> tuple[str, list[str]]:
+    """Why it failed, and its notices. A whole job: some kernels grant a namespace and refuse its mounts."""
     if sys.platform != "linux":
-        return "it needs Linux"
+        return "it needs Linux", []
     if mode == "bubblewrap" and not bubblewrap.program():
-        return "bubblewrap is not installed"
+        return "bubblewrap is not installed", []
     try:
         with tempfile.TemporaryDirectory(prefix="runyard-trial-") as folder:
             spool = Spool(f"{folder}/spool")
@@ -97,13 +98,16 @@ def _failure_of(mode: str) -> str:
             launch = Launch(
                 0, "trial", 1, 0, results, results.target, f"{folder}/cache", 0, command=":", isolation=mode
             )
+            launch = replace(launch, own_network=own_network, outbound=outbound)
             spool.launch.write_text(launch.to_json())
             spool.claim.write_text(os.urandom(8).hex())
             command = interpreter.supervisor_command(spool.folder)
             run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
             record = spool.read_exit()
+            events = spool.events.read_bytes().splitlines() if record and record.exit_code == 0 else []
     except (OSError, subprocess.TimeoutExpired) as error:
-        return str(error)
+        return str(error), []
     if record is None:
-        return run.stderr.decode(errors="replace").strip()[-300:] or "the supervisor died"
-    return "" if record.exit_code == 0 else record.message
+        return run.stderr.decode(errors="replace").strip()[-300:] or "the supervisor died", []
+    notices = [event["text"] for event in map(json.loads, events) if event["type"] == "notice"]
+    return "" if record.exit_code == 0 else record.message, notices

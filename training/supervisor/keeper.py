@@ -13,6 +13,8 @@ import os
 import signal
 import socket
 import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -25,7 +27,15 @@ MODES = tuple(_STEPS_TO_INIT)
 
 
 class Keeper:
-    def __init__(self, mode: str, view: list[Entry], scratch: Scratch, order: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        mode: str,
+        view: list[Entry],
+        scratch: Scratch,
+        order: dict[str, Any],
+        equip_network: Callable[[int], None] | None = None,
+    ) -> None:
+        """`equip_network` asks for a network namespace. It gets a process in it before the command starts."""
         self._mode = mode
         self._mark = scratch.mark
         self._unread = b""
@@ -38,12 +48,20 @@ class Keeper:
         self.pid = os.fork()
         if not self.pid:
             self.control.close()
-            _keep(mode, view, scratch, far_end.detach(), output, errors)
+            _keep(mode, view, scratch, far_end.detach(), output, errors, bool(equip_network))
         far_end.close()
         for descriptor in (output, errors):
             os.close(descriptor)
         for descriptor in (self.output, self._errors):
             os.set_blocking(descriptor, False)
+        # A sandbox that fails says nothing here, and `errors` has the cause.
+        if equip_network and self.control.recv(1, socket.MSG_PEEK):
+            try:
+                equip_network(self.pids()[0])
+            except BaseException:
+                while not self.sweep():
+                    time.sleep(0.002)
+                raise
         # The job's variables travel as data, so LD_PRELOAD and the like touch nothing before the job.
         packed = marshal.dumps(order)
         self._send(len(packed).to_bytes(4, "big") + packed)
@@ -100,7 +118,9 @@ class Keeper:
             self.control.sendall(data)
 
 
-def _keep(mode: str, view: list[Entry], scratch: Scratch, control: int, output: int, errors: int) -> NoReturn:
+def _keep(
+    mode: str, view: list[Entry], scratch: Scratch, control: int, output: int, errors: int, own_network: bool
+) -> NoReturn:
     try:
         # A signal to the supervisor's group must leave someone to end the job.
         os.setsid()
@@ -122,9 +142,9 @@ def _keep(mode: str, view: list[Entry], scratch: Scratch, control: int, output: 
             variables = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
             variables[processes.MARK_VARIABLE] = scratch.mark
             if mode == "bubblewrap":
-                child = bubblewrap.spawn(view, command, variables)
+                child = bubblewrap.spawn(view, command, variables, own_network)
             else:
-                child = namespaces.spawn(view, command, variables, f"{scratch.folder}/root")
+                child = namespaces.spawn(view, command, variables, f"{scratch.folder}/root", own_network)
             os.close(control)
             os.waitpid(child, 0)
     except BaseException as error:

@@ -113,6 +113,8 @@ class Launch:
     ports: list[int] = field(default_factory=list)
     # Whether the job gets a network of its own, which only the supervisor's door leads into.
     own_network: bool = False
+    # What leads out of that network: "slirp4netns", "pasta" or nothing.
+    outbound: str = ""
     # Host folders that stay out of sight even where they lie under a folder that the job needs.
     hidden: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)

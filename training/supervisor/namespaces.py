@@ -13,6 +13,7 @@ from training.supervisor.processes import read_proc
 from training.supervisor.view import Entry
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_USERS, _NEW_PIDS = 0x20000, 0x8000000, 0x10000000, 0x20000000
+_NEW_NETWORK = 0x40000000
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC = 1, 2, 4, 8
 _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 0x20, 0x1000, 0x4000, 0x40000
 _DETACH = 2
@@ -34,10 +35,13 @@ def is_privileged() -> bool:
     return bool(int(effective, 16) >> _CAP_SYS_ADMIN & 1)
 
 
-def spawn(view: list[Entry], command: list[str], variables: dict[str, str], root: str) -> int:
+def spawn(
+    view: list[Entry], command: list[str], variables: dict[str, str], root: str, own_network: bool
+) -> int:
     """Start `command` as process 1 of a sandbox. The returned child outlives everything in it."""
     uid, gid, privileged = os.getuid(), os.getgid(), is_privileged()
-    _call("unshare", _NEW_MOUNTS | _NEW_IPC | _NEW_PIDS | (0 if privileged else _NEW_USERS))
+    kinds = _NEW_MOUNTS | _NEW_IPC | _NEW_PIDS | (_NEW_NETWORK if own_network else 0)
+    _call("unshare", kinds | (0 if privileged else _NEW_USERS))
     if not privileged:
         for name, text in (
             ("setgroups", "deny"),
@@ -52,6 +56,10 @@ def spawn(view: list[Entry], command: list[str], variables: dict[str, str], root
     return child
 
 
+def join(namespace: int) -> None:
+    _call("setns", namespace, 0)
+
+
 def _enter(view: list[Entry], command: list[str], variables: dict[str, str], root: str) -> NoReturn:
     _call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     os.setsid()
@@ -62,7 +70,7 @@ def _enter(view: list[Entry], command: list[str], variables: dict[str, str], roo
     _call("pivot_root", ".", ".")
     _call("umount2", ".", _DETACH)
     os.chdir("/")
-    _drop_capabilities()
+    drop_capabilities()
     os.execve(command[0], command, variables)
 
 
@@ -149,7 +157,7 @@ def _bind(source: str, place: str) -> None:
     _call("mount", source, place, None, _BIND | _RECURSIVE, None)
 
 
-def _drop_capabilities() -> None:
+def drop_capabilities() -> None:
     _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     # With the bounding set empty, not even user 0 regains any by running a program.
     for capability in count():

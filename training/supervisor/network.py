@@ -1,12 +1,13 @@
 """Count a job's TCP traffic from the kernel's counters for each of its sockets (Linux sock_diag).
 
-The job shares the host's interfaces, whose totals would include everyone else's traffic.
+Most jobs share the host's interfaces, whose totals would include everyone else's traffic.
 """
 
 import os
 import socket
 import struct
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST = 4, 20, 0x301
@@ -14,16 +15,20 @@ _ERROR, _DONE = 2, 3
 _INET_DIAG_INFO = 2
 # All but TIME_WAIT and LISTEN, which carry no counters and can be very many.
 _STATES = 0xFFF & ~(1 << 6 | 1 << 10)
+_LISTENING = 1 << 10
 _HEADER_BYTES, _SOCKET_BYTES = 16, 72
 _BYTES_ACKED_OFFSET = 120  # in struct tcp_info, followed by tcpi_bytes_received
 _MAPPED_IPV4 = bytes(10) + b"\xff\xff"
 
 # Inode, own end, far end, bytes received, bytes sent.
 _Connection = tuple[int, bytes, bytes, int, int]
+# Makes a socket in the job's network, from a family, a type and a protocol.
+OpenSocket = Callable[[int, int, int], socket.socket]
 
 
 class NetworkMeter:
-    def __init__(self) -> None:
+    def __init__(self, open_socket: OpenSocket = socket.socket) -> None:
+        self._open_socket = open_socket
         self._counters: dict[int, tuple[int, int]] = {}
         self._internal: set[int] = set()
         self._works = False
@@ -34,7 +39,7 @@ class NetworkMeter:
         if not inodes and self._works:
             return 0, 0
         try:
-            connections = [found for found in _connections() if found[0] in inodes]
+            connections = [found for found in _connections(self._open_socket) if found[0] in inodes]
         except (OSError, AttributeError, struct.error):
             return None
         self._works = True
@@ -55,6 +60,15 @@ class NetworkMeter:
         return received, sent
 
 
+def listeners(open_socket: OpenSocket) -> Iterator[tuple[str, int]]:
+    """Each address and port that is listened on. Raises OSError where the kernel does not say."""
+    if sys.platform != "linux":
+        raise OSError("Only Linux lists its sockets.")
+    for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
+        for message in _dump(open_socket, family, _LISTENING):
+            yield socket.inet_ntop(family, message[8 : 8 + size]), int.from_bytes(message[4:6], "big")
+
+
 def _socket_inodes(pids: Iterable[int]) -> set[int]:
     inodes = set()
     for pid in pids:
@@ -69,9 +83,9 @@ def _socket_inodes(pids: Iterable[int]) -> set[int]:
     return inodes
 
 
-def _connections() -> Iterator[_Connection]:
+def _connections(open_socket: OpenSocket) -> Iterator[_Connection]:
     for family in (socket.AF_INET, socket.AF_INET6):
-        for message in _dump(family):
+        for message in _dump(open_socket, family, _STATES):
             own, far = message[8:24], message[24:40]
             if family == socket.AF_INET:
                 own, far = _MAPPED_IPV4 + own[:4], _MAPPED_IPV4 + far[:4]
@@ -86,10 +100,10 @@ def _connections() -> Iterator[_Connection]:
                 offset += max(4, (length + 3) & ~3)
 
 
-def _dump(family: int) -> Iterator[bytes]:
-    request = struct.pack("=BBBxI48x", family, socket.IPPROTO_TCP, 1 << (_INET_DIAG_INFO - 1), _STATES)
+def _dump(open_socket: OpenSocket, family: int, states: int) -> Iterator[bytes]:
+    request = struct.pack("=BBBxI48x", family, socket.IPPROTO_TCP, 1 << (_INET_DIAG_INFO - 1), states)
     header = struct.pack("=IHHII", _HEADER_BYTES + len(request), _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST, 1, 0)
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as link:
+    with open_socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as link:
         link.settimeout(1)
         link.send(header + request)
         while True:

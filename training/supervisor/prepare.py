@@ -4,6 +4,7 @@ import os
 
 from training.supervisor import environment, gpus
 from training.supervisor.command import command_line, with_host_paths
+from training.supervisor.job_network import JobNetwork
 from training.supervisor.keeper import MODES, Keeper
 from training.supervisor.launch import Launch, SetupError
 from training.supervisor.paths import is_within
@@ -15,6 +16,8 @@ from training.supervisor.view import job_view
 def check(launch: Launch) -> None:
     if launch.isolation not in MODES:
         raise SetupError(f"There is no isolation mode {launch.isolation!r}.")
+    if launch.own_network and launch.isolation == "none" and not launch.image:
+        raise SetupError("A job without a sandbox cannot get a network of its own.")
     if launch.processes < 1:
         raise SetupError("A job needs at least one process.")
     for mount in launch.mounts:
@@ -22,7 +25,7 @@ def check(launch: Launch) -> None:
             raise SetupError(f"{mount.source}, to be mounted at {mount.target}, does not exist.")
 
 
-def start(launch: Launch, scratch: Scratch, events: Events) -> Keeper:
+def start(launch: Launch, scratch: Scratch, events: Events, network: JobNetwork | None = None) -> Keeper:
     """This forks, so it comes before any thread."""
     if launch.isolation == "none":
         launch = with_host_paths(launch)
@@ -38,6 +41,9 @@ def start(launch: Launch, scratch: Scratch, events: Events) -> Keeper:
             "Set what the job needs in its own environment.",
         )
 
+    if network:
+        network.warn_of_loopback(passed | launch.env | launch.secrets.env)
+
     view = []
     if launch.isolation != "none":
         files = {path for name in environment.FILE_VARIABLES for path in passed.get(name, "").split(":")}
@@ -52,4 +58,6 @@ def start(launch: Launch, scratch: Scratch, events: Events) -> Keeper:
         ),
         "script": launch.script,
     }
-    return Keeper(launch.isolation, view, scratch, order)
+    return Keeper(
+        launch.isolation, view, scratch, order, network.equip if network and launch.own_network else None
+    )

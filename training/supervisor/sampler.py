@@ -1,23 +1,29 @@
 """Measure a job's hardware use. Alone: `python -m training.supervisor.sampler PID [GPU_UUID...]`."""
 
 import json
+import socket
 import sys
 import time
 from collections.abc import Callable, Sequence
 
 from training.supervisor import processes
 from training.supervisor.gpus import GpuMeter
-from training.supervisor.network import NetworkMeter
+from training.supervisor.network import NetworkMeter, OpenSocket
 from training.supervisor.usage import ProcMeter, PsutilMeter, Usage
 
 
 class Sampler:
     """Rates cover the time since the last sample, and the first one the life of the processes."""
 
-    def __init__(self, list_pids: Callable[[], list[int]], gpus: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        list_pids: Callable[[], list[int]],
+        gpus: Sequence[str] = (),
+        open_socket: OpenSocket = socket.socket,
+    ) -> None:
         self._list_pids = list_pids
         self._usage = ProcMeter() if processes.HAS_PROC else PsutilMeter()
-        self._network = NetworkMeter()
+        self._network = NetworkMeter(open_socket)
         self._gpus = GpuMeter(gpus)
         self._before: Usage = (0, 0, 0, 0)
         self._sampled_at = time.monotonic()

@@ -2,12 +2,13 @@
 
 import os
 import pwd
+import re
 import shlex
 import stat
 import sys
 from contextlib import suppress
 
-from training.supervisor import interpreter
+from training.supervisor import interpreter, outbound
 from training.supervisor.launch import Launch
 from training.supervisor.spool import Spool
 
@@ -50,7 +51,9 @@ class Scratch:
             name, uid, gid = user_name(), os.getuid(), os.getgid()
             _write(f"{self.folder}/passwd", f"{name}:x:{uid}:{gid}::{INTERNAL}/home:/bin/sh\n")
             _write(f"{self.folder}/group", f"{name}:x:{gid}:\n")
-            _write(f"{self.folder}/hosts", _hosts(alone=self._launch.replicas == 1))
+            _write(f"{self.folder}/hosts", _hosts(self._launch.replicas == 1, self._launch.own_network))
+        if self._launch.own_network:
+            _write(f"{self.folder}/resolv.conf", outbound.resolver_settings())
 
     def open_pipe(self, name: str) -> int:
         path = f"{self.given}/pipes/{name}"
@@ -86,11 +89,13 @@ def unlock_folders(top: str | os.PathLike[str]) -> None:
                     os.chmod(path, 0o700)
 
 
-def _hosts(alone: bool) -> str:
+def _hosts(alone: bool, own_network: bool) -> str:
     """The host's names, and those that torch asks for: offline, each look-up would wait for DNS."""
     known = ""
     with suppress(OSError), open("/etc/hosts", errors="replace") as file:
         known = file.read()
+    if own_network:  # the host's address is not one that the job can listen on
+        known = re.sub(rf"(?<=\s){re.escape(os.uname().nodename)}(?=\s|$)", "", known)
     added = ["127.0.0.1 localhost", "::ffff:127.0.0.1 localhost"]
     if alone and (name := os.uname().nodename) not in known.split():
         added.append(f"127.0.0.1 {name}")

@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from training.supervisor import prepare
 from training.supervisor.ending import Ending
@@ -104,7 +104,8 @@ class SetUp:
     def run_inside(self, launch: Launch, shown: bool = True) -> Finished:
         """Run a launch's command as the job's own would be run, in its sandbox or image."""
         self._tail = b""
-        keeper = prepare.start(launch, self.scratch, self.events)
+        # Nothing listens yet, so it stays on the node's network like a job without ports.
+        keeper = prepare.start(replace(launch, own_network=False), self.scratch, self.events)
         ending = Ending(launch, keeper)
         while not ending.advance():
             self._read(keeper.output, shown, keeper.control.fileno())

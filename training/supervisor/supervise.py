@@ -15,6 +15,7 @@ from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
 from training.supervisor.door import Door
 from training.supervisor.ending import Ending
+from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch, Secrets, SetupError
 from training.supervisor.masking import Masker
 from training.supervisor.metrics import Metrics
@@ -92,8 +93,9 @@ class Supervisor:
                 rank = launch.replica * launch.processes + local_rank
                 self._output.watch(scratch.open_pipe(str(local_rank)), rank)
 
-        self._door = Door(spool, launch, self._events)
-        self._keeper = prepare.start(launch, scratch, self._events)
+        self._network = JobNetwork(launch, mark, self._events)
+        self._door = Door(spool, launch, self._events, self._network)
+        self._keeper = prepare.start(launch, scratch, self._events, self._network)
         self._output.watch(self._keeper.output, None)
         self._ending = Ending(launch, self._keeper)
         self._metrics_written = changes.watch(scratch.metrics)
@@ -125,6 +127,9 @@ class Supervisor:
                 self._output.flush()
             with self._survived("Recording metrics"):
                 behind |= self._ending.started and self._metrics.read()
+            if self._keeper.connected and not self._ending.ending:
+                with self._survived("Watching the network"):
+                    self._network.check()
             self._events.flush()
             for file in (self._output.file, self._events.file):
                 if file.error:
@@ -188,9 +193,7 @@ class Supervisor:
     def _on_start(self) -> None:
         self._events.add("started")
         self._door.open()
-        if self._launch.ports:
-            self._repeat("Trying the ports", self._door.try_ports)
-        sampler = Sampler(self._keeper.pids, self._launch.gpus)
+        sampler = Sampler(self._keeper.pids, self._launch.gpus, self._network.open_socket)
         self._repeat("Measuring the hardware", lambda: self._events.add("sample", devices=sampler.sample()))
         self._repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)
 

@@ -41,7 +41,10 @@ def job_view(launch: Launch, scratch: Scratch, files: Iterable[str], devices: It
             if folder != "/" and overlap(target, folder):
                 raise SetupError(f"The mount point {target} collides with {folder}, which every job needs.")
 
-    settings = [f"/etc/{name}" for name in os.listdir("/etc") if name.startswith(_SETTINGS)]
+    made = ["passwd", "group", "hosts", *(["resolv.conf"] if launch.own_network else [])]
+    settings = [
+        f"/etc/{name}" for name in os.listdir("/etc") if name.startswith(_SETTINGS) and name not in made
+    ]
     files = [path for path in files if os.path.isabs(path)]
     private = {*_private([*settings, "/usr/local/etc"], depth=4), *_private(["/opt"], depth=1)}
     private -= {os.path.realpath(path) for path in (*interpreter.folders(), *files)}
@@ -56,7 +59,7 @@ def job_view(launch: Launch, scratch: Scratch, files: Iterable[str], devices: It
         ("proc", "/proc", ""),
         ("dev", "/dev", ""),
         ("write", "/tmp", scratch.temp),
-        *(("read", f"/etc/{name}", f"{scratch.folder}/{name}") for name in ("passwd", "group", "hosts")),
+        *(("read", f"/etc/{name}", f"{scratch.folder}/{name}") for name in made),
         ("read", INTERNAL, scratch.given),
         ("write", f"{INTERNAL}/home", f"{scratch.given}/home"),
         ("write", f"{INTERNAL}/metrics.jsonl", scratch.metrics),

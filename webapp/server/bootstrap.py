@@ -1,5 +1,7 @@
 """Bring a home to the point where it can serve."""
 
+from dataclasses import asdict
+
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection, transaction
@@ -17,6 +19,7 @@ from jobs.runs.models import Job
 from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 from training.catalog import STARTER_PARAMS
+from training.supervisor import networking
 
 
 def migrate() -> None:
@@ -40,6 +43,10 @@ def register_this_machine(cpus: int | None) -> Node:
         hardware = describe_this_machine(cpus, settings.RUNYARD_ISOLATION)
     except ValueError as error:
         raise RunyardError(f"RUNYARD_ISOLATION: {error}") from None
+    try:
+        hardware["networking"] = asdict(networking.detect(hardware["isolation"], settings.RUNYARD_OUTBOUND))
+    except ValueError as error:
+        raise RunyardError(f"RUNYARD_OUTBOUND: {error}") from None
     return register_local_node(hardware)
 
 

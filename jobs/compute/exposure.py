@@ -1,0 +1,70 @@
+"""What a node can do to keep a job's ports behind sign-in."""
+
+from dataclasses import dataclass
+
+from jobs import home
+from jobs.compute.models import Cluster, Node
+from runyard.errors import SpecError
+from runyard.spec import JobSpec
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """How a job with ports would be connected."""
+
+    own_network: bool
+    # The program that leads out of its own network.
+    outbound: str = ""
+    # Why it has no network of its own, or no way out of it.
+    advice: str = ""
+
+    @property
+    def warning(self) -> str:
+        if not self.own_network:
+            return (
+                "A job's ports are open here to whoever can reach the node, without sign-in. "
+                "Bind to 127.0.0.1 and keep the app's own token on."
+            )
+        return "" if self.outbound else f"A job with ports is offline here. {self.advice}".strip()
+
+
+def on_node(node: Node, in_image: bool) -> Exposure:
+    """Both of the node's records have the keys of `training.supervisor.networking.Networking`."""
+    found = node.containers if in_image else node.networking
+    return Exposure(
+        bool(found.get("own_network")), found.get("outbound", ""), found.get("network_advice", "")
+    )
+
+
+def on_cluster(cluster: Cluster, in_image: bool) -> Exposure:
+    """The worst of its nodes, since the job may be placed on any."""
+    each = [on_node(node, in_image) for node in cluster.nodes.all()]
+    return min(each, key=lambda found: (found.own_network, bool(found.outbound)), default=Exposure(False))
+
+
+def check_ports(cluster: Cluster, spec: JobSpec) -> None:
+    if not spec.ports:
+        return
+    exposure = on_cluster(cluster, bool(spec.image))
+    _check_allowed(cluster, exposure)
+    if not exposure.own_network and (own_port := home.current().server_port()) in spec.ports:
+        raise SpecError({"ports": f"Runyard itself listens on {own_port}. Choose another port."})
+
+
+def for_launch(node: Node, spec: JobSpec) -> Exposure:
+    """Checked again, since the node or the admin's choice may have changed while the job waited."""
+    if not spec.ports:
+        return Exposure(False)
+    exposure = on_node(node, bool(spec.image))
+    _check_allowed(node.cluster, exposure)
+    return exposure
+
+
+def _check_allowed(cluster: Cluster, exposure: Exposure) -> None:
+    if not exposure.own_network and not cluster.allows_open_ports:
+        parts = [
+            f"The job can get no network of its own on {cluster}, so its ports would need no sign-in.",
+            exposure.advice,
+            f"Leave the ports out, or ask an admin to allow open ports on {cluster}.",
+        ]
+        raise SpecError({"ports": " ".join(filter(None, parts))})
