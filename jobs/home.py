@@ -25,6 +25,7 @@ class Home:
         self.lock = root / "server.lock"
         self.temp = root / "tmp"
         self.mirrors = root / "mirrors"
+        self.environment_stores = root / "environments"
         self.partials = root / "partials"
         self.snapshots = root / "snapshots"
         self.transfers = root / "transfers"
@@ -40,6 +41,9 @@ class Home:
 
     def cache(self, team_id: int) -> Path:
         return self.root / "caches" / str(team_id)
+
+    def environments(self, team_id: int) -> Path:
+        return self.environment_stores / str(team_id)
 
     def results(self, job_id: int) -> Path:
         return self.root / "jobs" / str(job_id) / "results"

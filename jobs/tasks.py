@@ -2,13 +2,14 @@
 
 from celery import shared_task
 
-from jobs import hints
+from jobs import hints, home
 from jobs.runs.models import Replica
 from jobs.scheduler import dispatch, queue
 from jobs.storage import discards, partials, snapshots
 from jobs.transfers import runner
 from jobs.usage import retention
 from jobs.usage.storage import measure_in_background
+from training.supervisor.environments import store
 
 
 @shared_task(name=hints.SCHEDULE)
@@ -42,6 +43,8 @@ def purge() -> None:
     discards.purge()
     partials.remove_abandoned()
     snapshots.remove_unused()
+    for team_store in home.current().environment_stores.glob("*"):
+        store.prune(team_store)
 
 
 @shared_task(name=hints.EXPIRE_RESULTS)

@@ -1,5 +1,6 @@
 """Hand replicas to their executor."""
 
+import posixpath
 import socket
 from pathlib import Path
 
@@ -16,8 +17,10 @@ from jobs.runs.models import Replica, State
 from jobs.secrets import injection
 from runyard.errors import RunyardError
 from runyard.spec import JobSpec
+from runyard.spec.model import CODE_MOUNT
 from training.catalog import RECIPES
-from training.supervisor.launch import Launch, Mount
+from training.supervisor.environments.store import prune
+from training.supervisor.launch import Launch, Mount, Requirements
 
 EXECUTORS: dict[str, Executor] = {"local": LocalExecutor()}
 
@@ -53,6 +56,7 @@ def clean_up(replica_id: int) -> None:
     replica = Replica.objects.uncleaned().filter(pk=replica_id).first()
     if replica is not None:
         executor_of(replica).cleanup(replica.spool)
+        prune(home.current().environments(replica.job.team_id))
         replica.spool.events.unlink(missing_ok=True)  # all of it is in the database
         Replica.objects.filter(pk=replica_id).update(cleaned=True)
 
@@ -89,6 +93,7 @@ def describe(replica: Replica) -> Launch:
         gpus=replica.gpus,
         mounts=mounts.folders(job),
         code=job_code,
+        requirements=_requirements(spec, job.team_id),
         outputs=spec.outputs,
         ports=spec.ports,
         own_network=network.own_network,
@@ -102,3 +107,10 @@ def describe(replica: Replica) -> Launch:
         idle_timeout=spec.idle_timeout_seconds,
         grace_seconds=settings.RUNYARD_GRACE_SECONDS,
     )
+
+
+def _requirements(spec: JobSpec, team_id: int) -> Requirements | None:
+    if not (spec.code and spec.code.requirements):
+        return None
+    path = posixpath.join(CODE_MOUNT, spec.code.requirements)
+    return Requirements(path, str(home.current().environments(team_id)))

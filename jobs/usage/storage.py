@@ -150,5 +150,6 @@ def _folders() -> Iterator[tuple[str, int, Path, int | None]]:
         yield "logs", team_id, here.results(job_id).parent, None
     for team_id in Team.objects.values_list("pk", flat=True):
         yield "caches", team_id, here.cache(team_id), None
+        yield "caches", team_id, here.environments(team_id), None
     for upload in Upload.objects.all():
         yield "uploads", upload.team_id, upload.volume.root, None

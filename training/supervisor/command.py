@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +25,7 @@ def command_line(launch: Launch, scratch: Scratch) -> list[str]:
     else:
         raise SetupError("The job has no command, script or recipe to run.")
     return [
-        *(sys.executable, "-P", os.path.join(interpreter.SUPERVISOR, "torchrun.py")),
+        *(scratch.python, "-P", os.path.join(interpreter.SUPERVISOR, "torchrun.py")),
         *(kind, f"{scratch.given_in_job}/pipes"),
         f"--nnodes={launch.replicas}",
         f"--node-rank={launch.replica}",

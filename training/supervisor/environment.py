@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Mapping
 
-from training.supervisor import interpreter
 from training.supervisor.launch import CODE_VARIABLE, Launch
 from training.supervisor.processes import MARK_VARIABLE
 from training.supervisor.scratch import Scratch, user_name
@@ -54,7 +53,7 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
     host_path = [entry for entry in os.environ.get("PATH", "").split(":") if entry.startswith("/")]
     if launch.isolation != "none":
         host_path = [entry for entry in host_path if entry.startswith(("/usr/", "/opt/", "/nix/"))]
-    path = [f"{given}/bin", os.path.dirname(sys.executable), *host_path, *_SYSTEM_PATH]
+    path = [*scratch.programs, os.path.dirname(sys.executable), *host_path, *_SYSTEM_PATH]
 
     variables = {
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
@@ -63,6 +62,7 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
         # The interfaces that the operator named are not in a network of the job's own.
         **(_LOOPBACK_ONLY if launch.own_network else {}),
         "PATH": ":".join(dict.fromkeys(path)),
+        **scratch.variables,
         "HOME": f"{given}/home",
         "TMPDIR": scratch.temp_in_job,
         "USER": user,
@@ -86,7 +86,7 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
     }
     # Last on the path, so that `runyard` is importable in any Python and the job's own modules win.
     code = variables.get(CODE_VARIABLE) if launch.code and not launch.module else None
-    search = [variables.get("PYTHONPATH"), code, f"{given}/python", *interpreter.user_packages()]
+    search = [variables.get("PYTHONPATH"), code, f"{given}/python"]
     variables["PYTHONPATH"] = ":".join(filter(None, search))
     return variables
 

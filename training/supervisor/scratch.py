@@ -3,7 +3,6 @@
 import os
 import pwd
 import re
-import shlex
 import stat
 import sys
 from contextlib import suppress
@@ -28,18 +27,18 @@ class Scratch:
         self.given_in_job = INTERNAL if isolated else self.given
         self.cache_in_job = f"{INTERNAL}/cache" if isolated else launch.cache
         self.temp_in_job = "/tmp" if isolated else _temp_link(mark)
+        # The job's Python, the folders that lead its PATH, and the variables that go with them.
+        self.python = sys.executable
+        self.programs: list[str] = []
+        self.variables: dict[str, str] = {}
 
     def create(self) -> None:
         os.mkdir(self.folder, 0o700)
-        for name in ("tmp", "root", "job", "job/bin", "job/cache", "job/home", "job/pipes", "job/python"):
+        for name in ("tmp", "root", "job", "job/cache", "job/home", "job/pipes", "job/python"):
             os.mkdir(f"{self.folder}/{name}")
         _write(self.metrics, "")
         for name, folder in interpreter.PACKAGES.items():
             os.symlink(folder, f"{self.given}/python/{name}")
-        # Scripts, since a Python that is reached through a symlink loses its virtual environment.
-        for name, options in (("python", ""), ("python3", ""), ("torchrun", " -P -m torch.distributed.run")):
-            script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)}{options} "$@"\n'
-            _write(f"{self.given}/bin/{name}", script, 0o755)
 
         if self._launch.isolation == "none":
             try:
@@ -78,6 +77,11 @@ def remove_tree(top: str | os.PathLike[str]) -> None:
     import shutil  # it loads three compression libraries, which most launches do not need
 
     shutil.rmtree(top, ignore_errors=True)
+    if os.path.exists(top):
+        with suppress(OSError):
+            os.chmod(top, 0o700)
+        unlock_folders(top)
+        shutil.rmtree(top, ignore_errors=True)
 
 
 def unlock_folders(top: str | os.PathLike[str]) -> None:

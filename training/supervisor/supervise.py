@@ -15,6 +15,7 @@ from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
 from training.supervisor.door import Door
 from training.supervisor.ending import Ending
+from training.supervisor.environments import requirements
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch, Secrets, SetupError
 from training.supervisor.masking import Masker
@@ -104,6 +105,7 @@ class Supervisor:
     def _set_up(self, set_up: SetUp) -> Launch:
         """Each step leaves in `set_up.launch` what the job needs of it."""
         code.provide(set_up)
+        requirements.provide(set_up)
         return set_up.launch
 
     def _end_wanted(self) -> tuple[str, str] | None:

@@ -1,5 +1,4 @@
 import json
-import sys
 from pathlib import Path
 
 from training.supervisor.command import with_host_paths
@@ -45,7 +44,7 @@ def test_a_job_gets_its_variables_and_a_working_python(each_mode, tmp_path, monk
         **dict.fromkeys(["HF_TOKEN", "OTHER"]),
         "MASTER_PORT": str(replica.launch.master_port),
         "CUDA_VISIBLE_DEVICES": "",
-        "prefix": sys.prefix,
+        "prefix": seen["VIRTUAL_ENV"],
         "users": [seen["USER"]] * 2,
         "resolver": Path("/etc/resolv.conf").read_text(),
         "certificate": "certificate",

@@ -21,8 +21,9 @@ for folder in /data /input/x /home/x /opt/ml/input /tmp/inside; do
 done
 mount -o remount,rw,bind /data 2>/dev/null && echo "remounted"
 unshare -Urm mount -o remount,rw,bind /data 2>/dev/null && echo "remounted in a namespace"
-for path in /data /data/file / /usr /etc /etc/passwd /dev /run/runyard /run/runyard/bin/python /sys/kernel \\
-        /proc/sys/kernel/core_pattern /proc/sysrq-trigger "$(python -c 'import sys; print(sys.prefix)')"; do
+for path in /data /data/file / /usr /etc /etc/passwd /dev /run/runyard /run/runyard/python /sys/kernel \\
+        /proc/sys/kernel/core_pattern /proc/sysrq-trigger \\
+        "$(python -c 'import sys; print(sys.base_prefix)')"; do
     [ -w $path ] && echo "writable: $path"
 done
 for folder in /workspace/mount /results /tmp /dev/shm ~; do touch $folder/new; done
@@ -67,7 +68,7 @@ def test_the_same_holds_for_a_server_that_is_not_root(mode):
     python = needs.program("/usr/bin/python3") if as_root else sys.executable
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for package in ("runyard", "training/supervisor", "jobs/executors"):
+        for package in ("runyard", "training/formats", "training/supervisor", "jobs/executors"):
             shutil.copytree(Path(interpreter.SUPERVISOR).parents[1] / package, folder / "code" / package)
         replica = inspect(Bench(folder, mode, LocalExecutor()))
         launch = replace(replica.launch, command=INSPECTION + "mkdir -p ~/a/b; chmod 0 ~/a; sleep 1.2")
