@@ -2,6 +2,8 @@
 
 A visitor sends one line of JSON and gets one back, `{"ok": true}` or `{"error": MESSAGE}`.
 After `{"port": N}` the connection then carries the bytes of a TCP connection to that port.
+After `{"exec": [WORD], "terminal": null or {"rows", "columns", "name"}}` it carries `frames`. Where
+the program is at fault, the error comes with a `code`.
 """
 
 import json
@@ -10,18 +12,22 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from training.supervisor.guest import Guest, Refused, Terminal
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch
 from training.supervisor.network import listeners
 from training.supervisor.records import Events
 from training.supervisor.spool import Spool
+from training.supervisor.visit import Visit
 
 _MOST_REQUEST_BYTES = 1 << 20
 _PATIENCE_SECONDS = 5
+# How long the job's end waits for execs to pass on their last words.
+_FAREWELL_SECONDS = 0.2
 # How long after the start a port that does not answer yet is looked for more often.
 _EAGER_SECONDS = 60
 # What an app must listen on for `_dial` to reach it.
@@ -47,10 +53,12 @@ class Door:
         self._network = network
         self._listener: socket.socket | None = None
         self._closed = threading.Event()
-        # When a visitor last sent something.
+        self._visits: set[threading.Thread] = set()
+        # When a visitor last sent something, or an exec printed something.
         self.used_at = time.monotonic()
 
-    def open(self) -> None:
+    def open(self, admit: Callable[[list[str], Terminal | None], Guest]) -> None:
+        self._admit = admit
         self.used_at = time.monotonic()
         try:
             self._listener = socket.socket(socket.AF_UNIX)
@@ -68,6 +76,9 @@ class Door:
         self._closed.set()
         with suppress(OSError):
             self._spool.door.unlink()
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        for visit in list(self._visits):
+            visit.join(max(0, deadline - time.monotonic()))
 
     def _watch_ports(self) -> None:
         known: list[int] = []
@@ -98,10 +109,28 @@ class Door:
     def _receive(self, visitor: socket.socket) -> None:
         with visitor, suppress(OSError, ValueError):
             request = _read_request(visitor)
-            if request.get("port") in self._ports:
+            if "exec" in request:
+                self._exec(visitor, request["exec"], request.get("terminal"))
+            elif request.get("port") in self._ports:
                 self._relay(visitor, request["port"])
             else:
                 _answer(visitor, error="The job does not expose this port.")
+
+    def _exec(self, visitor: socket.socket, argv: list[str], terminal: Terminal | None) -> None:
+        self._note_use()
+        self._visits.add(threading.current_thread())
+        try:
+            visit = Visit(visitor, self._admit(argv, terminal), self._note_use)
+            with suppress(OSError):  # the visit notices that the visitor has left, and cleans up
+                _answer(visitor, ok=True)
+            visit.run()
+        except Refused as refusal:
+            _answer(visitor, error=str(refusal), code=refusal.code)
+        finally:
+            self._visits.discard(threading.current_thread())
+
+    def _note_use(self) -> None:
+        self.used_at = time.monotonic()
 
     def _relay(self, visitor: socket.socket, port: int) -> None:
         try:
@@ -138,7 +167,7 @@ class Door:
         try:
             while data := source.recv(1 << 16):
                 if is_use and data[0] not in _PING_AND_PONG:
-                    self.used_at = time.monotonic()
+                    self._note_use()
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
         except OSError:

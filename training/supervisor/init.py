@@ -1,17 +1,24 @@
 """The parent of a job's processes: starts the command, reaps orphans and passes signals on.
 
-In a sandbox this file runs alone as process 1, so it imports nothing of Runyard's and nothing slow.
+In a sandbox this file runs alone as process 1, so it imports only `usher`, and nothing slow.
 It talks to the supervisor over a socket. In: an order (a length, then a marshalled dict), then a
-byte for each request to terminate. When the socket closes, for whatever reason, every process is
-killed. Out, a line each: `ready`, `started`, `setup MESSAGE`, `exit CODE` and `terminating`.
+byte for each request: T to terminate, E with an usher's line for an exec. When the socket closes, for
+whatever reason, every process is killed.
+Out, a line each: `ready`, `started`, `setup MESSAGE`, `exit CODE` and `terminating`.
 """
 
 from __future__ import annotations
 
+import _socket
 import marshal
 import os
 import select
 import sys
+
+if __name__ == "__main__":
+    sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
+
+from training.supervisor import usher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,22 +48,33 @@ def run(control: int, signal_all: Callable[[int], bool]) -> None:
     _report(control, "started")
 
     running, killing = True, False
+    # Closing it has the ushers kill what was started by exec, which gets no grace period.
+    lifeline, held = os.pipe()
+    welcome = open(held, "wb")  # noqa: SIM115
     while True:
         watched = [woken] if killing else [woken, control]
         ready = select.select(watched, [], [], None if running and not killing else 0.05)[0]
         if woken in ready:
             os.read(woken, 4096)
         # Reaping comes before requests, so that an exit which preceded a stop is reported first.
-        codes, childless = _reap()
+        codes, childless = usher.reap()
         if running and command in codes:
             running = False
+            welcome.close()
             _report(control, f"exit {codes[command]}")
         if control in ready:
-            if _read(control, 1):
+            request, line = _read_request(control)
+            if line is not None:
+                if not welcome.closed:
+                    env = {**order["env"], "PWD": order["workdir"]}
+                    _admit(line, lifeline, env, [control, woken, wake, held])
+                os.close(line)
+            elif request == b"T":
+                welcome.close()
                 _report(control, "terminating")
                 signal_all(signal.SIGTERM)
                 signal_all(signal.SIGCONT)
-            else:
+            elif not request:
                 killing = True
         if killing:
             signal_all(signal.SIGKILL)
@@ -92,16 +110,27 @@ def _spawn(order: dict[str, Any]) -> int:
         raise OSError(f"The command could not be started: {error}.") from None
 
 
-def _reap() -> tuple[dict[int, int], bool]:
-    codes: dict[int, int] = {}
-    while True:
-        try:
-            pid, status = os.waitpid(-1, os.WNOHANG)
-        except ChildProcessError:
-            return codes, True
-        if not pid:
-            return codes, False
-        codes[pid] = os.waitstatus_to_exitcode(status)
+def _read_request(control: int) -> tuple[bytes, int | None]:
+    """One byte, and the descriptor that came with it."""
+    channel = _socket.socket(fileno=control)
+    try:
+        request, rights, _, _ = channel.recvmsg(1, _socket.CMSG_SPACE(4))
+    except ConnectionError:
+        return b"", None
+    finally:
+        channel.detach()
+    return request, int.from_bytes(rights[0][2][:4], sys.byteorder) if rights else None
+
+
+def _admit(line: int, lifeline: int, env: dict[str, str], private: list[int]) -> None:
+    try:
+        if not os.fork():
+            signal.set_wakeup_fd(-1)
+            for descriptor in private:
+                os.close(descriptor)
+            usher.attend(line, lifeline, env)
+    except OSError:
+        return  # Out of processes, which must not end the job. The visitor finds the line closed.
 
 
 def _read(control: int, size: int) -> bytes:

@@ -19,6 +19,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from training.supervisor import bubblewrap, init, interpreter, namespaces, processes
+from training.supervisor.guest import Guest, Terminal, UsheredGuest
 from training.supervisor.scratch import Scratch
 from training.supervisor.view import Entry
 
@@ -89,6 +90,10 @@ class Keeper:
     def pids(self) -> list[int]:
         """init, then the job's processes."""
         return [self.pid, *processes.descendants(self.pid)][_STEPS_TO_INIT[self._mode] :]
+
+    def admit(self, argv: list[str], terminal: Terminal | None) -> Guest:
+        """Start a further command in the job, or a shell for an empty one. Raises Refused. For any thread."""
+        return UsheredGuest(self.control, argv, terminal)
 
     def terminate(self) -> None:
         self._send(b"T")

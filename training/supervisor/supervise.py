@@ -194,7 +194,7 @@ class Supervisor:
 
     def _on_start(self) -> None:
         self._events.add("started")
-        self._door.open()
+        self._door.open(self._keeper.admit)
         sampler = Sampler(self._keeper.pids, self._launch.gpus, self._network.open_socket)
         self._repeat("Measuring the hardware", lambda: self._events.add("sample", devices=sampler.sample()))
         self._repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)
