@@ -19,3 +19,13 @@ def parse_bytes(text: str) -> int:
 
 def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_price(amount: float, currency: str = "") -> str:
+    """With two decimals, or up to four where they say something."""
+    digits = f"{amount:,.4f}".removesuffix("0").removesuffix("0")
+    return f"{digits} {currency}".strip()
+
+
+def format_cost(amount: float, currency: str = "") -> str:
+    return f"{amount:,.2f} {currency}".strip()

@@ -1,7 +1,6 @@
 """Describe this machine, and derive instance types from a node."""
 
 import os
-import re
 import socket
 from collections import Counter
 from collections.abc import Iterator
@@ -9,11 +8,9 @@ from typing import Any
 
 import psutil
 
+from jobs.compute.gpu_names import gpu_kind
 from jobs.compute.models import Node
 from training.supervisor import gpus, isolation
-
-_BRAND_WORDS = {"nvidia", "tesla", "geforce", "quadro", "gpu", "generation", "edition"}
-_PACKAGING = re.compile(r"\d+gb|sxm\d*|pcie|hbm\w*")
 
 
 def describe_this_machine(cpus: int | None, wanted_isolation: str | None) -> dict[str, Any]:
@@ -35,14 +32,6 @@ def describe_this_machine(cpus: int | None, wanted_isolation: str | None) -> dic
         "isolation": sandbox.mode,
         "isolation_advice": sandbox.advice,
     }
-
-
-def gpu_kind(name: str, memory_bytes: int) -> str:
-    """`h100.80g` for "NVIDIA H100 80GB HBM3"."""
-    words = re.findall(r"[a-z0-9]+", name.lower())
-    model = "".join(word for word in words if word not in _BRAND_WORDS and not _PACKAGING.fullmatch(word))
-    stated = re.search(r"(\d+)gb", name.lower())
-    return f"{model or 'gpu'}.{stated[1] if stated else round(memory_bytes / 2**30)}g"
 
 
 def instance_sizes(node: Node) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -1,7 +1,10 @@
 """What a server admin does to instance types."""
 
+import re
+from decimal import Decimal
 from typing import Any
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import ProtectedError
 
@@ -13,7 +16,7 @@ from jobs.compute.actions import cluster_named
 from jobs.compute.hardware import instance_sizes
 from jobs.compute.models import Cluster, InstanceType, Node
 from runyard.errors import Conflict, SpecError
-from runyard.units import count_of, format_bytes
+from runyard.units import count_of, format_bytes, format_price
 
 SIZE = ("cpus", "memory_bytes", "gpus", "gpu_kind")
 # Less is a number whose unit was left out.
@@ -80,6 +83,19 @@ def update(
 
 
 @transaction.atomic
+def set_price(user: User, instance: InstanceType, hourly_price: float | str | None) -> None:
+    """None or blank text clears it. Jobs keep the price at which they were submitted."""
+    require_admin(user)
+    instance.refresh_from_db()
+    old, new = instance.hourly_price, _price(str(hourly_price).strip() if hourly_price is not None else "")
+    if new != old:
+        instance.hourly_price = new
+        instance.save(update_fields=["hourly_price"])
+        detail = f"{_price_text(new)} in {instance.cluster}, was {_price_text(old)}"
+        audit.record(user, "instance.price", instance, detail=detail)
+
+
+@transaction.atomic
 def delete(user: User, instance: InstanceType) -> None:
     require_admin(user)
     if detected_size(instance):
@@ -108,6 +124,20 @@ def detected_size(instance: InstanceType) -> dict[str, Any]:
 def describe(instance: InstanceType) -> str:
     gpus = f"{count_of(instance.gpus, f'{instance.gpu_kind} GPU')}, " if instance.gpus else ""
     return f"{gpus}{count_of(instance.cpus, 'CPU')} and {format_bytes(instance.memory_bytes)} of memory"
+
+
+def _price(text: str) -> Decimal | None:
+    if not text:
+        return None
+    # No comma: 1,500 is one and a half to some, and fifteen hundred to others.
+    if not re.fullmatch(r"(?=\.?[0-9])[0-9]{0,8}(\.[0-9]{0,4}0*)?", text):
+        rule = "from 0 to 99999999, with a point and up to 4 decimals, as in 2.50"
+        raise SpecError({"hourly_price": f"Give a number of {settings.RUNYARD_CURRENCY} {rule}."})
+    return round(Decimal(text), 4)
+
+
+def _price_text(price: Decimal | None) -> str:
+    return "no price" if price is None else f"{format_price(float(price), settings.RUNYARD_CURRENCY)} an hour"
 
 
 def _nodes(instance: InstanceType) -> list[Node]:

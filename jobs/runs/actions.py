@@ -8,7 +8,7 @@ from jobs.accounts import audit
 from jobs.accounts.models import User
 from jobs.runs import code, lifecycle, mounts
 from jobs.runs.models import Event, Job, Reason, State
-from jobs.runs.resolution import resolve
+from jobs.runs.resolution import resolve, with_fresh_choice
 from runyard.spec import JobSpec
 
 
@@ -20,6 +20,7 @@ def submit(user: User, spec: JobSpec, along_with: Callable[[], object] = lambda:
     code_fault = code.pin(resolution.team, resolution.resolved)
     with mounts.snapshots_taken(resolution.resolved) as notices, transaction.atomic():
         along_with()
+        resolution = with_fresh_choice(user, spec, resolution)
         job = Job.objects.create(
             owner=user,
             team=resolution.team,

@@ -1,15 +1,17 @@
 """What each cluster has free, as the live replicas tell it, and who waits for it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, groupby
 
 from django.db.models import QuerySet
 
 from jobs.compute import exposure
 from jobs.compute.actions import usable_instance_types
 from jobs.compute.models import Cluster, InstanceType, Node
-from jobs.compute.placement import Request, Room
+from jobs.compute.placement import Request, Room, place
 from jobs.runs.models import Job, Replica, State
+from runyard.spec import JobSpec
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,15 @@ class Offer:
     instance: InstanceType
     free: int
     total: int
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """How a job that is submitted now would fare on an instance."""
+
+    instance: InstanceType
+    starts_at_once: bool
+    jobs_queued: int
 
 
 def request_for(instance: InstanceType, job: int = 0, ports: Iterable[int] = ()) -> Request:
@@ -65,3 +76,14 @@ def offers(cluster: Cluster) -> list[Offer]:
         )
         for instance in usable_instance_types(cluster)
     ]
+
+
+def prospects(instances: Iterable[InstanceType], spec: JobSpec) -> Iterator[Prospect]:
+    """Plays the scheduler's next pass, with the new job at the end of the queue."""
+    for cluster, own in groupby(instances, lambda instance: instance.cluster):
+        rooms, queue = list(free_rooms(cluster).values()), waiting(cluster)
+        jobs_queued = queue.count()
+        for instance in own:
+            request = request_of(Job(pk=0, cluster=cluster, instance=instance, spec=spec.to_dict()))
+            placed = place(chain(map(request_of, queue.iterator(chunk_size=100)), [request]), rooms)
+            yield Prospect(instance, any(each.request is request for each in placed), jobs_queued)

@@ -163,6 +163,12 @@ class Replica(models.Model):
         return self.attempt.job
 
     @property
+    def visible_gpus(self) -> list[str]:
+        """A job that asked for fewer than its instance has sees only that many."""
+        wanted = self.job.spec.get("accelerator")
+        return self.gpus[: wanted.get("count", 1)] if wanted else self.gpus
+
+    @property
     def spool(self) -> Spool:
         return Spool(home.current().spool(self.attempt.job_id, self.attempt.number, self.index))
 

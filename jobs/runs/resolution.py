@@ -3,25 +3,21 @@
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
-from jobs.compute import exposure
-from jobs.compute.actions import cluster_named, usable_instance_types
-from jobs.compute.models import Cluster, InstanceType
-from jobs.runs import code, mounts
+from jobs.compute.models import InstanceType
+from jobs.runs import code, mounts, sizing
 from jobs.secrets import injection
 from runyard.errors import SpecError, suggest
 from runyard.spec import JobSpec
 from runyard.spec.fields import is_within, overlap
 from runyard.spec.validation import validate
-from runyard.units import count_of, format_bytes
 from training.catalog import RECIPES
 from training.supervisor.isolation import reserved_paths
 
-MOST_PROCESSES_PER_CPU = 8
 _PINS: dict[str, Callable[[User, Team, Any], mounts.Pinned]] = {
     "datasets": mounts.pin_dataset,
     "workspaces": mounts.pin_workspace,
@@ -52,9 +48,9 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
             errors.update(error.errors)
 
     with collecting():
-        instance = _instance(cluster_named(user, spec.cluster), spec.instance)
-        resolved["processes"] = _processes(spec, instance)
-        exposure.check_ports(instance.cluster, spec)
+        size = sizing.size(user, spec)
+        instance = size.instance
+        resolved |= size.resolved
     for key, pin in _PINS.items():
         resolved[key] = []
         for index, mount in enumerate(getattr(spec, key)):
@@ -80,37 +76,13 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
     return Resolution(team, instance, submitted, resolved)
 
 
-def _instance(cluster: Cluster, name: str | None) -> InstanceType:
-    usable = {instance.name: instance for instance in usable_instance_types(cluster)}
-    name = name or next(iter(usable), "cpu.1")
-    if name in usable:
-        return usable[name]
-    choices = f"Choose from: {', '.join(usable)}." if usable else "Ask an admin to offer one."
-    too_large = cluster.instance_types.filter(name=name, offered=True).first()
-    if too_large is None:
-        raise SpecError({"instance": f'The cluster {cluster} has no instance "{name}". {choices}'})
-    needs = (
-        f"{count_of(too_large.gpus, 'GPU')}, {count_of(too_large.cpus, 'CPU')} "
-        f"and {format_bytes(too_large.memory_bytes)} of memory"
-    )
-    raise SpecError(
-        {"instance": f"No node of {cluster} could ever fit {name}, which needs {needs}. {choices}"}
-    )
-
-
-def _processes(spec: JobSpec, instance: InstanceType) -> int:
-    if not (spec.script or spec.recipe):
-        return 1
-    if spec.recipe and spec.processes and 0 < instance.gpus < spec.processes:
-        gpus = count_of(instance.gpus, "GPU")
-        message = (
-            f"A recipe needs a GPU for each process, and {instance} has {gpus}. Lower it or take more GPUs."
-        )
-        raise SpecError({"processes": message})
-    most = MOST_PROCESSES_PER_CPU * max(instance.cpus, instance.gpus)
-    if spec.processes and spec.processes > most:
-        raise SpecError({"processes": f"{instance} can run at most {most}. Lower it or take more CPUs."})
-    return spec.processes or instance.gpus or 1
+def with_fresh_choice(user: User, spec: JobSpec, resolution: Resolution) -> Resolution:
+    """For the transaction that queues the job, so that jobs submitted together count each other."""
+    if not spec.accelerator:
+        return resolution
+    size = sizing.size(user, spec)
+    kept = {key: value for key, value in resolution.resolved.items() if key != "price"}
+    return replace(resolution, instance=size.instance, resolved=kept | size.resolved)
 
 
 def _check_mount_points(spec: JobSpec) -> None:

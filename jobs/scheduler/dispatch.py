@@ -90,7 +90,7 @@ def describe(replica: Replica) -> Launch:
         processes=job.resolved["processes"],
         cpus=replica.cpus,
         memory_bytes=replica.memory_bytes or None,
-        gpus=replica.gpus,
+        gpus=replica.visible_gpus,
         mounts=mounts.folders(job),
         code=job_code,
         requirements=_requirements(spec, job.team_id),

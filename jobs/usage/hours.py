@@ -11,7 +11,7 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from jobs.accounts.models import Team, User
-from jobs.runs.models import Replica
+from jobs.runs.models import Job, Replica
 from jobs.telemetry import columns
 from jobs.telemetry.models import Series
 from runyard.errors import SpecError
@@ -83,12 +83,7 @@ def usage(
 
     members: dict[tuple[str, str], Hours] = defaultdict(Hours)
     for held in _replicas(teams, start, end):
-        held_until = end
-        if held["released_at"]:
-            # A replica is released when the server learns of its end, which may be much later.
-            held_until = min(held["released_at"], held["ended_at"] or end, end)
-            if held["exit_code"] is None:  # lost: even its end is only when that was noticed
-                held_until = min(held_until, _last_sample(held) or held["placed_at"])
+        held_until = _held_until(held, end)
         if held["placed_at"] < start and held_until <= start:
             continue
         hours = max((held_until - max(held["placed_at"], start)) / HOUR, 0.0)
@@ -98,25 +93,41 @@ def usage(
     return Usage(since, until, list(members.values()))
 
 
+def hours_held(job: Job, now: datetime) -> float:
+    """By all of its replicas together."""
+    held = _as_values(Replica.objects.filter(attempt__job=job))
+    return sum((max((_held_until(each, now) - each["placed_at"]) / HOUR, 0.0) for each in held), 0.0)
+
+
+def _held_until(held: Mapping[str, Any], end: datetime) -> datetime:
+    if not held["released_at"]:
+        return end
+    # A replica is released when the server learns of its end, which may be much later.
+    until = min(held["released_at"], held["ended_at"] or end, end)
+    if held["exit_code"] is None:  # lost: even its end is only when that was noticed
+        return min(until, _last_sample(held) or held["placed_at"])
+    return until
+
+
 def _replicas(teams: QuerySet[Team], start: datetime, end: datetime) -> Iterator[Mapping[str, Any]]:
-    """Values, since whole jobs would bring their specs along."""
     overlapping = Replica.objects.filter(
         Q(released_at=None) | Q(released_at__gte=start), attempt__created_at__lt=end
     )
-    return (
-        overlapping.filter(attempt__job__team__in=teams)
-        .values(
-            *("index", "cpus", "gpus", "released_at"),
-            number=F("attempt__number"),
-            placed_at=F("attempt__created_at"),
-            job=F("attempt__job"),
-            team=F("attempt__job__team__name"),
-            user=F("attempt__job__owner__username"),
-            ended_at=F("attempt__job__ended_at"),
-            exit_code=F("attempt__job__exit_code"),
-        )
-        .iterator()
-    )
+    return _as_values(overlapping.filter(attempt__job__team__in=teams))
+
+
+def _as_values(replicas: QuerySet[Replica]) -> Iterator[Mapping[str, Any]]:
+    """Whole jobs would bring their specs along."""
+    return replicas.values(
+        *("index", "cpus", "gpus", "released_at"),
+        number=F("attempt__number"),
+        placed_at=F("attempt__created_at"),
+        job=F("attempt__job"),
+        team=F("attempt__job__team__name"),
+        user=F("attempt__job__owner__username"),
+        ended_at=F("attempt__job__ended_at"),
+        exit_code=F("attempt__job__exit_code"),
+    ).iterator()
 
 
 def _last_sample(held: Mapping[str, Any]) -> datetime | None:

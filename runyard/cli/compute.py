@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from runyard.cli.common import AsJson, Row, connect, group, print_json, print_listing
-from runyard.units import format_bytes
+from runyard.units import format_bytes, format_price
 
 clusters = group("Where jobs run.")
 instances = group("The sizes that a job may ask for.")
+images = group("The catalogue of container images.")
 
 Cluster = Annotated[str | None, typer.Option(metavar="NAME", help="Needed only if there are several.")]
 
@@ -55,11 +56,32 @@ def list_instances(
             ),
             "CPUS": lambda instance: instance["cpus"],
             "MEMORY": lambda instance: format_bytes(instance["memory_bytes"]),
+            "PER HOUR": _price,
             "FREE": _free,
         },
         as_json=as_json,
         empty="No instance type is on offer. An admin adds one with `runyard admin instance create`.",
     )
+
+
+@images.command("list", epilog="Example: runyard image list --json")
+def list_images(as_json: AsJson = False) -> None:
+    """List the images that the admins suggest. `runyard job run --image` also takes any other."""
+    print_listing(
+        connect().images(),
+        {
+            "NAME": lambda image: image["name"],
+            "TAGS": lambda image: ", ".join(image["tags"]),
+            "DESCRIPTION": lambda image: image["description"],
+        },
+        as_json=as_json,
+        empty="The catalogue is empty. An admin adds to it with `runyard admin image add`.",
+    )
+
+
+def _price(instance: Row) -> str:
+    price = instance["hourly_price"]
+    return "-" if price is None else format_price(price, instance["currency"])
 
 
 def _free(instance: Row) -> str:

@@ -17,6 +17,7 @@ from runyard.cli.common import (
     print_json,
     print_listing,
 )
+from runyard.cli.hardware_facts import hardware_facts
 from runyard.errors import RunyardError
 
 app = group("Launch, inspect and stop jobs.")
@@ -72,6 +73,7 @@ def info(
         ("Cause", job["diagnosis"] and job["diagnosis"]["summary"]),
         ("Waiting", job["waiting_for"]),
         ("Runs on", f"{job['instance']} in {job['cluster']}"),
+        *hardware_facts(job),
         ("Owner", f"{job['owner']} ({job['team']})"),
         ("Submitted", local_time(job["created_at"])),
         ("Started", local_time(job["started_at"])),

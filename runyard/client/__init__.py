@@ -1,6 +1,7 @@
 """The Python client of the HTTP API, by subject. Answers are the API's JSON, as dictionaries."""
 
 from runyard.client.accounts import Accounts
+from runyard.client.catalogue import Catalogue
 from runyard.client.console import Console
 from runyard.client.datasets import Datasets
 from runyard.client.jobs import FINAL_STATES, Jobs
@@ -15,7 +16,9 @@ from runyard.errors import ServerUnreachable
 __all__ = ["FINAL_STATES", "Client", "ServerUnreachable"]
 
 
-class Client(Accounts, Console, Datasets, Jobs, Mounting, Registry, Secrets, Storage, Templates, Transfers):
+class Client(
+    Accounts, Catalogue, Console, Datasets, Jobs, Mounting, Registry, Secrets, Storage, Templates, Transfers
+):
     """By default RUNYARD_URL and RUNYARD_TOKEN, else what `runyard login` saved, else the local server.
 
     `team` is where new things go when a call names none.

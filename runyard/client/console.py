@@ -3,9 +3,13 @@
 import time
 from collections.abc import Iterator
 from datetime import date
+from typing import TYPE_CHECKING
 
 from runyard.client.connection import POLL_SECONDS, Connection, Json, given, patiently
 from runyard.errors import RunyardError, suggest
+
+if TYPE_CHECKING:
+    from decimal import Decimal
 
 Day = date | str | None
 
@@ -73,6 +77,13 @@ class Console(Connection):
             cpus=cpus, memory_bytes=memory, gpus=gpus, gpu_kind=gpu_kind, offered=offered, reset=reset
         )
         return self._json("PATCH", self._instance_route(name, cluster), json=body)
+
+    def set_instance_price(
+        self, name: str, hourly_price: "float | Decimal | str | None", *, cluster: str | None = None
+    ) -> Json:
+        """None clears it."""
+        body = {"hourly_price": None if hourly_price is None else str(hourly_price)}
+        return self._json("PUT", f"{self._instance_route(name, cluster)}price/", json=body)
 
     def delete_instance(self, name: str, *, cluster: str | None = None) -> None:
         self._request("DELETE", self._instance_route(name, cluster))

@@ -158,6 +158,10 @@ Param = Annotated[Any, BeforeValidator(_param)]
 JobId = Annotated[int, Field(ge=1, le=2**53), BeforeValidator(_whole)]
 CheckpointStep = Annotated[int | str, BeforeValidator(_checkpoint)]
 ResultPath = Annotated[Line, AfterValidator(_inside_results)]
+AcceleratorType = Annotated[
+    Title,
+    _matching("[A-Za-z0-9][A-Za-z0-9 ._-]*", "Give a type alone, as in A100-80GB, and the count apart."),
+]
 Digest = Annotated[Text, _matching("[0-9a-f]{64}", "Give the digest that the upload answered with.")]
 S3Url = Annotated[
     Line,

@@ -106,6 +106,8 @@ def override(base: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
     flags = {
         key: value for key, value in flags.items() if value is not None or key not in JobSpec.model_fields
     }
+    if flags.keys() & RUN_KEYS and merged.get("image") and not any(map(merged.get, RUN_KEYS)):
+        merged.pop("args", None)  # they were for the image's own command
     for chosen in flags.keys() & RUN_KEYS:
         for other in set(RUN_KEYS) - {chosen}:
             if merged.pop(other, None):

@@ -85,7 +85,7 @@ class InputMount(_Strict):
 
 
 class Accelerator(_Strict):
-    type: fields.Title
+    type: fields.AcceleratorType
     count: fields.Count = 1
 
 

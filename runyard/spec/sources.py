@@ -17,12 +17,22 @@ _REPOSITORY = re.compile(
     r"|(?:file://)?/.+"
 )
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
-_IMAGE = re.compile(
-    rf"(?:{_HOST}(?::[0-9]{{1,5}})?/)?{_PART}(?:/{_PART})*"
-    r"(?::[A-Za-z0-9_][A-Za-z0-9._-]{0,127})?(?:@sha256:[0-9a-f]{64})?"
-)
+_UNTAGGED = rf"(?:{_HOST}(?::[0-9]{{1,5}})?/)?{_PART}(?:/{_PART})*"
+_TAG = r"[A-Za-z0-9_][A-Za-z0-9._-]{0,127}"
+_IMAGE = re.compile(rf"{_UNTAGGED}(?::{_TAG})?(?:@sha256:[0-9a-f]{{64}})?")
 # Podman reads these as ways into the node's own files and daemons, not as names.
-_TRANSPORTS = ("dir", "oci", "oci-archive", "docker", "docker-archive", "docker-daemon", "containers-storage")
+_TRANSPORTS = (
+    *("containers-storage", "dir", "docker", "docker-archive", "docker-daemon"),
+    *("oci", "oci-archive", "ostree", "sif", "tarball"),
+)
+
+
+def is_image_name(name: str) -> bool:
+    return bool(_IMAGE.fullmatch(name)) and not _names_a_transport(name)
+
+
+def _names_a_transport(name: str) -> bool:
+    return ":" in name and name.partition(":")[0] in _TRANSPORTS
 
 
 def _no_dash(text: str) -> str:
@@ -49,9 +59,24 @@ def _revision(name: str) -> str:
 
 
 def _image(name: str) -> str:
-    if not _IMAGE.fullmatch(name) or (":" in name and name.partition(":")[0] in (*_TRANSPORTS, "tarball")):
+    if _names_a_transport(name):
+        transport = name.partition(":")[0]
+        raise ValueError(f'"{transport}:" is a transport. Name an image, as in registry.example.com/bert:21.')
+    if not _IMAGE.fullmatch(name):
         raise ValueError("Write it as in python:3.12 or registry.example.com/team/bert:21, in lower case.")
     return name
+
+
+def _untagged(name: str) -> str:
+    if not re.fullmatch(_UNTAGGED, name):
+        raise ValueError("Give the name alone, and its tags apart.")
+    return name
+
+
+def _tag(tag: str) -> str:
+    if not re.fullmatch(_TAG, tag):
+        raise ValueError(f'"{tag[:200]}" is not a tag. Write it as in latest or 21.11-py3.')
+    return tag
 
 
 _Argument = Annotated[Line, Field(max_length=1000), AfterValidator(_no_dash)]
@@ -59,3 +84,5 @@ Repository = Annotated[_Argument, AfterValidator(_repository)]
 Revision = Annotated[_Argument, AfterValidator(_revision)]
 FilePath = _Argument
 ImageName = Annotated[_Argument, AfterValidator(_image)]
+UntaggedImageName = Annotated[ImageName, AfterValidator(_untagged)]
+ImageTag = Annotated[Line, AfterValidator(_tag)]

@@ -43,7 +43,7 @@ def test_instance_types(run):
     run("admin instance update cli.3 --memory 512MiB")
     run("admin instance withdraw cli.3")
     assert "cli.3" not in run("instance list")
-    assert row(run("instance list --all"), "cli.3") == "cli.3 local - 3 512 MiB withdrawn"
+    assert row(run("instance list --all"), "cli.3") == "cli.3 local - 3 512 MiB - withdrawn"
     run("admin instance offer cli.3")
     assert row(run("instance list"), "cli.3").endswith("1 of 1")
     run("admin instance delete cli.3")

@@ -1,6 +1,6 @@
 from django.contrib import admin
 
-from jobs.compute.models import Cluster, InstanceType, Node
+from jobs.compute.models import CatalogueImage, Cluster, InstanceType, Node
 from webapp.admin.base import ReadOnlyAdmin
 
 
@@ -16,4 +16,9 @@ class NodeAdmin(ReadOnlyAdmin):
 
 @admin.register(InstanceType)
 class InstanceTypeAdmin(ReadOnlyAdmin):
-    list_display = ["name", "cluster", "gpus", "cpus", "offered", "generated"]
+    list_display = ["name", "cluster", "gpus", "cpus", "hourly_price", "offered", "generated"]
+
+
+@admin.register(CatalogueImage)
+class CatalogueImageAdmin(ReadOnlyAdmin):
+    list_display = ["name", "tags", "description"]

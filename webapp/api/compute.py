@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.shortcuts import get_object_or_404
 from django.urls import path
 from drf_spectacular.utils import extend_schema, extend_schema_field, inline_serializer
@@ -14,7 +15,7 @@ from jobs.compute import instances
 from jobs.compute.models import Cluster, InstanceType
 from runyard.units import parse_bytes
 from webapp.api.base import ApiView
-from webapp.capacity import cluster_use, instance_use
+from webapp.capacity import InstanceUse, cluster_use, instance_use
 
 
 @extend_schema_field({"type": ["integer", "string"], "description": "Bytes, or a size such as 8GiB."})
@@ -56,10 +57,24 @@ class InstanceSerializer(serializers.Serializer[Any]):
     gpus = serializers.IntegerField(source="instance.gpus")
     gpu_kind = serializers.CharField(source="instance.gpu_kind")
     gpu_memory_bytes = serializers.IntegerField(source="instance.gpu_memory_bytes")
+    hourly_price = serializers.FloatField(source="instance.hourly_price", allow_null=True)
+    currency = serializers.SerializerMethodField()
     offered = serializers.BooleanField(source="instance.offered")
     generated = serializers.BooleanField(source="instance.generated", help_text="It follows the hardware.")
     free = serializers.IntegerField(help_text="How many more could start now.")
     total = serializers.IntegerField(help_text="How many the idle cluster holds; 0 if no node fits one.")
+
+    def get_currency(self, use: InstanceUse) -> str:
+        return settings.RUNYARD_CURRENCY
+
+
+@extend_schema_field({"type": ["number", "string", "null"], "description": "Null clears it."})
+class PriceField(serializers.CharField):
+    pass
+
+
+class PriceSerializer(serializers.Serializer[Any]):
+    hourly_price = PriceField(allow_null=True, allow_blank=True)
 
 
 class _SizeSerializer(serializers.Serializer[Any]):
@@ -138,8 +153,19 @@ class InstanceDetail(ApiView):
         return Response(status=204)
 
 
+class InstancePrice(ApiView):
+    @extend_schema(operation_id="set_instance_price", request=PriceSerializer, responses=InstanceSerializer)
+    def put(self, request: Request, instance_id: int) -> Response:
+        """Jobs keep the price at which they were submitted."""
+        require_admin(self.user)
+        instance = get_object_or_404(InstanceType.objects.visible_to(self.user), pk=instance_id)
+        instances.set_price(self.user, instance, **self.body(PriceSerializer))
+        return _answer(instance)
+
+
 urlpatterns = [
     path("clusters/", ClusterList.as_view(), name="clusters"),
     path("instances/", InstanceList.as_view(), name="instances"),
     path("instances/<int:instance_id>/", InstanceDetail.as_view(), name="instance"),
+    path("instances/<int:instance_id>/price/", InstancePrice.as_view(), name="instance-price"),
 ]

@@ -3,10 +3,12 @@
 from typing import Any
 
 from django.urls import reverse
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from jobs.runs.models import Checkpoint, Event, Job, State
 from jobs.scheduler.queue import waiting_for
+from jobs.usage.costs import Cost, cost_of
 
 _INTERNAL = ("id", "lease", "snapshot")
 
@@ -32,6 +34,13 @@ class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):
     class Meta:
         model = Checkpoint
         fields = ["step", "path", "attempt", "created_at", "downloadable"]
+
+
+class CostSerializer(serializers.Serializer[Cost]):
+    amount = serializers.FloatField(help_text="So far.")
+    currency = serializers.CharField()
+    hourly_price = serializers.FloatField(help_text="That of its instance when it was submitted.")
+    hours = serializers.FloatField()
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
@@ -77,10 +86,16 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
 class JobDetailSerializer(JobSerializer):
     waiting_for = serializers.SerializerMethodField()
+    cost = serializers.SerializerMethodField()
     history = EventSerializer(source="events", many=True)
 
     class Meta(JobSerializer.Meta):
-        fields = [*JobSerializer.Meta.fields, "waiting_for", "history"]
+        fields = [*JobSerializer.Meta.fields, "waiting_for", "cost", "history"]
+
+    @extend_schema_field(CostSerializer(allow_null=True))
+    def get_cost(self, job: Job) -> dict[str, Any] | None:
+        cost = cost_of(job)
+        return CostSerializer(cost).data if cost else None
 
     def get_waiting_for(self, job: Job) -> str | None:
         return waiting_for(job)

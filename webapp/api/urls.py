@@ -4,6 +4,7 @@ from drf_spectacular.views import SpectacularAPIView
 from webapp.api import (
     accounts,
     audit,
+    catalogue,
     compute,
     console,
     datasets,
@@ -39,6 +40,7 @@ urlpatterns = [
     *results.urlpatterns,
     *templates.urlpatterns,
     *compute.urlpatterns,
+    *catalogue.urlpatterns,
     *console.urlpatterns,
     *usage.urlpatterns,
     *users.urlpatterns,

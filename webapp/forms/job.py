@@ -13,14 +13,16 @@ from runyard.errors import SpecError
 from runyard.spec import JobSpec
 from runyard.spec.model import DEFAULT_RESULTS, RUN_KEYS
 from training.catalog import RECIPES
-from webapp.forms import mountable
+from webapp.forms import accelerator, image, mountable
 from webapp.forms.params import param_fields, params_from
 from webapp.forms.rows import COLUMNS, MENUS, VARIABLE_COLUMN, Row, number, to_item, to_rows
 
 TEXT_FIELDS = ("name", "team", "cluster", "instance", "results", "export_results", "workdir", "max_runtime")
+_WAYS_TO_RUN = (*RUN_KEYS, "image")
 _OWN_ERROR_SLOT = {
     *TEXT_FIELDS,
-    *RUN_KEYS,
+    *_WAYS_TO_RUN,
+    "accelerator",
     *("args", "processes", "ports", "labels", "template_name", "template_scope"),
 }
 
@@ -32,14 +34,15 @@ class JobForm:
             {name: [text.replace("\r\n", "\n") for text in texts] for name, texts in typed.lists()}
         )
         self.values: dict[str, str] = {name: texts[-1] for name, texts in self.typed.lists() if texts}
-        self.run = self.values["run"] if self.values.get("run") in RUN_KEYS else "recipe"
+        self.run = self.values["run"] if self.values.get("run") in _WAYS_TO_RUN else "recipe"
         self.recipe = self.values.get("recipe") or next(iter(RECIPES))
         self.errors: dict[str, list[str]] = {}
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any], **more: str) -> Self:
         typed = {key: [str(spec[key])] for key in (*TEXT_FIELDS, *RUN_KEYS, "processes") if key in spec}
-        typed["run"] = [key for key in RUN_KEYS if key in spec]
+        typed["run"] = [key for key in _WAYS_TO_RUN if key in spec][:1]
+        typed |= accelerator.typed_from(spec) | image.typed_from(spec)
         typed["args"] = [shlex.join(spec.get("args", []))]
         for key in ("ports", "labels"):
             typed[key] = [", ".join(map(str, spec.get(key, [])))]
@@ -64,6 +67,8 @@ class JobForm:
             spec = JobSpec.from_dict(data)
         except SpecError as error:
             self.errors = error.errors | self.errors
+            if self.run != "command":  # the spec's plea for something to run, which has a better one by now
+                self.errors.pop("command", None)
         if self.errors:
             raise SpecError(self.errors)
         return spec
@@ -82,6 +87,9 @@ class JobForm:
         for index, row in enumerate(self._rows("inputs")):
             if row["kind"] == "path" and not row["part"]:
                 self.errors[f"inputs.{index}.path"] = ["Give a path inside the results, or mount them all."]
+        data |= accelerator.spec_data(self.values) | {"image": image.named(self.values)}
+        if self.values.get("image_name") and not data["image"]:
+            self.errors["image"] = ["Give the image's name, or choose the node's Python."]
         data |= self._run_data()
         data["ports"] = [number(port) for port in re.findall(r"[^\s,;]+", self._text("ports"))]
         data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
@@ -141,7 +149,13 @@ class JobForm:
 
     def _run_data(self) -> dict[str, Any]:
         if self.run == "command":
+            if not self._text("command") and image.named(self.values):
+                self.errors["command"] = ["Give a command, or choose the image's own."]
             return {"command": self.values.get("command", "")}
+        if self.run == "image":
+            if not image.named(self.values):
+                self.errors["image"] = ["Choose the image whose own command is to run."]
+            return self._arguments()
         data: dict[str, Any] = {"processes": number(self._text("processes"))}
         if self.run == "recipe":
             recipe = RECIPES.get(self.recipe)
@@ -151,11 +165,14 @@ class JobForm:
             }
         if not self._text("script"):
             self.errors["script"] = ["Give the path of a Python file, as the job sees it."]
+        return data | self._arguments() | {"script": self._text("script")}
+
+    def _arguments(self) -> dict[str, Any]:
         try:
-            data["args"] = _split_arguments(self.values.get("args", ""))
+            return {"args": _split_arguments(self.values.get("args", ""))}
         except ValueError as error:
             self.errors["args"] = [f"{error}. Quote arguments as in a shell."]
-        return data | {"script": self._text("script")}
+            return {}
 
     def _text(self, name: str) -> str:
         return self.values.get(name, "").strip()

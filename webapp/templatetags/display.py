@@ -6,16 +6,19 @@ from datetime import datetime
 from typing import Any
 
 from django import template
+from django.conf import settings
 from django.urls import reverse
 from django.utils.html import format_html
 
 from jobs.registry.models import ModelVersion
 from jobs.runs.models import Job, Reason
 from jobs.storage.models import DatasetVersion
-from runyard.units import format_bytes
+from runyard.units import format_bytes, format_cost, format_price
 
 register = template.Library()
 register.filter("bytes", format_bytes)
+register.filter("price", format_price)
+register.filter("cost", format_cost)
 
 _REASONS: dict[str, str] = {
     Reason.USER: "by its owner",
@@ -42,6 +45,16 @@ def runtime(job: Job) -> str:
     return format_html('<span data-since="{}" data-until="{}"></span>', job.started_at.isoformat(), until)
 
 
+@register.simple_tag
+def currency() -> str:
+    return settings.RUNYARD_CURRENCY
+
+
+@register.filter
+def any_priced(offers: Iterable[Any]) -> bool:
+    return any(offer.instance.hourly_price is not None for offer in offers)
+
+
 @register.filter
 def reason_text(reason: str) -> str:
     return _REASONS.get(reason, "")
@@ -49,7 +62,7 @@ def reason_text(reason: str) -> str:
 
 @register.filter
 def what_runs(spec: Mapping[str, Any]) -> str:
-    return spec.get("recipe") or spec.get("script") or spec.get("command") or ""
+    return spec.get("recipe") or spec.get("script") or spec.get("command") or spec.get("image") or ""
 
 
 @register.inclusion_tag("shared/nav_link.html", takes_context=True)

@@ -17,7 +17,7 @@ from jobs.accounts.actions.teams import team_named
 from jobs.accounts.models import Role, Team, User
 from jobs.accounts.permissions import require_admin
 from jobs.compute.instances import detected_size
-from jobs.compute.models import Cluster
+from jobs.compute.models import CatalogueImage, Cluster
 from jobs.usage import hours, retention, storage, teams
 from jobs.usage.models import KINDS
 from runyard.errors import SpecError
@@ -29,6 +29,7 @@ TABS = {
     "console": "Users",
     "console-teams": "Teams",
     "console-clusters": "Clusters",
+    "console-images": "Images",
     "console-storage": "Storage",
     "console-retention": "Retention",
     "console-usage": "Usage",
@@ -76,6 +77,12 @@ def clusters_tab(request: HttpRequest) -> HttpResponse:
             }
         )
     return _tab(request, "clusters", {"clusters": clusters})
+
+
+@require_safe
+def images_tab(request: HttpRequest) -> HttpResponse:
+    require_admin(signed_in(request))
+    return _tab(request, "images", {"images": CatalogueImage.objects.visible_to(signed_in(request))})
 
 
 @require_safe
@@ -155,6 +162,7 @@ urlpatterns = [
     path("console/", users_tab, name="console"),
     path("console/teams/", teams_tab, name="console-teams"),
     path("console/clusters/", clusters_tab, name="console-clusters"),
+    path("console/images/", images_tab, name="console-images"),
     path("console/storage/", storage_tab, name="console-storage"),
     path("console/retention/", retention_tab, name="console-retention"),
     path("console/usage/", usage_tab, name="console-usage"),

@@ -9,7 +9,6 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
-from jobs.compute.models import Cluster
 from jobs.runs import actions, templates
 from jobs.runs.capacity import offers
 from jobs.runs.models import Scope, Template
@@ -21,6 +20,7 @@ from webapp.forms import mountable
 from webapp.forms.job import JobForm
 from webapp.lookups import signed_in, visible_job, visible_template
 from webapp.team_choice import chosen_team
+from webapp.views import job_form_compute
 from webapp.views.templates import listed_templates, report_saved
 
 
@@ -70,7 +70,7 @@ def edit_template(request: HttpRequest, template_id: int) -> HttpResponse:
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
     form, user = JobForm(request.POST), signed_in(request)
-    context = _preview(user, form) | {"offers": offers(_cluster(user, form))}
+    context = _preview(user, form) | {"offers": offers(job_form_compute.chosen_cluster(user, form))}
     return render(request, "job_form/preview_update.html", context)
 
 
@@ -147,11 +147,6 @@ def _preferred_team(request: HttpRequest) -> Team:
     return chosen if chosen and chosen in Team.objects.writable_by(user) else team_to_work_in(user, None)
 
 
-def _cluster(user: User, form: JobForm) -> Cluster:
-    clusters = Cluster.objects.visible_to(user)
-    return clusters.filter(name=form.values.get("cluster", "")).first() or clusters[0]
-
-
 def _preview(user: User, form: JobForm) -> dict[str, Any]:
     draft = JobForm(form.typed)  # a copy, so that the page shows no errors before Launch is pressed
     data, problems = draft.spec_data(), {}
@@ -159,17 +154,16 @@ def _preview(user: User, form: JobForm) -> dict[str, Any]:
         data = resolve(user, _checked_spec(user, draft)).spec
     except SpecError as error:
         problems = error.errors
-    return {"command": flags.to_command(data), "yaml": documents.dump(data), "problems": problems}
+    written = {"command": flags.to_command(data), "yaml": documents.dump(data), "problems": problems}
+    return written | job_form_compute.outlook(user, data)
 
 
 def _form_page(request: HttpRequest, form: JobForm, template: Template | None = None) -> HttpResponse:
     user = signed_in(request)
     teams = list(Team.objects.writable_by(user))
     preferred = _preferred_team(request)
-    cluster = _cluster(user, form)
-    on_offer = offers(cluster)
     if not template:  # what a template leaves open stays open
-        form.preselect(cluster=cluster.name, instance=on_offer[0].instance.name if on_offer else "")
+        job_form_compute.preselect(user, form)
         if len(teams) > 1:
             form.preselect(team=preferred.name)
     team = form.values.get("team") or preferred.name
@@ -180,22 +174,17 @@ def _form_page(request: HttpRequest, form: JobForm, template: Template | None = 
             )
         team = form.values["team"] = form.typed["team"] = preferred.name
     offered = mountable.choices(user, teams)
-    instance = form.values.get("instance")
-    clusters = Cluster.objects.visible_to(user).values_list("name", flat=True)
+    cluster = job_form_compute.chosen_cluster(user, form)
     context = {
         "form": form,
         "editing": template,
         "teams": teams,
         "preferred_team": preferred,
-        # A template from elsewhere keeps its cluster until another is chosen.
-        "clusters": list(dict.fromkeys([*clusters, form.values.get("cluster") or cluster.name])),
         "any_team": "the one you work in" if template and not template.team else "",
-        "offers": on_offer,
-        "instance_offered": any(offer.instance.name == instance for offer in on_offer),
         "unisolated": cluster.nodes.filter(isolation="none").first(),
         "mountable": offered,
         "rows": form.rows(offered, team),
         "show_templates": request.GET.get("tab") == "templates",
     }
-    context |= listed_templates(request) | _preview(user, form)
+    context |= job_form_compute.context(user, form) | listed_templates(request) | _preview(user, form)
     return render(request, "job_form/page.html", context, status=400 if form.errors else 200)

@@ -11,7 +11,7 @@ from jobs.registry.models import ModelVersion
 from jobs.runs import actions
 from jobs.runs.models import Job, State
 from jobs.scheduler.queue import waiting_for
-from jobs.usage import retention
+from jobs.usage import costs, retention
 from runyard.spec import documents
 from runyard.spec.model import DEFAULT_RESULTS
 from webapp import places
@@ -76,6 +76,7 @@ def _summary(user: User, job: Job) -> dict[str, Any]:
         "replica": job.replica(),
         "events": job.events.select_related("user"),
         "waiting_for": waiting_for(job),
+        "cost": costs.cost_of(job),
         "ports": port_links(job),
         "results_mount": job.spec.get("results", DEFAULT_RESULTS),
         "can_kill": job.state != State.STOPPING and not job.has_ended and job.is_managed_by(user),

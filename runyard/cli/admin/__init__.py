@@ -1,9 +1,10 @@
-from runyard.cli.admin import instance, reports, retention, user
+from runyard.cli.admin import image, instance, reports, retention, user
 from runyard.cli.common import group
 
-app = group("Run the server: users, instance types, storage, retention and usage.")
+app = group("Run the server: users, instance types, images, storage, retention and usage.")
 app.add_typer(user.app, name="user")
 app.add_typer(instance.app, name="instance")
+app.add_typer(image.app, name="image")
 app.add_typer(retention.app, name="retention")
 app.command(epilog="Example: runyard admin teams --json")(reports.teams)
 app.command(epilog="Example: runyard admin storage --measure")(reports.storage)

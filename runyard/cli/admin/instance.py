@@ -4,7 +4,7 @@ import typer
 
 from runyard.cli.common import Row, Yes, confirm, connect, group
 from runyard.cli.compute import Cluster
-from runyard.units import count_of, format_bytes
+from runyard.units import count_of, format_bytes, format_price
 
 app = group("Change what jobs may ask for. `runyard instance list --all` shows it.")
 
@@ -46,6 +46,23 @@ def update(
         name, cpus=cpus, memory=memory, gpus=gpus, gpu_kind=gpu_kind, reset=reset, cluster=cluster
     )
     print(f"Changed {_describe(instance)}.")
+
+
+@app.command(epilog="Example: runyard admin instance price h100.80g.1 2.50")
+def price(
+    name: str,
+    amount: Annotated[str | None, typer.Argument(metavar="[AMOUNT]", help="For one hour.")] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Leave it without a price.")] = False,
+    cluster: Cluster = None,
+) -> None:
+    """Set an instance type's hourly price. Jobs keep the one at which they were submitted."""
+    if clear == bool(amount and amount.strip()):
+        raise typer.BadParameter("Give an amount or --clear.")
+    instance = connect().set_instance_price(name, amount, cluster=cluster)
+    if clear:
+        print(f"{name} has no price.")
+    else:
+        print(f"{name} costs {format_price(instance['hourly_price'], instance['currency'])} an hour.")
 
 
 @app.command(epilog="Example: runyard admin instance offer cpu.4")

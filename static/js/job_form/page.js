@@ -1,5 +1,6 @@
 // Create Job. The server checks the form and writes the previews; this only shows, hides and adds fields.
 import { selectTab } from "../shared/tabs.js";
+import { arrangeImage, arrangeSize } from "./compute.js";
 import { arrangeRows, followChoice, MOUNT_KINDS, offerTeamsOwn } from "./mounts.js";
 
 const form = document.getElementById("job-form");
@@ -20,7 +21,9 @@ function showDefaults() {
   }
 }
 
-function update() {
+function update(changed) {
+  arrangeSize(form, changed);
+  arrangeImage(form, changed);
   showChosenParts();
   offerTeamsOwn(form, field("team").value || form.getAttribute("data-team"));
   showDefaults();
@@ -77,7 +80,7 @@ form.addEventListener("input", ({ target }) => {
   const edited = target.closest(".row, .field");
   if (edited) clearErrors(edited);
   if (target.matches(".row select")) followChoice(target);
-  update();
+  update(target);
 });
 update();
 

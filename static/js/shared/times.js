@@ -1,4 +1,4 @@
-// Relative times and running durations, kept current.
+// Relative times, running durations and what they cost, kept current.
 
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 
@@ -28,6 +28,11 @@ export function updateTimes() {
   for (const element of document.querySelectorAll("[data-since]")) {
     const { since, until } = element.dataset;
     show(element, duration(((until ? new Date(until) : Date.now()) - new Date(since)) / 1000, 2));
+  }
+  for (const element of document.querySelectorAll("[data-cost]")) {
+    const { cost, hourly, asOf } = element.dataset;
+    const amount = Number(cost) + (hourly * Math.max(0, Date.now() - new Date(asOf))) / 3600_000;
+    show(element, amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 }));
   }
 }
 

@@ -1,7 +1,7 @@
 import pytest
 
 from jobs.compute.actions import usable_instance_types
-from jobs.compute.hardware import gpu_kind
+from jobs.compute.gpu_names import gpu_kind
 from jobs.compute.models import InstanceType
 
 

@@ -212,6 +212,12 @@ ROUTES = {
     "POST api:instances": Row(server_admins(201), {"name": "new", "cpus": 3}),
     "PATCH api:instance": Row(server_admins(), {"offered": False}),
     "DELETE api:instance": Row(server_admins(409)),
+    "PUT api:instance-price": Row(server_admins(), {"hourly_price": 2.5}),
+    "GET console-images": Row(server_admins()),
+    "GET api:images": Row(signed_in()),
+    "POST api:images": Row(server_admins(201), {"name": "new"}),
+    "PATCH api:image": Row(server_admins(), {"tags": ["2"]}),
+    "DELETE api:image": Row(server_admins(204)),
 }
 
 SOCKETS = {

@@ -19,6 +19,7 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from jobs.accounts.actions import create_sign_in_link, create_token, invitations, tokens
 from jobs.accounts.models import User
+from jobs.compute import catalogue
 from jobs.runs.actions import kill
 from jobs.runs.templates import save_template
 from jobs.secrets import actions as secrets
@@ -75,6 +76,7 @@ def make_things(site, folder):
     return {
         "job_id": job.pk,
         "instance_id": job.instance_id,
+        "image_id": catalogue.add(site.admin, "bert").pk,
         "template_id": save_template(owner, "t", JobSpec(**SPEC)).pk,
         "personal_template": save_template(owner, "own", JobSpec(**SPEC), scope="personal").pk,
         "dataset_id": site.push("d", files).dataset_id,

@@ -51,6 +51,7 @@ SOURCE = st.one_of(
     st.fixed_dictionaries({"job": JOB, "path": PATH}),
     st.fixed_dictionaries({"model": NAME | NAME.map("{}:2".format)}),
 )
+IMAGE = st.sampled_from(["no", "3.10", "a:1", "localhost:5000/a/b:3.10", f"a@sha256:{'0' * 64}"])
 PARAMS = {
     "model": LINE,
     "eval_data": LINE,
@@ -78,6 +79,7 @@ def specs(draw):
             [
                 {"command": draw(TEXT.filter(str.strip))},
                 {"script": "./" + draw(LINE), "args": draw(st.lists(TEXT, max_size=3)), **processes},
+                {"image": draw(IMAGE), "args": draw(st.lists(TEXT, max_size=3))},
                 {"recipe": "causal-lm", "params": some(**PARAMS), **processes},
             ]
         )
@@ -102,6 +104,9 @@ def specs(draw):
         max_runtime=st.integers(1, 10**6) | st.just("1d2h30m"),
         labels=st.lists(LINE.filter(lambda label: "," not in label), max_size=3),
     )
+    spec |= some(image=IMAGE)
+    if "instance" not in spec and draw(st.booleans()):
+        spec["accelerator"] = {"type": draw(NAME | st.just("NVIDIA A100")), **some(count=st.integers(1, 8))}
     return {key: value for key, value in spec.items() if value not in ([], {})}
 
 
