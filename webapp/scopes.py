@@ -28,8 +28,11 @@ def user_of(scope: Mapping[str, Any]) -> User | None:
         return user_for_token(token)
     if origin and urlsplit(origin).netloc != host:  # any site can make a browser send its cookie
         return None
+    return user_of_session(parse_cookie(header(scope, b"cookie")).get(settings.SESSION_COOKIE_NAME))
+
+
+def user_of_session(key: str | None) -> User | None:
     request = HttpRequest()
-    key = parse_cookie(header(scope, b"cookie")).get(settings.SESSION_COOKIE_NAME)
     request.session = import_module(settings.SESSION_ENGINE).SessionStore(key)
     user = get_user(request)
     return user if isinstance(user, User) else None

@@ -11,6 +11,7 @@ from runyard.errors import RunyardError
 from runyard.home import home_folder
 from runyard.units import parse_bytes
 from webapp.oidc import config as oidc
+from webapp.proxy import config as proxy
 
 
 def _list(name: str) -> list[str]:
@@ -61,12 +62,17 @@ RUNYARD_DISK_RESERVE = _size("RUNYARD_DISK_RESERVE", "256MiB")
 RUNYARD_ARCHIVE_LIMIT = _size("RUNYARD_ARCHIVE_LIMIT", "500GiB")
 RUNYARD_IMPORT_ALLOW = _list("RUNYARD_IMPORT_ALLOW")
 RUNYARD_CURRENCY = os.environ.get("RUNYARD_CURRENCY", "").strip() or "USD"
+RUNYARD_PUBLIC_URL, _public_host = proxy.public_url()
+RUNYARD_PORTS_DOMAIN = proxy.ports_domain()
+RUNYARD_LISTENING_PORT = 8000  # `up` puts the real one here
 _home = Home(RUNYARD_HOME)
 
 DEBUG = False
 # `up` makes the key first; commands that run without a home sign nothing that lasts.
 SECRET_KEY = _home.secret_key.read_text().strip() if _home.secret_key.exists() else os.urandom(48).hex()
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_list("RUNYARD_ALLOWED_HOSTS")]
+if _public_host:
+    ALLOWED_HOSTS.append(_public_host)
 ROOT_URLCONF = "webapp.urls"
 TIME_ZONE = "UTC"
 USE_I18N = False
@@ -125,10 +131,15 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "dashboard"
 # Browsers share cookies between the ports of a host, so two servers on one machine need different names.
-_cookie_suffix = hashlib.sha256(os.fsencode(RUNYARD_HOME)).hexdigest()[:8]
-SESSION_COOKIE_NAME = f"runyard_session_{_cookie_suffix}"
-CSRF_COOKIE_NAME = f"runyard_csrf_{_cookie_suffix}"
-RUNYARD_BROWSER_COOKIE_PREFIX = f"runyard_browser_{_cookie_suffix}"
+RUNYARD_COOKIE_SUFFIX = hashlib.sha256(os.fsencode(RUNYARD_HOME)).hexdigest()[:8]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = RUNYARD_PUBLIC_URL.startswith("https:")
+# No other host can set a cookie with this prefix, and a job's page may well be on a sibling domain.
+_cookie_prefix = "__Host-runyard" if SESSION_COOKIE_SECURE else "runyard"
+SESSION_COOKIE_NAME = f"{_cookie_prefix}_session_{RUNYARD_COOKIE_SUFFIX}"
+CSRF_COOKIE_NAME = f"{_cookie_prefix}_csrf_{RUNYARD_COOKIE_SUFFIX}"
+RUNYARD_BROWSER_COOKIE_PREFIX = f"{_cookie_prefix}_browser_{RUNYARD_COOKIE_SUFFIX}"
+if SESSION_COOKIE_SECURE:
+    MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"  # its cookie has no prefix
 
 RUNYARD_OIDC = oidc.from_environment()
 if RUNYARD_OIDC:

@@ -52,8 +52,8 @@ def remember_browser(request: HttpRequest, response: HttpResponse, user: User) -
         secrets.token_urlsafe(16),
         salt=user.get_session_auth_hash(),  # so that a new password forgets every browser
         max_age=BROWSER_MEMORY,
-        path="/sign-in/",
-        secure=bool(request.is_secure()),
+        path="/" if settings.SESSION_COOKIE_SECURE else "/sign-in/",  # __Host- allows no other
+        secure=settings.SESSION_COOKIE_SECURE or bool(request.is_secure()),
         httponly=True,
         samesite="Lax",
     )

@@ -165,6 +165,22 @@ class SignInLink(models.Model):
         return f"Sign-in link for {self.user}"
 
 
+class PortPass(models.Model):
+    """Lets one browser into one port of one job while its session lasts. It begins as a one-time ticket."""
+
+    session = models.ForeignKey("sessions.Session", models.CASCADE, related_name="+")
+    origin = models.CharField(max_length=300)
+    digest = models.CharField(max_length=64, unique=True, editable=False)  # of the ticket, then of the pass
+    browser_digest = models.CharField(max_length=64, editable=False)
+    ticket_expires_at = models.DateTimeField(null=True)  # null once the ticket is redeemed
+
+    class Meta:
+        verbose_name_plural = "port passes"
+
+    def __str__(self) -> str:
+        return f"Pass for {self.origin}"
+
+
 class Identity(models.Model):
     """Who a user is at an OpenID Connect provider. Only issuer and subject together name a person."""
 

@@ -2,7 +2,7 @@
 
 import sys
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -78,11 +78,17 @@ def info(
         ("Submitted", local_time(job["created_at"])),
         ("Started", local_time(job["started_at"])),
         ("Ended", local_time(job["ended_at"])),
-        *((f"Port {port['port']}", port["url"]) for port in job["ports"]),
+        *((f"Port {port['port']}", _link(job, port)) for port in job["ports"]),
         ("Page", job["url"]),
     ]
     print_facts(facts)
     print(f"\n{documents.dump(job['spec'])}", end="")
+
+
+def _link(job: dict[str, Any], port: dict[str, Any]) -> str:
+    if job["ended_at"]:
+        return "closed"
+    return f"{port['url']}  ({'answering' if port['answering'] else 'no answer yet'})"
 
 
 @app.command(epilog="Example: runyard job logs 12 --follow")

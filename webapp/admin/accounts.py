@@ -16,6 +16,7 @@ from jobs.accounts.models import (
     Invitation,
     Membership,
     PasswordGuess,
+    PortPass,
     SignInLink,
     Team,
 )
@@ -77,6 +78,13 @@ class IdentityAdmin(RevokingAdmin):
 class SignInLinkAdmin(ReadOnlyAdmin):
     deletable = True
     list_display = ["user", "expires_at"]
+
+
+@admin.register(PortPass)
+class PortPassAdmin(ReadOnlyAdmin):
+    deletable = True
+    list_display = ["origin", "ticket_expires_at"]
+    exclude = ["session"]  # its key would sign the reader in as its user
 
 
 @admin.register(PasswordGuess)

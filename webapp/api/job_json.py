@@ -9,6 +9,7 @@ from rest_framework import serializers
 from jobs.runs.models import Checkpoint, Event, Job, State
 from jobs.scheduler.queue import waiting_for
 from jobs.usage.costs import Cost, cost_of
+from webapp.proxy.links import PortLink, port_links
 
 _INTERNAL = ("id", "lease", "snapshot")
 
@@ -74,8 +75,8 @@ class JobSerializer(serializers.ModelSerializer[Job]):
             for kind in ("datasets", "workspaces", "inputs")
         }
 
-    def get_ports(self, job: Job) -> list[dict[str, Any]]:
-        return port_links(job)
+    def get_ports(self, job: Job) -> list[PortLink]:
+        return port_links(job, self.context["origin"])
 
     def get_diagnosis(self, job: Job) -> dict[str, str] | None:
         return {"summary": job.message} if job.state == State.FAILED and job.message else None
@@ -99,11 +100,3 @@ class JobDetailSerializer(JobSerializer):
 
     def get_waiting_for(self, job: Job) -> str | None:
         return waiting_for(job)
-
-
-def port_links(job: Job) -> list[dict[str, Any]]:
-    # A host name of its own, because browsers send the dashboard's cookies to every port of its host.
-    return [
-        {"port": port, "url": f"http://{port}-{job.pk}.localhost:{port}/"}
-        for port in job.spec.get("ports", ())
-    ]

@@ -57,5 +57,6 @@ def queue_starter(admin: User) -> Job | None:
 
 
 def sign_in_url(server_url: str, user: User, job: Job | None = None) -> str:
-    url = server_url + reverse("sign-in-link", args=[accounts.create_sign_in_link(user)])
+    path = reverse("sign-in-link", args=[accounts.create_sign_in_link(user)])
+    url = (settings.RUNYARD_PUBLIC_URL or server_url) + path
     return f"{url}?next={reverse('job', args=[job.pk])}" if job else url

@@ -12,8 +12,8 @@ from celery import Celery
 
 from jobs.scheduler.monitor import Monitor
 from webapp import celery
-from webapp.arriving import LendingProtocol
 from webapp.live.publishing import Publisher
+from webapp.proxy.protocol import ProxyProtocol
 from webapp.server.long_tasks import DaemonPool
 
 WORKER_THREADS = 4
@@ -23,12 +23,12 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     """Returns on SIGINT. Jobs are not touched: the next start picks them up."""
     config = uvicorn.Config(
         "webapp.asgi:application",
-        http=LendingProtocol,
+        http=ProxyProtocol,
         lifespan="off",
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=2,
-        ws_max_size=1 << 16,  # clients have nothing to say
+        ws_max_size=1 << 16,  # the dashboard's clients have little to say; a job's sockets bypass this
     )
     config.load()
     _start_worker(celery.app, celery.app.conf.task_default_queue, "threads")

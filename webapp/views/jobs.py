@@ -15,9 +15,9 @@ from jobs.usage import costs, retention
 from runyard.spec import documents
 from runyard.spec.model import DEFAULT_RESULTS
 from webapp import places
-from webapp.api.job_json import port_links
 from webapp.lookups import signed_in, visible_job
 from webapp.team_choice import in_chosen_team
+from webapp.views import ports
 from webapp.views.files import browser
 
 TABS = ("overview", "charts", "telemetry", "logs", "results")
@@ -48,13 +48,14 @@ def job_page(request: HttpRequest, job_id: int, tab: str = "overview") -> HttpRe
     context = {"tabs": TABS, "tab": tab, "spec_yaml": documents.dump(job.spec)}
     if tab == "results":
         context |= _results(request, job)
-    return render(request, "jobs/page.html", context | _summary(user, job))
+    return render(request, "jobs/page.html", context | _summary(user, job) | ports.on_job_page(request, job))
 
 
 @require_safe
 def summary(request: HttpRequest, job_id: int) -> HttpResponse:
     user = signed_in(request)
-    return render(request, "jobs/summary_update.html", _summary(user, visible_job(user, job_id)))
+    job = visible_job(user, job_id)
+    return render(request, "jobs/summary_update.html", _summary(user, job) | ports.on_job_page(request, job))
 
 
 @require_safe
@@ -77,7 +78,6 @@ def _summary(user: User, job: Job) -> dict[str, Any]:
         "events": job.events.select_related("user"),
         "waiting_for": waiting_for(job),
         "cost": costs.cost_of(job),
-        "ports": port_links(job),
         "results_mount": job.spec.get("results", DEFAULT_RESULTS),
         "can_kill": job.state != State.STOPPING and not job.has_ended and job.is_managed_by(user),
         "can_clone": _can_use(user, job),

@@ -12,6 +12,7 @@ from jobs.accounts.expiry import expiry
 from jobs.accounts.models import ApiToken, User, digest
 from runyard.errors import SpecError
 
+PREFIX = "ry_"
 NEVER = "never"
 DEFAULT_LIFETIME = "90d"
 MOST_DAYS = 3650
@@ -25,7 +26,7 @@ def issue(user: User, name: str, expires_in: str = DEFAULT_LIFETIME) -> tuple[Ap
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise SpecError({"name": "Use one line of up to 100 characters."})
     expires_at = None if expires_in == NEVER else expiry(expires_in, MOST_DAYS)
-    secret = "ry_" + secrets.token_urlsafe(32)
+    secret = PREFIX + secrets.token_urlsafe(32)
     token = ApiToken.objects.create(user=user, name=name, digest=digest(secret), expires_at=expires_at)
     audit.record(user, "token.create", name, detail=f"expires in {expires_in}" if expires_at else "")
     return token, secret

@@ -104,6 +104,7 @@ ROUTES = {
     # Jobs
     **gets(team(), "job", "job-tab", "job-summary", "job-files"),
     **gets(team(), "api:job", "api:logs", "api:metrics", "api:telemetry", "api:checkpoints"),
+    "GET job-port": Row((410, 403, 403, 404, OUT, 403, 403)),  # the job has ended
     "GET job-create": Row(members(200, outsider=200)),
     "POST job-create": Row(members(400, outsider=400)),
     "POST job-preview": Row(members(200, outsider=200)),

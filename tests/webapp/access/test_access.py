@@ -61,7 +61,7 @@ def method_and_route(key):
 
 def make_things(site, folder):
     owner, files, archive = site.owner, {"a": b"a"}, io.BytesIO()
-    kill(owner, job := site.submit())
+    kill(owner, job := site.submit(ports=[8888]))
     write_tree(job.results.root, files)
     shared, private, lent = (workspaces.create(owner, name) for name in ("shared", "private", "lent"))
     for workspace in (shared, private, lent):
@@ -100,6 +100,7 @@ def make_things(site, folder):
         **dict.fromkeys(["team", "team_name"], "default"),
         "username": "owner",
         "number": 1,
+        "port": 8888,
         "path": "a",
         "new_path": "b",
         "tab": "results",

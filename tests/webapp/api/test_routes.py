@@ -17,7 +17,9 @@ def test_submitting_answers_201_and_the_job(server):
     job = response.json()
     assert response.status_code == 201
     assert (job["state"], job["reason"], job["exit_code"], job["diagnosis"]) == ("queued", None, None, None)
-    assert job["ports"] == [{"port": 18888, "url": f"http://18888-{job['id']}.localhost:18888/"}]
+    assert job["ports"] == [
+        {"port": 18888, "url": f"http://18888-{job['id']}.localhost:{server.port}/", "answering": False}
+    ]
     history = [event["state"] for event in server.wait(job["id"])["history"]]
     assert history == ["queued", "starting", "running", "succeeded"]
 

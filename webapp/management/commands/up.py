@@ -47,6 +47,7 @@ class Command(BaseCommand):
             listener = address.listen(host, port)
             url = address.url_of(host, listener)
             settings.ALLOWED_HOSTS.extend(address.host_names(host))
+            settings.RUNYARD_LISTENING_PORT = listener.getsockname()[1]
             # Uploads wait in a temporary file, and /tmp is often memory.
             tempfile.tempdir = str(here.temp)
 
