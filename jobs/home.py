@@ -45,6 +45,9 @@ class Home:
     def environments(self, team_id: int) -> Path:
         return self.environment_stores / str(team_id)
 
+    def pulls(self, team_id: int) -> Path:
+        return self.root / "pulls" / str(team_id)
+
     def results(self, job_id: int) -> Path:
         return self.root / "jobs" / str(job_id) / "results"
 

@@ -54,6 +54,7 @@ RUNYARD_HOME = home_folder()
 RUNYARD_GRACE_SECONDS = _seconds("RUNYARD_GRACE_SECONDS", 10)
 RUNYARD_ISOLATION = os.environ.get("RUNYARD_ISOLATION") or None
 RUNYARD_OUTBOUND = os.environ.get("RUNYARD_OUTBOUND") or None
+RUNYARD_CONTAINER_RUNTIME = os.environ.get("RUNYARD_CONTAINER_RUNTIME") or None
 RUNYARD_DATASET_ROOTS = [root for root in os.environ.get("RUNYARD_DATASET_ROOTS", "").split(":") if root]
 RUNYARD_REPOSITORY_ROOTS = [
     root for root in os.environ.get("RUNYARD_REPOSITORY_ROOTS", "").split(":") if root

@@ -46,6 +46,10 @@ class Node(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def container_runtime(self) -> str | None:
+        return self.containers.get("runtime")
+
     def could_hold(self, instance: "InstanceType") -> bool:
         gpus = sum(gpu["kind"] == instance.gpu_kind for gpu in self.gpus)
         return (

@@ -15,6 +15,7 @@ from typing import BinaryIO
 
 from jobs.executors.base import Phase, Status
 from training.supervisor import door, processes
+from training.supervisor.images import container
 from training.supervisor.interpreter import supervisor_command
 from training.supervisor.launch import SECRETS_DESCRIPTOR, Launch
 from training.supervisor.output import salvage_screen
@@ -71,6 +72,7 @@ class LocalExecutor:
 
     def cleanup(self, spool: Spool) -> None:
         if self._status(spool).phase is Phase.ENDED:
+            container.remove_left_over(spool.scratch)
             shutil.rmtree(spool.scratch, ignore_errors=True)
             if os.path.exists(spool.scratch):
                 unlock_folders(spool.scratch)

@@ -30,6 +30,7 @@ class Reason(models.TextChoices):
     ADMIN = "admin"
     SETUP = "setup"
     TIME_LIMIT = "time_limit"
+    OUT_OF_MEMORY = "out_of_memory"
     IDLE = "idle"
     LOST = "lost"
 

@@ -9,7 +9,7 @@ from jobs.accounts.models import User
 from jobs.compute import accelerators, exposure
 from jobs.compute.actions import cluster_named, usable_instance_types
 from jobs.compute.models import Cluster, InstanceType
-from jobs.runs import capacity
+from jobs.runs import capacity, images
 from runyard.errors import SpecError
 from runyard.spec import Accelerator, JobSpec
 from runyard.units import count_of, format_bytes
@@ -31,6 +31,7 @@ def size(user: User, spec: JobSpec) -> Sizing:
 
 def _on(instance: InstanceType, spec: JobSpec) -> Sizing:
     """Raises SpecError if the job cannot run there. An accelerator's choice then passes the instance over."""
+    images.check_runtime(instance.cluster, spec)
     exposure.check_ports(instance.cluster, spec)
     resolved: dict[str, Any] = {"processes": _processes(spec, instance)}
     if instance.hourly_price is not None:

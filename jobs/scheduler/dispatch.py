@@ -12,7 +12,7 @@ from jobs.accounts.permissions import check_still_member
 from jobs.compute import exposure
 from jobs.executors.base import Executor
 from jobs.executors.local import LocalExecutor
-from jobs.runs import code, mounts
+from jobs.runs import code, images, mounts
 from jobs.runs.models import Replica, State
 from jobs.secrets import injection
 from runyard.errors import RunyardError
@@ -20,6 +20,7 @@ from runyard.spec import JobSpec
 from runyard.spec.model import CODE_MOUNT
 from training.catalog import RECIPES
 from training.supervisor.environments.store import prune
+from training.supervisor.keeper import CONTAINER
 from training.supervisor.launch import Launch, Mount, Requirements
 
 EXECUTORS: dict[str, Executor] = {"local": LocalExecutor()}
@@ -70,6 +71,7 @@ def describe(replica: Replica) -> Launch:
     secrets, notices = injection.for_launch(job.team, spec, job.resolved)
     job_code, git_login = code.for_launch(job, spec)
     secrets.set_up.update(git_login)
+    image = images.for_launch(job, spec, replica.node, secrets)
     network = exposure.for_launch(replica.node, spec)
     if spec.ports and network.warning:
         notices = [*notices, network.warning]
@@ -79,7 +81,7 @@ def describe(replica: Replica) -> Launch:
         attempt=replica.attempt.number,
         replica=replica.index,
         results=Mount(str(job.results.root), spec.results, writable=True, variable="RUNYARD_RESULTS"),
-        workdir=spec.workdir or (job_code.target if job_code else spec.results),
+        workdir=spec.workdir or (job_code.target if job_code else "" if image else spec.results),
         cache=str(cache),
         master_port=replica.attempt.master_port,
         command=spec.command,
@@ -94,6 +96,7 @@ def describe(replica: Replica) -> Launch:
         mounts=mounts.folders(job),
         code=job_code,
         requirements=_requirements(spec, job.team_id),
+        image=image,
         outputs=spec.outputs,
         ports=spec.ports,
         own_network=network.own_network,
@@ -102,7 +105,7 @@ def describe(replica: Replica) -> Launch:
         env=spec.env,
         secrets=secrets,
         notices=notices,
-        isolation=replica.node.isolation,
+        isolation=CONTAINER if image else replica.node.isolation,
         max_runtime=spec.max_runtime_seconds,
         idle_timeout=spec.idle_timeout_seconds,
         grace_seconds=settings.RUNYARD_GRACE_SECONDS,

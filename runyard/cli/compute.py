@@ -32,6 +32,7 @@ def list_clusters(as_json: AsJson = False) -> None:
                 f"{format_bytes(node['memory_bytes_used'])} of {format_bytes(node['memory_bytes'])}"
             ),
             "SANDBOX": lambda node: node["isolation"],
+            "IMAGES": lambda node: node["container_runtime"] or "-",
         },
         as_json=False,
         empty="No nodes.",

@@ -14,9 +14,10 @@ from jobs.storage.actions import datasets, uploads
 from runyard import JobSpec
 from tests.support.server import Server
 
-pytest_plugins = ["tests.support.git", "tests.support.minio"]
+pytest_plugins = ["tests.support.containers", "tests.support.git", "tests.support.minio"]
 
 MACHINE = {"name": "box", "cpus": 4, "memory_bytes": 16 << 30, "gpus": [], "isolation": "none"}
+MACHINE["containers"] = {"runtime": "podman", "engine": "", "rootless": False, "limits": ["cpu", "memory"]}
 
 
 class Site(SimpleNamespace):

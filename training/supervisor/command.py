@@ -15,7 +15,11 @@ def command_line(launch: Launch, scratch: Scratch) -> list[str]:
     if launch.command is not None:
         shells = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash")
         return [next(filter(os.path.exists, shells), "/bin/sh"), "-c", launch.command]
+    launcher = os.path.join(interpreter.SUPERVISOR, "torchrun.py")
+    return [scratch.python, "-P", launcher, *torchrun_arguments(launch, scratch)]
 
+
+def torchrun_arguments(launch: Launch, scratch: Scratch) -> list[str]:
     if launch.script is not None:
         kind = "script"
         program = [f"./{launch.script}" if launch.script.startswith("-") else launch.script, *launch.args]
@@ -25,7 +29,6 @@ def command_line(launch: Launch, scratch: Scratch) -> list[str]:
     else:
         raise SetupError("The job has no command, script or recipe to run.")
     return [
-        *(scratch.python, "-P", os.path.join(interpreter.SUPERVISOR, "torchrun.py")),
         *(kind, f"{scratch.given_in_job}/pipes"),
         f"--nnodes={launch.replicas}",
         f"--node-rank={launch.replica}",

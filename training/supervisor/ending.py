@@ -18,7 +18,7 @@ class Ending:
     def __init__(self, launch: Launch, keeper: Keeper) -> None:
         self._launch = launch
         self._keeper = keeper
-        self.started = self.ended_leftovers = False
+        self.started = self.ended_leftovers = self._out_of_memory = False
         self._code: int | None = None
         self._setup_error = ""
         self._request: tuple[str, str] | None = None
@@ -32,6 +32,8 @@ class Ending:
                 self._time_limit_at = time.monotonic() + self._launch.max_runtime
         elif word == "setup":
             self._setup_error = rest
+        elif word == "out_of_memory":
+            self._out_of_memory = True
         elif word == "terminating":
             self._interrupted = self._code is None
             self.ended_leftovers = self._request is None
@@ -63,13 +65,22 @@ class Ending:
         return False
 
     def record(self, rank_failure: str) -> ExitRecord:
-        """`rank_failure` is what our torchrun wrote: the rank that failed first, and its code."""
+        """`rank_failure` is what our torchrun wrote: the first rank to fail and its code, or why none ran."""
         code = self._code if self._code is None or self._code >= 0 else 128 - self._code
         if self._request and (self._interrupted or self._code is None):
             cause, message = self._request
         elif not self.started:
             detail = self._keeper.errors() or "it ended without a word"
-            cause, message = "setup", self._setup_error or f"The sandbox could not be set up: {detail}"
+            place = "container" if self._launch.image else "sandbox"
+            cause, message = "setup", self._setup_error or f"The {place} could not be set up: {detail}"
+        elif rank_failure.startswith("setup "):
+            cause, message, code = "setup", rank_failure.removeprefix("setup ").strip(), None
+        elif self._out_of_memory and self._code != 0:
+            limit = f" of {limit / 2**30:.3g} GiB" if (limit := self._launch.memory_bytes) else ""
+            cause, message = (
+                "out_of_memory",
+                f"The kernel killed a process that passed the job's memory{limit}.",
+            )
         elif self._code is None:
             cause, message = "lost", "The process that watches over the job was killed, which ended the job."
         else:
@@ -83,7 +94,7 @@ class Ending:
             rank, code = map(int, rank_failure.split())
             subject = f"Rank {rank}"
         except ValueError:
-            subject = "torchrun" if self._launch.command is None else "The command"
+            subject = "torchrun" if self._launch.script or self._launch.module else "The command"
         if code > 0:
             return f"{subject} exited with code {code}."
         names = {known.value: f" ({known.name})" for known in signal.Signals}

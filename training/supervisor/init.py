@@ -29,8 +29,13 @@ else:
     import _signal as signal  # `signal` imports `enum`, which takes as long as the rest of the start
 
 
-def run(control: int, signal_all: Callable[[int], bool]) -> None:
-    """Return once every process is gone. `signal_all` says whether there was any to signal."""
+def run(
+    control: int, signal_all: Callable[[int], bool], fit: Callable[[dict[str, Any]], None] | None = None
+) -> None:
+    """Return once every process is gone. `signal_all` says whether there was any to signal.
+
+    `fit` may change the order before it is carried out.
+    """
     os.set_inheritable(control, False)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -38,14 +43,16 @@ def run(control: int, signal_all: Callable[[int], bool]) -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
 
-    _report(control, "ready")
+    report(control, "ready")
     try:
         order = marshal.loads(_read_exactly(control, int.from_bytes(_read_exactly(control, 4), "big")))
+        if fit:
+            fit(order)
         command = _spawn(order)
     except (OSError, ValueError, EOFError) as error:
-        _report(control, "setup " + " ".join(str(error).splitlines()))
+        report(control, "setup " + " ".join(str(error).splitlines()))
         return
-    _report(control, "started")
+    report(control, "started")
 
     running, killing = True, False
     # Closing it has the ushers kill what was started by exec, which gets no grace period.
@@ -61,7 +68,7 @@ def run(control: int, signal_all: Callable[[int], bool]) -> None:
         if running and command in codes:
             running = False
             welcome.close()
-            _report(control, f"exit {codes[command]}")
+            report(control, f"exit {codes[command]}")
         if control in ready:
             request, line = _read_request(control)
             if line is not None:
@@ -71,7 +78,7 @@ def run(control: int, signal_all: Callable[[int], bool]) -> None:
                 os.close(line)
             elif request == b"T":
                 welcome.close()
-                _report(control, "terminating")
+                report(control, "terminating")
                 signal_all(signal.SIGTERM)
                 signal_all(signal.SIGCONT)
             elif not request:
@@ -149,14 +156,14 @@ def _read_exactly(control: int, size: int) -> bytes:
     return data
 
 
-def _report(control: int, line: str) -> None:
+def report(control: int, line: str) -> None:
     try:
         os.write(control, line.encode(errors="replace") + b"\n")
     except ConnectionError:
         return  # The supervisor is gone, which the next read shows.
 
 
-def _signal_namespace(number: int) -> bool:
+def signal_namespace(number: int) -> bool:
     try:
         os.kill(-1, number)
     except ProcessLookupError:
@@ -167,5 +174,5 @@ def _signal_namespace(number: int) -> bool:
 if __name__ == "__main__":
     if os.getpid() != 1:
         sys.exit("Outside a PID namespace of its own, this would signal every process of the user.")
-    run(int(sys.argv[1]), _signal_namespace)
+    run(int(sys.argv[1]), signal_namespace)
     os._exit(0)

@@ -6,6 +6,7 @@ job does. So if the supervisor is killed, the lock is free only after init has e
     bubblewrap   supervisor > keeper > bwrap > init > command
     namespaces   supervisor > keeper > init > command
     none         supervisor > keeper, acting as init > command
+    container    see `images.container`
 """
 
 import marshal
@@ -24,7 +25,8 @@ from training.supervisor.scratch import Scratch
 from training.supervisor.view import Entry
 
 _STEPS_TO_INIT = {"none": 0, "namespaces": 1, "bubblewrap": 2}
-MODES = tuple(_STEPS_TO_INIT)
+CONTAINER = "container"
+MODES = (*_STEPS_TO_INIT, CONTAINER)
 
 
 class Keeper:
@@ -37,19 +39,20 @@ class Keeper:
         equip_network: Callable[[int], None] | None = None,
     ) -> None:
         """`equip_network` asks for a network namespace. It gets a process in it before the command starts."""
-        self._mode = mode
-        self._mark = scratch.mark
+        self._mode, self._view, self._own_network = mode, view, bool(equip_network)
+        self._mark, self._folder = scratch.mark, scratch.folder
         self._unread = b""
         self.connected = True
         self.control, far_end = socket.socketpair()
         self.output, output = os.pipe()
         self._errors, errors = os.pipe()
-        processes.adopt_orphans()
+        if mode != CONTAINER:  # the runtime's helpers are not the job's
+            processes.adopt_orphans()
 
         self.pid = os.fork()
         if not self.pid:
             self.control.close()
-            _keep(mode, view, scratch, far_end.detach(), output, errors, bool(equip_network))
+            self._be_keeper(far_end.detach(), output, errors)
         far_end.close()
         for descriptor in (output, errors):
             os.close(descriptor)
@@ -122,37 +125,39 @@ class Keeper:
         with suppress(OSError):  # init is gone, which `reports` finds out
             self.control.sendall(data)
 
+    def _be_keeper(self, control: int, output: int, errors: int) -> NoReturn:
+        try:
+            # A signal to the supervisor's group must leave someone to end the job.
+            os.setsid()
+            os.dup2(output, 1)
+            os.dup2(errors, 2)
+            os.closerange(3, control)
+            os.closerange(control + 1, max(errors + 1, 1024))
+            self._keep(control)
+        except BaseException as error:
+            os.write(2, f"{error}\n".encode(errors="replace"))
+        finally:
+            os._exit(0)
 
-def _keep(
-    mode: str, view: list[Entry], scratch: Scratch, control: int, output: int, errors: int, own_network: bool
-) -> NoReturn:
-    try:
-        # A signal to the supervisor's group must leave someone to end the job.
-        os.setsid()
-        os.dup2(output, 1)
-        os.dup2(errors, 2)
-        os.closerange(3, control)
-        os.closerange(control + 1, max(errors + 1, 1024))
-        if mode == "none":
+    def _keep(self, control: int) -> None:
+        if self._mode == "none":
             processes.adopt_orphans()
             init.run(
-                control, lambda number: processes.send(processes.of_job(os.getpid(), scratch.mark), number)
+                control, lambda number: processes.send(processes.of_job(os.getpid(), self._mark), number)
             )
+            return
+        # A shutdown signals every process, and bwrap's death would cut the job's grace short.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.set_inheritable(control, True)
+        command = [sys.executable, "-I", "-S", f"{interpreter.SUPERVISOR}/init.py", str(control)]
+        # Some builds of Python find their own library only through this.
+        variables = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+        variables[processes.MARK_VARIABLE] = self._mark
+        if self._mode == "bubblewrap":
+            child = bubblewrap.spawn(self._view, command, variables, self._own_network)
         else:
-            # A shutdown signals every process, and bwrap's death would cut the job's grace short.
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            os.set_inheritable(control, True)
-            command = [sys.executable, "-I", "-S", f"{interpreter.SUPERVISOR}/init.py", str(control)]
-            # Some builds of Python find their own library only through this.
-            variables = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
-            variables[processes.MARK_VARIABLE] = scratch.mark
-            if mode == "bubblewrap":
-                child = bubblewrap.spawn(view, command, variables, own_network)
-            else:
-                child = namespaces.spawn(view, command, variables, f"{scratch.folder}/root", own_network)
-            os.close(control)
-            os.waitpid(child, 0)
-    except BaseException as error:
-        os.write(2, f"{error}\n".encode(errors="replace"))
-    finally:
-        os._exit(0)
+            child = namespaces.spawn(
+                self._view, command, variables, f"{self._folder}/root", self._own_network
+            )
+        os.close(control)
+        os.waitpid(child, 0)

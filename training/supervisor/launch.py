@@ -53,6 +53,21 @@ class Image:
     name: str
     # "podman" or "docker".
     runtime: str
+    # The team's notes of what registries have let it pull.
+    store: str
+    # Docker's socket.
+    engine: str = ""
+    rootless: bool = False
+    # Those of "cpu" and "memory" that the runtime can enforce.
+    limits: list[str] = field(default_factory=list)
+    # What an earlier attempt pinned. An image that was built on the node has no digest.
+    digest: str = ""
+    id: str = ""
+    # The image's own settings, which set-up fills in along with the id.
+    entrypoint: list[str] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    user: str = ""
 
 
 @dataclass(frozen=True)
@@ -122,7 +137,7 @@ class Launch:
     secrets: Secrets = field(default_factory=Secrets)
     # What the server has to tell the job's owner.
     notices: list[str] = field(default_factory=list)
-    # "bubblewrap", "namespaces" or "none".
+    # "bubblewrap", "namespaces" or "none", and "container" with an image.
     isolation: str = "none"
     max_runtime: float | None = None
     idle_timeout: float | None = None

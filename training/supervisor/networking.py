@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import dataclass
+from typing import Any
 
 from training.supervisor import isolation, outbound
 from training.supervisor.job_network import OFFLINE
@@ -36,6 +37,20 @@ def detect(mode: str, wanted: str | None = None) -> Networking:
             return Networking(True, program, "" if program else advice)
         advice = f"{advice} In a trial, {offline[0]}".strip()
     return Networking(True, "", advice)
+
+
+def for_containers(runtime: dict[str, Any], sandbox: Networking, wanted: str | None = None) -> Networking:
+    """What a job with an image gets. `runtime` is as `images.runtimes.detect` found it."""
+    if os.getuid() and not runtime["rootless"]:
+        advice = (
+            f"{runtime['runtime'].title()} runs containers as root, so the server's user cannot enter their "
+            "networks. Rootless Podman or Docker would allow it."
+        )
+        return Networking(False, "", advice)
+    if sandbox.own_network:
+        return sandbox
+    programs, advice = _candidates(wanted)
+    return Networking(True, next(iter(programs), ""), advice)
 
 
 def _candidates(wanted: str | None) -> tuple[list[str], str]:

@@ -4,8 +4,9 @@ import os
 
 from training.supervisor import environment, gpus
 from training.supervisor.command import command_line, with_host_paths
+from training.supervisor.images.container import Container
 from training.supervisor.job_network import JobNetwork
-from training.supervisor.keeper import MODES, Keeper
+from training.supervisor.keeper import CONTAINER, MODES, Keeper
 from training.supervisor.launch import Launch, SetupError
 from training.supervisor.paths import is_within
 from training.supervisor.records import Events
@@ -16,7 +17,9 @@ from training.supervisor.view import job_view
 def check(launch: Launch) -> None:
     if launch.isolation not in MODES:
         raise SetupError(f"There is no isolation mode {launch.isolation!r}.")
-    if launch.own_network and launch.isolation == "none" and not launch.image:
+    if bool(launch.image) != (launch.isolation == CONTAINER):
+        raise SetupError(f"An image and the isolation mode {CONTAINER!r} go together.")
+    if launch.own_network and launch.isolation == "none":
         raise SetupError("A job without a sandbox cannot get a network of its own.")
     if launch.processes < 1:
         raise SetupError("A job needs at least one process.")
@@ -44,6 +47,10 @@ def start(launch: Launch, scratch: Scratch, events: Events, network: JobNetwork 
     if network:
         network.warn_of_loopback(passed | launch.env | launch.secrets.env)
 
+    equip_network = network.equip if network and launch.own_network else None
+    if launch.image:
+        return Container(launch, launch.image, scratch, events, passed, equip_network)
+
     view = []
     if launch.isolation != "none":
         files = {path for name in environment.FILE_VARIABLES for path in passed.get(name, "").split(":")}
@@ -58,6 +65,4 @@ def start(launch: Launch, scratch: Scratch, events: Events, network: JobNetwork 
         ),
         "script": launch.script,
     }
-    return Keeper(
-        launch.isolation, view, scratch, order, network.equip if network and launch.own_network else None
-    )
+    return Keeper(launch.isolation, view, scratch, order, equip_network)

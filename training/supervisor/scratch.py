@@ -38,7 +38,10 @@ class Scratch:
             os.mkdir(f"{self.folder}/{name}")
         _write(self.metrics, "")
         for name, folder in interpreter.PACKAGES.items():
-            os.symlink(folder, f"{self.given}/python/{name}")
+            if self._launch.image:
+                os.mkdir(f"{self.given}/python/{name}")  # a mount point
+            else:
+                os.symlink(folder, f"{self.given}/python/{name}")
 
         if self._launch.isolation == "none":
             try:

@@ -39,7 +39,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class ExitRecord:
-    # "exit", "stopped", "setup", "time_limit", "idle" or "lost".
+    # "exit", "stopped", "setup", "time_limit", "out_of_memory", "idle" or "lost".
     cause: str
     # 128 + N after signal N; None if the command never ran or its fate is unknown.
     exit_code: int | None

@@ -16,6 +16,7 @@ from training.supervisor.command import with_host_paths
 from training.supervisor.door import Door
 from training.supervisor.ending import Ending
 from training.supervisor.environments import requirements
+from training.supervisor.images import pull
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch, Secrets, SetupError
 from training.supervisor.masking import Masker
@@ -104,6 +105,7 @@ class Supervisor:
 
     def _set_up(self, set_up: SetUp) -> Launch:
         """Each step leaves in `set_up.launch` what the job needs of it."""
+        pull.provide(set_up)
         code.provide(set_up)
         requirements.provide(set_up)
         return set_up.launch
@@ -149,7 +151,7 @@ class Supervisor:
             self._metrics.close()
         rank_failure = ""
         with suppress(BlockingIOError):
-            rank_failure = os.read(self._rank_failure, 64).decode(errors="replace")
+            rank_failure = os.read(self._rank_failure, 2000).decode(errors="replace")
         record = self._ending.record(rank_failure)
         if self._ending.ended_leftovers:
             self._events.notice(

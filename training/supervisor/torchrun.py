@@ -1,8 +1,11 @@
 """torchrun, with a pipe for each rank and the exit code of the rank that failed first.
 
 Runs inside the job as a plain file and imports nothing of Runyard's, because `training` may be the
-user's own module there. Arguments: KIND PIPES TORCHRUN_OPTION... -- PYTHON_ARGUMENT...
+user's own module there. It keeps to Python 3.8, which an image may have.
+Arguments: KIND PIPES TORCHRUN_OPTION... -- PYTHON_ARGUMENT...
 """
+
+from __future__ import annotations
 
 import logging
 import os
@@ -12,23 +15,34 @@ from glob import glob
 from types import FrameType
 
 # torch's @record would write an exception's text, secrets and all, to the error file. It is printed anyway.
-_INTO_OWN_PIPE = 'export TORCHELASTIC_ERROR_FILE=; exec "$@" >"$0/$LOCAL_RANK" 2>&1'
+_BY_SHELL = ["/bin/sh", "-c", 'export TORCHELASTIC_ERROR_FILE=; exec "$@" >"$0/$LOCAL_RANK" 2>&1']
+# The same, more slowly, for an image that has no shell.
+_BY_PYTHON = [
+    *(sys.executable, "-I", "-c"),
+    "import os, sys; pipe = os.open(sys.argv[1] + '/' + os.environ['LOCAL_RANK'], os.O_WRONLY); "
+    "os.dup2(pipe, 1); os.dup2(pipe, 2); "
+    "os.execve(sys.argv[2], sys.argv[2:], dict(os.environ, TORCHELASTIC_ERROR_FILE=''))",
+]
 
 
 def main(kind: str, pipes: str, *arguments: str) -> int:
-    from torch.distributed import run
-    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    try:
+        from torch.distributed import run
+        from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    except ModuleNotFoundError as error:
+        remedy = "Add torch to the image or the requirements, or run Python with a command."
+        return _refuse(pipes, f"{sys.executable} cannot run torchrun: {error}. {remedy}")
 
     if kind == "module":
         _keep_recipes_importable()
     else:
         _let_own_modules_win()
     divider = arguments.index("--")
-    options = run.parse_args(
-        [*arguments[:divider], "--rdzv-backend=static", "--monitor-interval=0.05", "--no-python", "/bin/sh"]
-    )
+    given = [*arguments[:divider], "--rdzv-backend=static", "--monitor-interval=0.05", "--no-python"]
+    into_own_pipe = _BY_SHELL if os.path.exists("/bin/sh") else _BY_PYTHON
+    options = run.parse_args([*map(_with_underscores, given), into_own_pipe[0]])
     # Set after parsing, or argparse would take some of the script's flags for short forms of its own.
-    options.training_script_args = ["-c", _INTO_OWN_PIPE, pipes, sys.executable, *arguments[divider + 1 :]]
+    options.training_script_args = [*into_own_pipe[1:], pipes, sys.executable, *arguments[divider + 1 :]]
     if hasattr(options, "signals_to_handle") and hasattr(os, "waitid"):
         options.signals_to_handle = "SIGINT,SIGHUP,SIGQUIT"
         signal.signal(signal.SIGTERM, _wait_for_ranks)
@@ -45,6 +59,18 @@ def main(kind: str, pipes: str, *arguments: str) -> int:
             report.write(f"{rank} {failure.exitcode}\n")
         return failure.exitcode if failure.exitcode > 0 else 128 - failure.exitcode
     return 0
+
+
+def _refuse(pipes: str, message: str) -> int:
+    with open(f"{pipes}/failure", "w") as report:
+        report.write(f"setup {message}\n")
+    return 1
+
+
+def _with_underscores(option: str) -> str:
+    """Every torch takes these, and one before 2.0 no others."""
+    name, equals, value = option[2:].partition("=")
+    return f"--{name.replace('-', '_')}{equals}{value}"
 
 
 def _wait_for_ranks(number: int, frame: FrameType | None) -> None:

@@ -72,11 +72,11 @@ def job_view(launch: Launch, scratch: Scratch, files: Iterable[str], devices: It
         controls = filter(os.path.exists, (f"/proc/{name}" for name in _KERNEL_CONTROLS))
         entries += [("read", path, path) for path in controls]
     for mount in (Mount(launch.cache, scratch.cache_in_job, True, ""), *mounts):
-        entries += _mounted(mount, hidden)
+        entries += mounted(mount, hidden)
     return sorted(entries, key=lambda entry: entry[1].count("/"))
 
 
-def _mounted(mount: Mount, hidden: set[str]) -> Iterator[Entry]:
+def mounted(mount: Mount, hidden: set[str]) -> Iterator[Entry]:
     source = os.path.realpath(mount.source)
     if source in hidden:
         raise SetupError(f"{mount.source} is hidden from jobs, so it cannot be mounted at {mount.target}.")

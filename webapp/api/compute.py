@@ -38,6 +38,7 @@ class NodeSerializer(serializers.Serializer[Any]):
     gpus_used = serializers.IntegerField()
     gpu_kinds = serializers.ListField(child=serializers.CharField())
     isolation = serializers.CharField(source="node.isolation")
+    container_runtime = serializers.CharField(source="node.container_runtime", allow_null=True)
 
 
 class ClusterSerializer(serializers.Serializer[Any]):

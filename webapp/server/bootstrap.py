@@ -1,5 +1,6 @@
 """Bring a home to the point where it can serve."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 from django.conf import settings
@@ -20,6 +21,7 @@ from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 from training.catalog import STARTER_PARAMS
 from training.supervisor import networking
+from training.supervisor.images import runtimes
 
 
 def migrate() -> None:
@@ -39,15 +41,25 @@ def first_admin() -> User | None:
 
 
 def register_this_machine(cpus: int | None) -> Node:
+    # A runtime takes about as long to answer as the trial jobs below.
+    pool = ThreadPoolExecutor()
+    asking = pool.submit(runtimes.detect, settings.RUNYARD_CONTAINER_RUNTIME)
+    pool.shutdown(wait=False)
     try:
         hardware = describe_this_machine(cpus, settings.RUNYARD_ISOLATION)
     except ValueError as error:
         raise RunyardError(f"RUNYARD_ISOLATION: {error}") from None
     try:
-        hardware["networking"] = asdict(networking.detect(hardware["isolation"], settings.RUNYARD_OUTBOUND))
+        network = networking.detect(hardware["isolation"], settings.RUNYARD_OUTBOUND)
     except ValueError as error:
         raise RunyardError(f"RUNYARD_OUTBOUND: {error}") from None
-    return register_local_node(hardware)
+    try:
+        containers = asking.result()
+    except ValueError as error:
+        raise RunyardError(f"RUNYARD_CONTAINER_RUNTIME: {error}") from None
+    if "runtime" in containers:
+        containers |= asdict(networking.for_containers(containers, network, settings.RUNYARD_OUTBOUND))
+    return register_local_node(hardware | {"networking": asdict(network), "containers": containers})
 
 
 def queue_starter(admin: User) -> Job | None:

@@ -27,11 +27,11 @@ class Migration(migrations.Migration):
         migrations.AlterField(
             model_name='event',
             name='reason',
-            field=models.CharField(blank=True, choices=[('exit', 'Exit'), ('user', 'User'), ('admin', 'Admin'), ('setup', 'Setup'), ('time_limit', 'Time Limit'), ('idle', 'Idle'), ('lost', 'Lost')], max_length=20),
+            field=models.CharField(blank=True, choices=[('exit', 'Exit'), ('user', 'User'), ('admin', 'Admin'), ('setup', 'Setup'), ('time_limit', 'Time Limit'), ('out_of_memory', 'Out Of Memory'), ('idle', 'Idle'), ('lost', 'Lost')], max_length=20),
         ),
         migrations.AlterField(
             model_name='job',
             name='reason',
-            field=models.CharField(blank=True, choices=[('exit', 'Exit'), ('user', 'User'), ('admin', 'Admin'), ('setup', 'Setup'), ('time_limit', 'Time Limit'), ('idle', 'Idle'), ('lost', 'Lost')], max_length=20),
+            field=models.CharField(blank=True, choices=[('exit', 'Exit'), ('user', 'User'), ('admin', 'Admin'), ('setup', 'Setup'), ('time_limit', 'Time Limit'), ('out_of_memory', 'Out Of Memory'), ('idle', 'Idle'), ('lost', 'Lost')], max_length=20),
         ),
     ]

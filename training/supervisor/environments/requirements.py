@@ -21,6 +21,10 @@ from training.supervisor.paths import is_within
 from training.supervisor.set_up import SetUp
 
 _PIP_OPTIONS = ("--no-input", "--no-cache-dir", "--disable-pip-version-check", "--no-warn-script-location")
+_IMAGES_PYTHON = (
+    "python=$(command -v python || command -v python3) || "
+    '{ echo "ERROR: The image has no python or python3 on its PATH."; exit 1; }; exec "$python"'
+)
 # Read now, since an upgrade may replace the file while an earlier phase runs.
 with open(layers.__file__, encoding="utf-8") as _file:
     _BUILDER = _file.read()
@@ -64,7 +68,7 @@ class _Step:
     def run(self) -> None:
         set_up, launch = self._set_up, self._set_up.launch
         contents = self._digests.of(self._wanted.local)
-        base = [self._real_mounts, launch.image.name if launch.image else key.node_python()]
+        base = [self._real_mounts, launch.image.id if launch.image else key.node_python()]
         name = key.key_of(self._wanted, contents, self._variables, base)
         os.mkdir(f"{self._scratch.given}/requirements")
         for number in count():
@@ -133,9 +137,10 @@ class _Step:
             settings.write("[build]\nforce = 1\n")
         file = self._wanted.for_pip(f"{given}/requirement-files", f"{given_in_job}/requirement-files")
         arguments = [f"{given_in_job}/build.py", cached.target, *_PIP_OPTIONS, "-r", file]
+        python = _IMAGES_PYTHON if launch.image else f"exec {shlex.quote(sys.executable)}"
         build = replace(
             launch,
-            command=f"exec {shlex.join([sys.executable, '-E', *arguments])}",
+            command=f"{python} -E {shlex.join(arguments)}",
             env={"DIST_EXTRA_CONFIG": f"{given_in_job}/setuptools.cfg", **launch.env},
             # Still mounted, but off the import path, where pip would take it for installed.
             code=None,

@@ -74,4 +74,8 @@ def _slots(text: str) -> int:
 def _describe(node: Node) -> list[str]:
     gpus = count_of(len(node.gpus), "GPU") if node.gpus else "no GPU"
     sandbox = f"none. {node.isolation_advice}" if node.isolation == "none" else node.isolation
-    return [f"  Hardware: {count_of(node.cpus, 'CPU')}, {gpus}", f"  Sandbox:  {sandbox}"]
+    return [
+        f"  Hardware: {count_of(node.cpus, 'CPU')}, {gpus}",
+        f"  Sandbox:  {sandbox}",
+        f"  Images:   {node.container_runtime or 'none. ' + node.containers['cause']}",
+    ]

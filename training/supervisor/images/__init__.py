@@ -1,0 +1,1 @@
+"""Jobs in container images, under Podman or Docker."""

@@ -1,0 +1,34 @@
+"""A team's registry login, for one pull. It is a file in memory, so a crash leaves none behind."""
+
+import base64
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from training.supervisor.images.names import HUB, Name
+
+# The keys in `Secrets.set_up`.
+USERNAME, PASSWORD = "registry_username", "registry_password"
+
+
+def encoded(username: str, password: str) -> str:
+    # Registries that take a token alone accept any user name, but clients want one.
+    return base64.b64encode(f"{username or 'token'}:{password}".encode()).decode()
+
+
+@contextmanager
+def auth_file(name: Name, secrets: Mapping[str, str], path: str) -> Iterator[int]:
+    """Make `path` lead to the login, but only for a child that inherits the descriptor."""
+    # With no entry at all, Docker would turn to the operator's keyring.
+    entry = {"auth": encoded(secrets[USERNAME], secrets[PASSWORD])} if PASSWORD in secrets else {}
+    registry = f"https://index.{HUB}/v1/" if name.registry == HUB else name.registry
+    descriptor = os.memfd_create("login")
+    with open(descriptor, "w") as file:
+        json.dump({"auths": {registry: entry}}, file)
+        file.flush()
+        os.symlink(f"/proc/self/fd/{descriptor}", path)
+        try:
+            yield descriptor
+        finally:
+            os.unlink(path)

@@ -1,0 +1,83 @@
+"""What init is told to run in an image, and with which variables."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from training.supervisor import environment
+from training.supervisor.command import torchrun_arguments
+from training.supervisor.images import lent_python
+from training.supervisor.launch import Image, Launch, SetupError
+from training.supervisor.scratch import Scratch
+
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# These describe the node's files, which are not the image's.
+_NODES_OWN = ("LD_LIBRARY_PATH", "CUDA_HOME", "LANG", "LANGUAGE", "LC_")
+# Runyard's defaults, where an image may know better: it can hold its models, for one.
+_IMAGE_MAY_SET = ("LANG", "HF_HOME", "TORCH_HOME", "TMPDIR", "USER", "LOGNAME")
+
+
+def with_files(passed: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The node's settings that also hold in an image, and the files they name, by their place in it.
+
+    Under their own names, the node's certificates could cover the image's.
+    """
+    settings: dict[str, str] = {}
+    files: dict[str, str] = {}
+    for name, value in passed.items():
+        if name not in environment.FILE_VARIABLES:
+            if not name.startswith(_NODES_OWN):
+                settings[name] = value
+        # Constraints are for the node's Python, and a folder of certificates holds links into the node.
+        elif name != "PIP_CONSTRAINT" and os.path.isabs(value) and os.path.isfile(value):
+            files.setdefault(source := os.path.realpath(value), f"{lent_python.FOLDER}/settings/{name}")
+            settings[name] = files[source]
+    return settings, {target: source for source, target in files.items()}
+
+
+def for_image(launch: Launch, image: Image, scratch: Scratch, passed: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        **_program(launch, image, scratch),
+        "env": _variables(launch, image, scratch, passed),
+        "shields": list(lent_python.SHIELDS),
+        "workdir": os.path.normpath(launch.workdir or "/"),
+        "may_create_workdir": True,
+        "script": launch.script,
+        "user": image.user.partition(":")[0] or "0",
+        "home": f"{scratch.given_in_job}/home",
+    }
+
+
+def _program(launch: Launch, image: Image, scratch: Scratch) -> dict[str, Any]:
+    """The first of `programs` that the image has replaces argv[0]. `lacking` is said if it has none."""
+    if launch.command is not None:
+        argv, programs = ["sh", "-c", launch.command], ["/bin/bash", "bash", "/bin/sh", "sh"]
+        lacking = "The image has neither bash nor sh to run the command. Give `args` to its own instead."
+    elif launch.script is not None or launch.module is not None:
+        argv = ["python", lent_python.TORCHRUN, *torchrun_arguments(launch, scratch)]
+        programs = ["python", "python3"]
+        lacking = "The image has no python or python3 on its PATH. Choose one with Python and torch."
+    elif argv := [*image.entrypoint, *(launch.args or image.command)]:
+        programs, lacking = argv[:1], f"The image has no program {argv[0]} that can be run."
+    else:
+        raise SetupError("The image has no ENTRYPOINT or CMD. Give the job a command or a script.")
+    return {"argv": argv, "programs": programs, "lacking": lacking}
+
+
+def _variables(launch: Launch, image: Image, scratch: Scratch, passed: Mapping[str, str]) -> dict[str, str]:
+    ours = environment.job_environment(launch, scratch, passed)
+    del ours["HOME"]
+    asked = launch.env | launch.secrets.env
+    # The others are in the container's own environment, where a GPU's driver may have changed them.
+    kept = (*_IMAGE_MAY_SET, *lent_python.SHIELDS, *passed, "HOME")
+    variables = {
+        # Or tar, as user 0, would fail to give files to other users.
+        "TAR_OPTIONS": image.env.get("TAR_OPTIONS", "--no-same-owner"),
+        **ours,
+        **{name: image.env[name] for name in kept if name in image.env},
+        "PATH": ":".join([*scratch.programs, image.env.get("PATH") or _SYSTEM_PATH]),
+        **asked,
+    }
+    if image.env.get("PYTHONPATH") and "PYTHONPATH" not in asked:
+        return variables | {"PYTHONPATH": f"{image.env['PYTHONPATH']}:{ours['PYTHONPATH']}"}
+    return variables | {"PYTHONPATH": ours["PYTHONPATH"]}
