@@ -1,4 +1,4 @@
-"""Report metrics and checkpoints from inside a job. Outside a job every call does nothing.
+"""Report metrics, checkpoints and links from inside a job. Outside a job every call does nothing.
 
 This runs in the job's own Python, so it has no dependencies and keeps to Python 3.8. No call
 raises: what cannot be recorded becomes a notice on the job's page, or one warning.
@@ -55,6 +55,16 @@ def checkpoint(path: str | os.PathLike[str], step: int) -> None:
     if metrics:
         try:
             _append(metrics, {"_checkpoint": os.path.abspath(os.fsdecode(path)), "step": _step(step)})
+        except Exception as error:
+            _warn(error)
+
+
+def link(name: str, url: str) -> None:
+    """Put a link on the job's page. A later one of the same name replaces it."""
+    metrics = os.environ.get("RUNYARD_METRICS")
+    if metrics:
+        try:
+            _append(metrics, {"_link": {"name": name, "url": url}})
         except Exception as error:
             _warn(error)
 

@@ -5,7 +5,9 @@ from hypothesis import HealthCheck, settings
 
 pytest_plugins = ["tests.support.fixtures"]
 
-os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(
+    HF_HUB_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true", WANDB_ERROR_REPORTING="false"
+)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -36,6 +36,7 @@ urlpatterns = [
     path("jobs/new/preview/", job_form.preview, name="job-preview"),
     path("jobs/<int:job_id>/", jobs.job_page, name="job"),
     path("jobs/<int:job_id>/kill/", jobs.kill, name="job-kill"),
+    path("jobs/<int:job_id>/tensorboard/", jobs.open_tensorboard, name="job-tensorboard"),
     path("jobs/<int:job_id>/summary/", jobs.summary, name="job-summary"),
     path("jobs/<int:job_id>/files/", jobs.files, name="job-files"),
     path("jobs/<int:job_id>/ports/<int:port>/", ports.open_port, name="job-port"),

@@ -12,7 +12,12 @@ from jobs.runs.resolution import resolve, with_fresh_choice
 from runyard.spec import JobSpec
 
 
-def submit(user: User, spec: JobSpec, along_with: Callable[[], object] = lambda: None) -> Job:
+def submit(
+    user: User,
+    spec: JobSpec,
+    along_with: Callable[[], object] = lambda: None,
+    companion_of: Job | None = None,
+) -> Job:
     """`along_with` is another write, which is kept or undone together with the job."""
     # Files are read and git hosts asked before the transaction, which keeps every other writer waiting.
     resolution = resolve(user, spec)
@@ -29,6 +34,7 @@ def submit(user: User, spec: JobSpec, along_with: Callable[[], object] = lambda:
             resolved=resolution.resolved,
             cluster=resolution.instance.cluster,
             instance=resolution.instance,
+            companion_of=companion_of,
         )
         mounts.hold(job)
         home.current().make_job_folder(job.pk)

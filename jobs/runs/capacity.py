@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from jobs.compute import exposure
 from jobs.compute.actions import usable_instance_types
@@ -40,15 +40,17 @@ def waiting(cluster: Cluster) -> QuerySet[Job]:
     """Oldest first, without those whose hardware has gone: they would block the queue for ever."""
     nodes = list(cluster.nodes.all())
     fitting = [size for size in cluster.instance_types.all() if any(node.could_hold(size) for node in nodes)]
-    return (
-        Job.objects.filter(state=State.QUEUED, instance__in=fitting).select_related("instance").order_by("id")
-    )
+    queued = Job.objects.filter(state=State.QUEUED, instance__in=fitting).select_related("instance")
+    # Companions take no slot, so they delay nobody by going first.
+    return queued.alias(takes_slot=Q(companion_of=None)).order_by("takes_slot", "id")
 
 
 def request_of(job: Job) -> Request:
     ports = job.spec.get("ports", ())
     if ports and exposure.on_cluster(job.cluster, bool(job.spec.get("image"))).own_network:
         ports = ()  # it holds none of the node's
+    if job.companion_of_id:
+        return Request(job.pk, cpus=0, memory_bytes=0, ports=frozenset(ports))
     return request_for(job.instance, job.pk, ports)
 
 

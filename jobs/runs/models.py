@@ -70,6 +70,7 @@ class Job(TeamOwned):
     ended_at = models.DateTimeField(null=True, db_index=True)
     stale_since = models.DateTimeField(null=True)
 
+    links = models.JSONField(default=dict)  # name: URL, as the job gave them
     results_deleted_at = models.DateTimeField(null=True)
 
     objects = JobQuerySet.as_manager()

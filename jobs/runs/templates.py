@@ -1,4 +1,4 @@
-"""Saved specs: a user's own, a team's, and one built in for each recipe."""
+"""Saved specs: a user's own, a team's, and those built in."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +38,18 @@ class BuiltIn:
 
 
 def built_in_templates() -> dict[str, BuiltIn]:
-    return {name: BuiltIn(name, recipe.summary, recipe.template_spec()) for name, recipe in RECIPES.items()}
+    recipes = [BuiltIn(name, recipe.summary, recipe.template_spec()) for name, recipe in RECIPES.items()]
+    return {template.name: template for template in (*recipes, _jupyterlab())}
+
+
+def _jupyterlab() -> BuiltIn:
+    # Runyard's sign-in guards the port. The root is the job's own, so that every mount can be browsed.
+    command = (
+        "jupyter lab --ip=127.0.0.1 --port=8888 --no-browser --allow-root --IdentityProvider.token='' "
+        '--notebook-dir=/ --FileContentsManager.preferred_dir="${PWD#/}"'
+    )
+    spec = {"name": "jupyterlab", "command": command, "ports": [8888]}
+    return BuiltIn("jupyterlab", "Notebooks, an editor and terminals in your browser.", spec)
 
 
 @transaction.atomic

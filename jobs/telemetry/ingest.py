@@ -67,6 +67,10 @@ def _store(replica: Replica, feed: Feed, records: list[Record], end: int) -> Non
                 lifecycle.move(job, State.RUNNING, time=_time(record))
             case "checkpoint":
                 _record_checkpoint(replica, record)
+            case "link":
+                job.links[_storable(record["name"])] = _storable(record["url"])
+                job.save(update_fields=["links"])
+                hints.announce(hints.state_changed, job_id=job.pk)
             case "notice":
                 _notice(replica, record["text"])
     known = _series_for(replica, list(rows))

@@ -20,7 +20,7 @@ class Cost:
 
 
 def cost_of(job: Job) -> Cost | None:
-    if not (price := job.resolved.get("price")):
+    if job.companion_of_id or not (price := job.resolved.get("price")):
         return None
     now = timezone.now()
     hours = hours_held(job, now)

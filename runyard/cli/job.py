@@ -79,6 +79,7 @@ def info(
         ("Started", local_time(job["started_at"])),
         ("Ended", local_time(job["ended_at"])),
         *((f"Port {port['port']}", _link(job, port)) for port in job["ports"]),
+        *((link["name"], link["url"]) for link in job["links"]),
         ("Page", job["url"]),
     ]
     print_facts(facts)
@@ -105,6 +106,12 @@ def logs(
     job = client.job(job_id)
     if job["reason"] == "setup" and job["diagnosis"]:  # it never ran, so its log cannot say why
         print(job["diagnosis"]["summary"], file=sys.stderr)
+
+
+@app.command(epilog="Example: runyard job tensorboard 12")
+def tensorboard(job_id: JobId) -> None:
+    """Serve TensorBoard on a job's results, and print its address."""
+    print(connect().open_tensorboard(job_id)["ports"][0]["url"])
 
 
 @app.command(epilog="Example: runyard job kill 12 --wait")

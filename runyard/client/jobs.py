@@ -35,6 +35,10 @@ class Jobs(Connection):
     def kill(self, job_id: int) -> Json:
         return self._json("POST", f"jobs/{job_id}/kill/")
 
+    def open_tensorboard(self, job_id: int) -> Json:
+        """The job that serves you TensorBoard on this job's results; its address is `["ports"][0]["url"]`."""
+        return self._json("POST", f"jobs/{job_id}/tensorboard/")
+
     def wait(self, job_id: int, timeout: float | None = None) -> Json:
         """The job, once it has ended. Raises TimeoutError after `timeout` seconds."""
         started = time.monotonic()

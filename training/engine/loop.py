@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -28,11 +28,15 @@ def run(task: Task, params: RecipeParams, results: Path, world: World, checkpoin
     """Train to `max_steps` and save the model; with no steps, only evaluate."""
     with world.together():
         loop = _Loop(task, params, results, world, checkpoint)
-    with closing(loop.reporter):
+    outcome = "failed"
+    try:
         if params.max_steps:
             loop.train()
         else:
             loop.evaluate()
+        outcome = "finished"
+    finally:
+        loop.reporter.close("killed" if loop.stopped else outcome)
 
 
 class _Loop:
@@ -41,6 +45,7 @@ class _Loop:
     ) -> None:
         self.task, self.params, self.results, self.world = task, params, results, world
         self.checkpoint = checkpoint
+        self.stopped = False
         if checkpoint and params.max_steps:
             check_same_data(checkpoint, task.samples.fingerprint)
         self.step = checkpoint.progress.step if checkpoint else 0
@@ -68,6 +73,7 @@ class _Loop:
                 if worth_saving and (stopping or self._is_due(self.params.checkpoint_every)):
                     self.world.on_leader(lambda: self._save(optimization))
                 if stopping:
+                    self.stopped = True
                     raise SharedError(f"Stopped by SIGTERM after step {self.step}.", 128 + signal.SIGTERM)
                 if self._is_due(self.params.eval_every):
                     self.evaluate()

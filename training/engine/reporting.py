@@ -1,4 +1,4 @@
-"""Sends each point to Runyard and to TensorBoard, and now and then a line to the log."""
+"""Sends each point to Runyard, TensorBoard and any tracker, and now and then a line to the log."""
 
 import time
 from pathlib import Path
@@ -9,6 +9,7 @@ from runyard import track
 from training.catalog.params import RecipeParams
 from training.engine.console import say
 from training.engine.optimization import StepResult
+from training.engine.trackers.feed import Feed
 from training.engine.world import World
 
 # Lines come quickly at first and thin out, so that a week of training stays readable.
@@ -18,11 +19,12 @@ FIRST_LINE_GAP, LONGEST_LINE_GAP = 2.0, 60.0
 class Reporter:
     def __init__(self, results: Path, params: RecipeParams, start: int, world: World) -> None:
         self._params = params
-        self._writer = None
+        self._writer = self._trackers = None
         if world.is_leader:
             # TensorBoard then hides what an interrupted attempt logged after its last checkpoint.
             purge_step = start + 1 if params.max_steps else None
             self._writer = SummaryWriter(str(results / "tensorboard"), purge_step=purge_step, flush_secs=5)
+            self._trackers = Feed(results, params.model_dump(mode="json"))
         self._tokens, self._seconds = 0, 0.0
         self._began = time.monotonic()
         self._next_line = self._began
@@ -55,11 +57,15 @@ class Reporter:
         figures = (f"{name.removeprefix('eval/')} {_figure(value)}" for name, value in series.items())
         say(f"Evaluation at step {step}  " + "  ".join(figures))
 
-    def close(self) -> None:
+    def close(self, outcome: str) -> None:
         if self._writer:
             self._writer.close()
+        if self._trackers:
+            self._trackers.close(outcome)
 
     def _log(self, step: int, series: dict[str, float]) -> None:
+        if self._trackers:
+            self._trackers.log(step, series)
         if self._writer:
             track.log(series, step=step)
             for name, value in series.items():

@@ -80,6 +80,7 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
         "NGC_JOB_ID": str(launch.job),
         "NGC_GPUS_PER_NODE": str(len(launch.gpus)),
         **{mount.variable: mount.target for mount in (launch.results, *launch.mounts) if mount.variable},
+        **_tracker_defaults(launch),
         **launch.env,
         **launch.secrets.env,
         MARK_VARIABLE: scratch.mark,
@@ -89,6 +90,13 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
     search = [variables.get("PYTHONPATH"), code, f"{given}/python"]
     variables["PYTHONPATH"] = ":".join(filter(None, search))
     return variables
+
+
+def _tracker_defaults(launch: Launch) -> dict[str, str]:
+    """So that anyone's script logs under the job's name, and an offline run outlives the job."""
+    if not any(name.startswith("WANDB_") for name in (*launch.env, *launch.secrets.env)):
+        return {}
+    return {"WANDB_NAME": launch.name, "WANDB_DIR": launch.results.target}
 
 
 def _rendezvous(launch: Launch) -> dict[str, str]:

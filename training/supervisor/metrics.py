@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from training.supervisor.links import MOST_LINKS, Links
 from training.supervisor.records import Events
 
 MAX_LINE_BYTES = 1 << 20
@@ -94,6 +95,7 @@ class Metrics:
         self._tail = Tail(path, events)
         self._events = events
         self._on_checkpoint = on_checkpoint
+        self.links = Links(events)
         self._last_steps: dict[str, int] = {}
         self._began = time.time()
 
@@ -138,6 +140,12 @@ class Metrics:
                 self._on_checkpoint(path, step)
             else:
                 self._skipped("checkpoint", "A checkpoint needs a path and a whole step", text)
+
+        if "_link" in record:
+            link = record.pop("_link")
+            if not (isinstance(link, dict) and self.links.add(link.get("name"), link.get("url"))):
+                rule = f"A job has up to {MOST_LINKS} links, each a name and an http(s) URL with no secret"
+                self._events.notice("link", f"{rule}. One was skipped.")
 
         by_step: dict[int, dict[str, float]] = {}
         for name, value in self._values(record):

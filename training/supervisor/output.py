@@ -5,6 +5,7 @@ import json
 import os
 import select
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -52,6 +53,8 @@ class Output:
     def __init__(self, spool: Spool, masker: Masker) -> None:
         self.file = RecordFile(spool.log)
         self.pipes: list[int] = []
+        # Gets each piece of the log once it is settled and masked.
+        self.on_text: Callable[[str], None] = lambda text: None
         self._spool = spool
         self._streams: dict[int, _Stream] = {}
         self._masker = masker
@@ -144,6 +147,7 @@ class Output:
                 records.append({"time": written, "rank": rank, "text": text, **self._phase})
         for record in records:
             self.file.append(record)
+            self.on_text(record["text"])
         self.file.flush()
 
     def _show(self, lines: list[dict[str, Any]]) -> bool:

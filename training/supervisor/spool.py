@@ -15,6 +15,7 @@ events.jsonl  {"type": "phase", "time", "name"}
               {"type": "points", "time", "source", "step", "values": {name: number}}
               {"type": "sample", "time", "devices": {device: {name: number or null}}}
               {"type": "checkpoint", "time", "step", "path"}
+              {"type": "link", "time", "name", "url"}
               {"type": "notice", "time", "text"}
 exit.json     An ExitRecord, published once the job's processes are gone and its output is written.
 

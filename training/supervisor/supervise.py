@@ -1,5 +1,6 @@
 """The supervisor's life: start the job, record what it does, publish how it ended."""
 
+import math
 import os
 import select
 import signal
@@ -16,6 +17,7 @@ from training.supervisor.command import with_host_paths
 from training.supervisor.door import Door
 from training.supervisor.ending import Ending
 from training.supervisor.environments import requirements
+from training.supervisor.idleness import Idleness
 from training.supervisor.images import pull
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch, Secrets, SetupError
@@ -75,7 +77,7 @@ class Supervisor:
         prepare.check(launch)
         self._stop_file = os.fspath(spool.stop)
         self._finished = threading.Event()
-        self._signalled = False
+        self._signalled = self._idle = False
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         # Inherited as ignored, it would leave nothing to wait for.
@@ -89,6 +91,7 @@ class Supervisor:
         self._launch = with_host_paths(launch) if launch.isolation == "none" else launch
         self._checkpoints = Checkpoints(self._launch, self._events)
         self._metrics = Metrics(scratch.metrics, self._events, self._checkpoints.announce)
+        self._output.on_text = self._metrics.links.find_in
         self._rank_failure = scratch.open_pipe("failure")
         if launch.script or launch.module:
             for local_rank in range(launch.processes):
@@ -116,6 +119,8 @@ class Supervisor:
             return "stopped", ""
         if self._signalled:
             return "lost", "The supervisor was told to end, as when a machine shuts down."
+        if self._idle:
+            return "idle", f"Nobody used it and it did no work for {self._launch.idle_timeout:.10g} s."
         return None
 
     def watch(self) -> None:
@@ -198,7 +203,15 @@ class Supervisor:
         self._events.add("started")
         self._door.open(self._keeper.admit)
         sampler = Sampler(self._keeper.pids, self._launch.gpus, self._network.open_socket)
-        self._repeat("Measuring the hardware", lambda: self._events.add("sample", devices=sampler.sample()))
+        idleness = Idleness(self._launch.idle_timeout or math.inf)
+
+        def measure() -> None:
+            readings = sampler.sample()
+            self._events.add("sample", devices=readings)
+            idleness.observe(readings, self._door.used_at, self._output.file.size)
+            self._idle = idleness.is_over()
+
+        self._repeat("Measuring the hardware", measure)
         self._repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)
 
     def _repeat(self, activity: str, task: Callable[[], None], budget: float = 1) -> None:

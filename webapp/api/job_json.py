@@ -55,6 +55,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     phase = NullIfBlank(allow_null=True, help_text="The part of set-up that is under way, or that failed.")
     resolved = serializers.SerializerMethodField()
     ports = serializers.SerializerMethodField()
+    links = serializers.SerializerMethodField()
     diagnosis = serializers.SerializerMethodField()
     url = serializers.SerializerMethodField()
 
@@ -63,7 +64,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         fields = [
             *("id", "name", "state", "reason", "phase", "exit_code", "diagnosis", "stale_since"),
             *("team", "owner", "cluster", "instance", "created_at", "started_at", "ended_at"),
-            *("spec", "resolved", "ports", "url", "results_deleted_at"),
+            *("spec", "resolved", "ports", "links", "companion_of", "url", "results_deleted_at"),
         ]
 
     def get_resolved(self, job: Job) -> dict[str, Any]:
@@ -77,6 +78,9 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
     def get_ports(self, job: Job) -> list[PortLink]:
         return port_links(job, self.context["origin"])
+
+    def get_links(self, job: Job) -> list[dict[str, str]]:
+        return [{"name": name, "url": url} for name, url in job.links.items()]
 
     def get_diagnosis(self, job: Job) -> dict[str, str] | None:
         return {"summary": job.message} if job.state == State.FAILED and job.message else None

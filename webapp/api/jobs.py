@@ -5,7 +5,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.runs import actions
+from jobs.runs import actions, tensorboard
 from jobs.runs.models import Job, State
 from runyard.spec import JobSpec, documents
 from webapp.api.base import ApiView, NameFilter
@@ -63,6 +63,13 @@ class JobKill(JobView):
         job = visible_job(self.user, job_id)
         actions.kill(self.user, job)
         return self.answer(job)
+
+
+class JobTensorBoard(JobView):
+    @extend_schema(operation_id="open_tensorboard", request=None)
+    def post(self, request: Request, job_id: int) -> Response:
+        """The job that serves you TensorBoard on this job's results. It is launched unless you have one."""
+        return self.answer(tensorboard.open_on(self.user, visible_job(self.user, job_id)))
 
 
 class CheckpointList(ApiView):

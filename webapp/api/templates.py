@@ -165,10 +165,10 @@ class TemplateExport(TemplateView):
 
 class BuiltInExport(TemplateView):
     @extend_schema(operation_id="export_built_in_template", responses=YAML_FILE)
-    def get(self, request: Request, recipe: str) -> HttpResponse:
-        template = templates.built_in_templates().get(recipe)
+    def get(self, request: Request, name: str) -> HttpResponse:
+        template = templates.built_in_templates().get(name)
         if template is None:
-            raise Http404(f'There is no built-in template "{recipe}".')
+            raise Http404(f'There is no built-in template "{name}".')
         return _as_file(template)
 
 
@@ -200,7 +200,7 @@ def _as_file(template: Template | BuiltIn) -> HttpResponse:
 urlpatterns = [
     path("templates/", TemplateList.as_view(), name="templates"),
     path("templates/import/", TemplateImport.as_view(), name="template-import"),
-    path("templates/built-in/<str:recipe>/export/", BuiltInExport.as_view(), name="built-in-template-export"),
+    path("templates/built-in/<str:name>/export/", BuiltInExport.as_view(), name="built-in-template-export"),
     path("templates/<int:template_id>/", TemplateDetail.as_view(), name="template"),
     path("templates/<int:template_id>/export/", TemplateExport.as_view(), name="template-export"),
 ]

@@ -33,6 +33,7 @@ urlpatterns = [
     path("jobs/", jobs.JobList.as_view(), name="jobs"),
     path("jobs/<int:job_id>/", jobs.JobDetail.as_view(), name="job"),
     path("jobs/<int:job_id>/kill/", jobs.JobKill.as_view(), name="kill"),
+    path("jobs/<int:job_id>/tensorboard/", jobs.JobTensorBoard.as_view(), name="tensorboard"),
     path("jobs/<int:job_id>/logs/", output.Logs.as_view(), name="logs"),
     path("jobs/<int:job_id>/metrics/", output.Metrics.as_view(), name="metrics"),
     path("jobs/<int:job_id>/telemetry/", output.Telemetry.as_view(), name="telemetry"),

@@ -17,7 +17,8 @@ from webapp.forms import accelerator, image, mountable
 from webapp.forms.params import param_fields, params_from
 from webapp.forms.rows import COLUMNS, MENUS, VARIABLE_COLUMN, Row, number, to_item, to_rows
 
-TEXT_FIELDS = ("name", "team", "cluster", "instance", "results", "export_results", "workdir", "max_runtime")
+_DURATIONS = ("max_runtime", "idle_timeout")
+TEXT_FIELDS = ("name", "team", "cluster", "instance", "results", "export_results", "workdir", *_DURATIONS)
 _WAYS_TO_RUN = (*RUN_KEYS, "image")
 _OWN_ERROR_SLOT = {
     *TEXT_FIELDS,
@@ -93,7 +94,7 @@ class JobForm:
         data |= self._run_data()
         data["ports"] = [number(port) for port in re.findall(r"[^\s,;]+", self._text("ports"))]
         data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
-        data["max_runtime"] = number(data["max_runtime"])
+        data |= {key: number(data[key]) for key in _DURATIONS}
         return {key: data[key] for key in JobSpec.model_fields if data.get(key) not in (None, "", [], {})}
 
     @property

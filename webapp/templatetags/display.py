@@ -25,6 +25,7 @@ _REASONS: dict[str, str] = {
     Reason.ADMIN: "by an admin",
     Reason.SETUP: "in set-up",
     Reason.TIME_LIMIT: "time limit",
+    Reason.IDLE: "idle",
     Reason.LOST: "lost",
 }
 

@@ -118,10 +118,10 @@ def _starting_spec(request: HttpRequest) -> dict[str, Any]:
                 raise Http404(f"{key} must be a number.")
             source = find(user, int(request.GET[key][:18]))
             return _with_team(user, source.spec, source.team)
-    if "recipe" in request.GET:
-        if built_in := templates.built_in_templates().get(request.GET["recipe"]):
+    if name := request.GET.get("built-in", request.GET.get("recipe")):
+        if built_in := templates.built_in_templates().get(name):
             return built_in.spec
-        raise Http404(f'There is no recipe "{request.GET["recipe"]}".')
+        raise Http404(f'There is no built-in template "{name}".')
     return {}
 
 

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -8,10 +9,11 @@ from django.views.decorators.http import require_POST, require_safe
 
 from jobs.accounts.models import Team, User
 from jobs.registry.models import ModelVersion
-from jobs.runs import actions
+from jobs.runs import actions, tensorboard
 from jobs.runs.models import Job, State
 from jobs.scheduler.queue import waiting_for
 from jobs.usage import costs, retention
+from runyard.errors import Conflict
 from runyard.spec import documents
 from runyard.spec.model import DEFAULT_RESULTS
 from webapp import places
@@ -69,6 +71,17 @@ def kill(request: HttpRequest, job_id: int) -> HttpResponse:
     user = signed_in(request)
     actions.kill(user, visible_job(user, job_id))
     return HttpResponse(status=204) if getattr(request, "htmx", None) else redirect("job", job_id)
+
+
+@require_POST
+def open_tensorboard(request: HttpRequest, job_id: int) -> HttpResponse:
+    user = signed_in(request)
+    try:
+        board = tensorboard.open_on(user, visible_job(user, job_id))
+    except Conflict as error:
+        messages.error(request, str(error))
+        return redirect("job", job_id)
+    return redirect(port_links(board, request.build_absolute_uri("/"))[0]["url"])
 
 
 def _summary(user: User, job: Job) -> dict[str, Any]:

@@ -11,6 +11,11 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name='job',
+            name='links',
+            field=models.JSONField(default=dict),
+        ),
+        migrations.AddField(
+            model_name='job',
             name='companion_of',
             field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='companions', to='runs.job'),
         ),

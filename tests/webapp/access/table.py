@@ -108,6 +108,8 @@ ROUTES = {
     "GET job-create": Row(members(200, outsider=200)),
     "POST job-create": Row(members(400, outsider=400)),
     "POST job-preview": Row(members(200, outsider=200)),
+    "POST job-tensorboard": Row(members(302)),
+    "POST api:tensorboard": Row(members(200)),
     "POST job-kill": Row(managers(302)),
     "POST api:jobs": Row(members(201, outsider=400), SPEC | IN_TEAM),
     "POST api:kill": Row(managers(200)),

@@ -104,7 +104,7 @@ def make_things(site, folder):
         "path": "a",
         "new_path": "b",
         "tab": "results",
-        "recipe": "causal-lm",
+        "name": "causal-lm",
     }
 
 

@@ -1,0 +1,43 @@
+"""TensorBoard on a job's results. It is itself a job, since event files are whatever that job wrote."""
+
+from jobs.accounts.models import User
+from jobs.runs import actions
+from jobs.runs.models import FINAL_STATES, Job, State
+from runyard.errors import Conflict, SpecError
+from runyard.spec import JobSpec
+
+PORT = 6006
+IDLE_TIMEOUT = "30m"
+# They take no slot, so nothing else bounds them.
+MOST_PER_USER = 3
+
+
+def open_on(user: User, job: Job) -> Job:
+    """The user's TensorBoard on this job, launched if there is none."""
+    own = Job.objects.filter(owner=user, companion_of__isnull=False)
+    live = list(own.exclude(state__in=[State.STOPPING, *FINAL_STATES]))
+    if same := next((board for board in live if board.companion_of_id == job.pk), None):
+        return same
+    try:
+        board = actions.submit(user, _spec(job), companion_of=job)
+    except SpecError as error:
+        causes = " ".join(message for messages in error.errors.values() for message in messages)
+        raise Conflict(f"TensorBoard cannot start. {causes}") from None
+    for oldest in live[MOST_PER_USER - 1 :]:
+        if oldest.is_managed_by(user):
+            actions.kill(user, oldest)
+    return board
+
+
+def _spec(job: Job) -> JobSpec:
+    return JobSpec.from_dict(
+        {
+            "name": f"tensorboard-{job.pk}",
+            "team": job.team.name,
+            "cluster": job.cluster.name,
+            "inputs": [{"job": job.pk}],
+            "command": f'exec tensorboard --logdir "$RUNYARD_INPUT" --host 127.0.0.1 --port {PORT}',
+            "ports": [PORT],
+            "idle_timeout": IDLE_TIMEOUT,
+        }
+    )

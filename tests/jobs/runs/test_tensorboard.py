@@ -1,0 +1,47 @@
+import time
+
+import pytest
+from django.core.exceptions import PermissionDenied
+
+from jobs.runs import lifecycle, tensorboard
+from jobs.runs.models import Job
+from jobs.runs.results import delete_results
+from jobs.scheduler.queue import schedule
+from runyard.errors import Conflict
+from training.supervisor.spool import ExitRecord
+
+
+def test_it_starts_on_a_full_machine_and_takes_nothing_from_the_queue(site):
+    training, waiting = site.submit(instance="cpu.4"), site.submit(instance="cpu.4")
+    board = tensorboard.open_on(site.teammate, training)
+    schedule()
+    assert set(Job.objects.filter(state="starting")) == {training, board}
+    lifecycle.finish(training.replica(), ExitRecord("exit", 0, time.time()))
+    schedule()
+    assert set(Job.objects.filter(state="starting")) == {waiting, board}
+
+
+def test_each_user_has_one_on_a_job_until_it_goes_idle(site):
+    job = site.submit()
+    board = tensorboard.open_on(site.owner, job)
+    assert tensorboard.open_on(site.owner, job) == board != tensorboard.open_on(site.teammate, job)
+    schedule()
+    lifecycle.finish(board.replica(), ExitRecord("idle", 143, time.time()))
+    board.refresh_from_db()
+    assert (board.state, board.reason) == ("killed", "idle")
+    assert tensorboard.open_on(site.owner, job) != board
+
+
+def test_one_too_many_closes_the_oldest(site):
+    boards = [tensorboard.open_on(site.owner, site.submit()) for _ in range(tensorboard.MOST_PER_USER + 1)]
+    assert list(Job.objects.filter(state="killed")) == boards[:1]
+
+
+def test_a_viewer_and_deleted_results_are_refused(site):
+    job = site.submit()
+    with pytest.raises(PermissionDenied):
+        tensorboard.open_on(site.viewer, job)
+    lifecycle.move(job, "killed")
+    delete_results(site.owner, job)
+    with pytest.raises(Conflict, match=r"TensorBoard cannot start\. The results of job \d+ were deleted"):
+        tensorboard.open_on(site.owner, job)
