@@ -18,6 +18,7 @@ from runyard.spec import documents
 from runyard.spec.model import DEFAULT_RESULTS
 from webapp import places
 from webapp.lookups import signed_in, visible_job
+from webapp.proxy.origins import open_from, origin_of
 from webapp.team_choice import in_chosen_team
 from webapp.views import ports
 from webapp.views.files import browser
@@ -75,13 +76,15 @@ def kill(request: HttpRequest, job_id: int) -> HttpResponse:
 
 @require_POST
 def open_tensorboard(request: HttpRequest, job_id: int) -> HttpResponse:
-    user = signed_in(request)
+    user, dashboard = signed_in(request), f"{request.scheme}://{request.get_host()}"
     try:
         board = tensorboard.open_on(user, visible_job(user, job_id))
     except Conflict as error:
         messages.error(request, str(error))
         return redirect("job", job_id)
-    return redirect(port_links(board, request.build_absolute_uri("/"))[0]["url"])
+    if not open_from(dashboard):
+        return redirect("job", board.pk)  # which says how to reach it
+    return redirect(f"{origin_of(board.pk, tensorboard.PORT, dashboard)}/")
 
 
 def _summary(user: User, job: Job) -> dict[str, Any]:
