@@ -24,6 +24,7 @@ class Home:
         self.url = root / URL_FILE
         self.lock = root / "server.lock"
         self.temp = root / "tmp"
+        self.code = root / "code"
         self.mirrors = root / "mirrors"
         self.environment_stores = root / "environments"
         self.partials = root / "partials"

@@ -3,6 +3,7 @@
 from celery import shared_task
 
 from jobs import hints, home
+from jobs.runs import unused_code
 from jobs.runs.models import Replica
 from jobs.scheduler import dispatch, queue
 from jobs.storage import discards, partials, snapshots
@@ -43,6 +44,7 @@ def purge() -> None:
     discards.purge()
     partials.remove_abandoned()
     snapshots.remove_unused()
+    unused_code.remove()
     for team_store in home.current().environment_stores.glob("*"):
         store.prune(team_store)
 

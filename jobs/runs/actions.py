@@ -37,6 +37,7 @@ def submit(
             companion_of=companion_of,
         )
         mounts.hold(job)
+        code.hold(job)
         home.current().make_job_folder(job.pk)
         Event.objects.create(job=job, time=job.created_at, state=State.QUEUED, user=user)
         Event.objects.bulk_create(Event(job=job, message=notice) for notice in notices)

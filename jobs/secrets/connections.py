@@ -12,16 +12,17 @@ from django.utils import timezone
 from jobs.accounts import audit
 from jobs.accounts.actions import check_name, team_to_work_in
 from jobs.accounts.models import Team, User
-from jobs.secrets import prefixes, vault
+from jobs.secrets import prefixes, ssh_keys, vault
 from jobs.secrets.models import Connection, Kind
 from runyard.errors import SpecError, suggest
+from training.supervisor.git import canonical
 
 MAX_CREDENTIAL_BYTES = 16_000
 _WEB = ("https", "http")
 # The schemes that a kind's prefix may have, and an example.
 _PREFIXES: dict[str, tuple[tuple[str, ...], str]] = {
     Kind.S3: (("s3",), "s3://bucket"),
-    Kind.GIT: (_WEB, "https://git.example.com/team"),
+    Kind.GIT: ((*_WEB, "ssh"), "https://git.example.com/team or git@git.example.com:team"),
     Kind.HTTPS: (_WEB, "https://files.example.com/private"),
     Kind.HUGGINGFACE: (("hf",), "hf://datasets/OWNER"),
     Kind.MLFLOW: (_WEB, "https://mlflow.example.com"),
@@ -82,6 +83,8 @@ def create(
     region: str = "",
     username: str = "",
     password: str = "",
+    ssh_key: str = "",
+    host_key: str = "",
 ) -> Connection:
     connection = Connection(owner=user, team=team_to_work_in(user, team), name=name, kind=kind)
     check_name("name", name)
@@ -91,7 +94,8 @@ def create(
         if other.variable == connection.variable:
             raise SpecError({"name": f'The team already has a connection "{other}". Choose another name.'})
     _set_place(connection, prefix, endpoint, region)
-    _set_credentials(connection, username, password)
+    _set_credentials(connection, username, password, ssh_key)
+    _set_host_key(connection, host_key)
     connection.save()
     audit.record(user, "connection.create", connection, connection.team, _place(connection))
     return connection
@@ -107,22 +111,28 @@ def update(
     region: str | None = None,
     username: str = "",
     password: str = "",
+    ssh_key: str = "",
+    host_key: str | None = None,
 ) -> Connection:
     """None keeps a setting. The user name and the password are kept or replaced together."""
     _require_manager(user, connection)
     connection = Connection.objects.get(pk=connection.pk)
-    before = _place(connection)
+    before, host_before = _place(connection), connection.prefix.split("/")[:3]
     _set_place(
         connection,
         connection.prefix if prefix is None else prefix,
         connection.endpoint if endpoint is None else endpoint,
         connection.region if region is None else region,
     )
-    if username or password or not connection.has_credentials:
-        _set_credentials(connection, username, password)
+    if username or password or ssh_key or not connection.has_credentials:
+        _set_credentials(connection, username, password, ssh_key)
     elif _place(connection) != before:
         message = "Give the credentials again: saved ones are never sent to a new prefix or endpoint."
-        raise SpecError({"password": message})
+        raise SpecError({"ssh_key" if connection.uses_ssh else "password": message})
+    if host_key is not None and ssh_keys.host_keys(host_key) != connection.host_key:
+        _set_host_key(connection, host_key)
+    elif connection.prefix.split("/")[:3] != host_before:
+        connection.host_key = ""
     connection.updated_at = timezone.now()
     connection.save()
     audit.record(user, "connection.update", connection, connection.team, _place(connection))
@@ -138,6 +148,10 @@ def delete(user: User, connection: Connection) -> None:
 
 def _set_place(connection: Connection, prefix: str, endpoint: str, region: str) -> None:
     schemes, example = _PREFIXES[connection.kind]
+    if connection.kind == Kind.GIT and not re.match(r"(?i)\s*(https?://|ssh://[^/]*:[^/]*@)", prefix):
+        prefix = canonical(
+            re.sub(r"^([^/:]+@[^/:]+)$", r"\1:", prefix.strip())
+        )  # a host alone is a prefix too
     connection.prefix = _plain_url("prefix", prefix, schemes, example)
     others = Connection.objects.filter(team=connection.team).exclude(pk=connection.pk)
     if twin := others.filter(prefix=connection.prefix).first():
@@ -166,7 +180,22 @@ def _plain_url(key: str, text: str, schemes: tuple[str, ...], example: str) -> s
     return str(place)
 
 
-def _set_credentials(connection: Connection, username: str, password: str) -> None:
+def _set_host_key(connection: Connection, host_key: str) -> None:
+    if host_key.strip() and not connection.uses_ssh:
+        raise SpecError({"host_key": "Only git connections over SSH have one. Leave it empty."})
+    connection.host_key = ssh_keys.host_keys(host_key)
+
+
+def _set_credentials(connection: Connection, username: str, password: str, ssh_key: str) -> None:
+    if connection.uses_ssh:
+        if username or password:
+            raise SpecError({"password": "SSH takes a key. For a token, give an https prefix."})
+        if len(ssh_key) > MAX_CREDENTIAL_BYTES:
+            raise SpecError({"ssh_key": f"Use at most {MAX_CREDENTIAL_BYTES:,} bytes."})
+        vault.seal(connection, json.dumps({"ssh_key": ssh_keys.private_key(ssh_key)}))
+        return
+    if ssh_key:
+        raise SpecError({"ssh_key": "A key goes with a git prefix such as git@git.example.com:team."})
     username = username.strip()
     for key, text in (("username", username), ("password", password)):
         if re.search("[\x00-\x1f\x7f\ud800-\udfff]", text):

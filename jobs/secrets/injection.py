@@ -54,7 +54,8 @@ def for_launch(team: Team, spec: JobSpec, resolved: Mapping[str, Any]) -> tuple[
 
 
 def _named_in(spec: JobSpec, candidates: Iterable[Connection]) -> list[Connection]:
-    saved = [connection for connection in candidates if connection.kind != Kind.REGISTRY]
+    # The supervisor fetches code and images with these, and no job sees them.
+    saved = [connection for connection in candidates if connection.kind not in (Kind.GIT, Kind.REGISTRY)]
     if not saved:
         return []
     # A prefix may hold a character that would otherwise end a URL, such as a space.

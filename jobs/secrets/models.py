@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from jobs.accounts.models import Team, TeamOwned, User, managed_by, validate_name
+from jobs.secrets import ssh_keys
 
 
 class Encrypted(models.Model):
@@ -103,3 +104,11 @@ class Connection(TeamOwned, Encrypted):
     @property
     def has_credentials(self) -> bool:
         return bool(self.ciphertext)
+
+    @property
+    def uses_ssh(self) -> bool:
+        return self.prefix.startswith("ssh://")
+
+    @property
+    def host_fingerprints(self) -> list[str]:
+        return [ssh_keys.fingerprint(key) for key in self.host_key.splitlines()]

@@ -15,11 +15,6 @@ from jobs.secrets.models import Connection, Kind
 _SHORTEST_MASKED_USERNAME = 8
 _REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
 _HUB = "https://huggingface.co"
-# printf is built into the shell, so the password is no process's argument.
-_GIT_HELPER = (
-    r"""!answer() { test "$1" != get || printf 'username=%s\npassword=%s\n' """
-    """"${CONNECTION_USERNAME:-x-access-token}" "$CONNECTION_PASSWORD"; }; answer"""
-)
 
 
 @dataclass
@@ -89,7 +84,6 @@ def of(named: Mapping[Connection, Access], own: Mapping[str, str]) -> Given:
     for kind, tool in _TOOLS.items():
         _add_tool(given, tool, {each: named[each] for each in named if each.kind == kind}, own)
     given.env = {name: value for name, value in given.env.items() if value and name not in own}
-    _add_git(given, {each: named[each] for each in named if each.kind == Kind.GIT}, own)
     return given
 
 
@@ -113,26 +107,6 @@ def _leads_to(address: str, connection: Connection) -> bool:
         return connections.best_match([connection], address) is not None
     endpoint = connection.endpoint or (_HUB if connection.kind == Kind.HUGGINGFACE else None)
     return endpoint is not None and prefixes.parse(address) == prefixes.parse(endpoint)
-
-
-def _add_git(given: Given, named: Mapping[Connection, Access], own: Mapping[str, str]) -> None:
-    """A credential helper for each prefix. A header would follow a redirect to another host."""
-    if not named:
-        return
-    count = own.get("GIT_CONFIG_COUNT") or "0"
-    if not (count.isascii() and count.isdecimal() and len(count) < 5):
-        given.notices.append(_left_out("The job's GIT_CONFIG_COUNT is no number", list(named)))
-        return
-    index = int(count)
-    # git takes the first helper that answers, so the longest prefix comes after only the job's own.
-    for connection in sorted(named, key=lambda each: -len(each.prefix)):
-        helper = _GIT_HELPER.replace("CONNECTION", connection.variable)
-        has_path = connection.prefix.count("/") > 2
-        for url in [connection.prefix, f"{connection.prefix}.git"] if has_path else [connection.prefix]:
-            given.env[f"GIT_CONFIG_KEY_{index}"] = f"credential.{url}.helper"
-            given.env[f"GIT_CONFIG_VALUE_{index}"] = helper
-            index += 1
-    given.env["GIT_CONFIG_COUNT"] = str(index)
 
 
 def _left_out(cause: str, left_out: list[Connection]) -> str:

@@ -4,6 +4,7 @@ from typing import Self
 
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
 
 from jobs import home
 from jobs.accounts.models import Membership, Team, TeamOwned, User, validate_name
@@ -182,6 +183,41 @@ class WorkspaceShare(models.Model):
 
     def __str__(self) -> str:
         return f"{self.workspace} with {self.team}"
+
+
+class CodeUploadQuerySet(models.QuerySet["CodeUpload"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(team__in=Team.objects.visible_to(user))
+
+
+class CodeUpload(TeamOwned):
+    """A folder of code, sent from a user's machine."""
+
+    digest = models.CharField(max_length=64)  # SHA-256 of the tar before compression
+    # Names its folder. With the digest there, a pending discard could take the same files sent again.
+    key = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
+    files = models.PositiveIntegerField()
+    size = models.PositiveBigIntegerField()
+    # What the sender says was checked out, and whether the folder differed from it.
+    commit = models.CharField(max_length=64, blank=True)
+    dirty = models.BooleanField(null=True)
+    offered_at = models.DateTimeField(default=timezone.now)
+
+    objects = CodeUploadQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "digest"], name="one_code_upload_per_digest")]
+
+    def __str__(self) -> str:
+        return self.digest[:12]
+
+    @property
+    def archive(self) -> Path:
+        return home.current().code / str(self.team_id) / self.key.hex / "code.tar.gz"
+
+    @property
+    def lease_name(self) -> str:
+        return f"code:{self.key.hex}"
 
 
 class Lease(models.Model):

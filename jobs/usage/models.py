@@ -6,7 +6,7 @@ from django.db.models.functions import Coalesce
 from jobs.accounts.models import Team, User
 
 # A file that several kinds share counts for the first of them.
-KINDS = ("datasets", "models", "workspaces", "results", "logs", "caches", "uploads")
+KINDS = ("datasets", "models", "workspaces", "results", "logs", "code", "caches", "uploads")
 
 
 class AdminsOnlyQuerySet(models.QuerySet):

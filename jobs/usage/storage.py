@@ -149,6 +149,9 @@ def _folders() -> Iterator[tuple[str, int, Path, int | None]]:
     for team_id, job_id in jobs:
         yield "logs", team_id, here.results(job_id).parent, None
     for team_id in Team.objects.values_list("pk", flat=True):
+        yield "code", team_id, here.code / str(team_id), None
+        yield "code", team_id, here.mirrors / str(team_id), None
+    for team_id in Team.objects.values_list("pk", flat=True):
         yield "caches", team_id, here.cache(team_id), None
         yield "caches", team_id, here.environments(team_id), None
     for upload in Upload.objects.all():

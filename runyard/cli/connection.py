@@ -1,3 +1,4 @@
+import re
 from operator import itemgetter
 from typing import Annotated
 
@@ -13,25 +14,32 @@ Endpoint = Annotated[
 ]
 Region = Annotated[str | None, typer.Option(metavar="NAME", help="For S3.")]
 Username = Annotated[str | None, typer.Option(metavar="NAME", help="For S3 the access key id.")]
+HostKey = Annotated[
+    str | None,
+    typer.Option(metavar="KEY", help="An SSH host's key, as ssh-keyscan prints it; default: the first seen."),
+]
 _KIND_BY_SCHEME = {"s3": "s3", "hf": "huggingface"}
 
 
 @app.command(epilog="Example: runyard connection create lake s3://corpora --username KEY_ID")
 def create(
     name: str,
-    prefix: Annotated[str, typer.Argument(help="Such as s3://bucket, hf://OWNER or https://HOST/PATH.")],
+    prefix: Annotated[
+        str, typer.Argument(help="Such as s3://bucket, hf://OWNER, https://HOST/PATH or git@HOST:PATH.")
+    ],
     kind: Annotated[
-        str | None, typer.Option(help="git, https, mlflow or registry. s3:// and hf:// need none.")
+        str | None, typer.Option(help="git, https, mlflow or registry. s3://, hf:// and SSH need none.")
     ] = None,
     endpoint: Endpoint = None,
     region: Region = None,
     username: Username = None,
+    host_key: HostKey = None,
     public: Annotated[bool, typer.Option("--public", help="Save only the endpoint.")] = False,
     team: Team = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save a connection. Its password, token or secret key comes from a prompt or standard input."""
-    kind = kind or _KIND_BY_SCHEME.get(prefix.partition("://")[0].lower())
+    """Save a connection. Its password, token, secret key or SSH key comes from a prompt or standard input."""
+    kind = kind or ("git" if _is_ssh(prefix) else _KIND_BY_SCHEME.get(prefix.partition("://")[0].lower()))
     if kind is None:
         raise typer.BadParameter("Say what is there: git, https, mlflow or registry.", param_hint="--kind")
     connection = connect().create_connection(
@@ -41,7 +49,8 @@ def create(
         endpoint=endpoint,
         region=region,
         username=username,
-        password=None if public else _read_password(kind),
+        host_key=host_key,
+        **({} if public else _read_credentials(kind, prefix)),
         team=team,
     )
     if as_json:
@@ -57,14 +66,15 @@ def update(
     endpoint: Endpoint = None,
     region: Region = None,
     username: Username = None,
+    host_key: HostKey = None,
     team: Team = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a connection. Unless only the region changes, give its user name and password again."""
+    """Change a connection. Unless only the region or host key changes, give its credentials again."""
     client = connect()
     saved = client.connection(name, team=team)
     moves = prefix is not None or endpoint is not None
-    only_settings = username is None and (moves or region is not None)
+    only_settings = username is None and (moves or region is not None or host_key is not None)
     keeps_credentials = only_settings and not (moves and saved["has_credentials"])
     connection = client.update_connection(
         name,
@@ -72,7 +82,8 @@ def update(
         endpoint=endpoint,
         region=region,
         username=username,
-        password=None if keeps_credentials else _read_password(saved["kind"]),
+        host_key=host_key,
+        **({} if keeps_credentials else _read_credentials(saved["kind"], prefix or saved["prefix"])),
         team=saved["team"],
     )
     if as_json:
@@ -104,7 +115,13 @@ def delete(name: str, team: Team = None, yes: Yes = False) -> None:
     print(f"Deleted the connection {name}.")
 
 
-def _read_password(kind: str) -> str:
+def _is_ssh(prefix: str) -> bool:
+    return bool(re.match(r"(?i)ssh://|[^/:]+@", prefix))
+
+
+def _read_credentials(kind: str, prefix: str) -> dict[str, str]:
+    if kind == "git" and _is_ssh(prefix):
+        return {"ssh_key": read_hidden("Private SSH key")}
     if password := read_hidden("Secret access key" if kind == "s3" else "Password or token"):
-        return password
+        return {"password": password}
     raise RunyardError("No password was given, so nothing was changed.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from runyard.cli import code
 from runyard.cli.common import (
     AsJson,
     JobId,
@@ -74,6 +75,7 @@ def info(
         ("Waiting", job["waiting_for"]),
         ("Runs on", f"{job['instance']} in {job['cluster']}"),
         *hardware_facts(job),
+        *code.facts(job),
         ("Owner", f"{job['owner']} ({job['team']})"),
         ("Submitted", local_time(job["created_at"])),
         ("Started", local_time(job["started_at"])),

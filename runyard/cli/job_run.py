@@ -30,11 +30,11 @@ def run(
     data = options.merged()
     if not (data or options.file):
         raise typer.BadParameter("Give a spec with -f, a --template, or --name and something to run.")
-    spec = JobSpec.from_dict(data)
+    spec = JobSpec.from_dict(options.with_code_sent(JobSpec.from_dict(data).to_dict(), dry_run=dry_run))
     if not dry_run:
         _launch(spec.to_dict(), wait=wait or follow, follow=follow, as_json=as_json)
         return
-    spec = JobSpec.from_dict(data | {"team": spec.team or _default_team()})
+    spec = JobSpec.from_dict(spec.to_dict() | {"team": spec.team or _default_team()})
     if as_json:
         print_json(spec.to_dict())
     else:
@@ -52,6 +52,7 @@ def _default_team() -> str | None:
 def _launch(spec: dict[str, Any], *, wait: bool, follow: bool, as_json: bool) -> None:
     client = connect()
     job = client.submit(spec)
+    wait = wait or job["state"] == "failed"  # as when its repository cannot be read
     messages = sys.stderr if as_json else sys.stdout
     print(f"Job {job['id']} submitted: {job['url']}", file=messages, flush=True)
     try:

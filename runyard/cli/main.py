@@ -10,6 +10,7 @@ from runyard import __version__
 from runyard.cli import (
     admin,
     audit,
+    code,
     completion,
     compute,
     connection,
@@ -38,6 +39,7 @@ app = typer.Typer(
 )
 job.app.command("run")(job_run.run)
 app.add_typer(job.app, name="job")
+app.add_typer(code.app, name="code")
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(workspace.app, name="workspace")
 app.add_typer(secret.app, name="secret")

@@ -170,8 +170,13 @@ def _print_version(name: str, version: Row) -> None:
             ("From", version["origin"] or "an upload"),
             ("Job", version["job"]),
             ("Step", version["step"]),
-            *(("Commit", f"{each['commit']} in {each['workspace']}") for each in version["commits"]),
+            *(("Commit", _commit_and_place(each)) for each in version["commits"]),
             *(("Dataset", f"{each['name']}:{each['version']}") for each in version["datasets"]),
             *((series, f"{float(value):.6g}") for series, value in version["metrics"].items()),
         ]
     )
+
+
+def _commit_and_place(source: Row) -> str:
+    place = source.get("workspace") or source.get("repository") or "an uploaded folder"
+    return f"{source['commit']} in {place}{', with uncommitted changes' if source.get('dirty') else ''}"

@@ -13,11 +13,14 @@ import typer
 
 from runyard.cli.common import Team, connect
 from runyard.errors import SpecError
+from runyard.units import count_of, format_bytes
 
 _SAME_AS_IN_SPEC = (
     *("name", "team", "cluster", "instance", "image", "results", "export_results", "workdir"),
     *("command", "script", "args", "recipe", "processes", "access", "max_runtime", "idle_timeout"),
 )
+# Stands for the digest of --code, so that a faulty spec is refused before anything is sent.
+_NOT_YET_SENT = "0" * 64
 
 
 class Scope(StrEnum):
@@ -51,6 +54,9 @@ class SpecOptions:
     ] = None
     revision: Annotated[
         str | None, _option("NAME", "Its branch, tag or commit.", "--revision", "--repository-revision")
+    ] = None
+    code: Annotated[
+        str | None, _option("FOLDER", "Send this folder, less what .gitignore lists, and start in it.")
     ] = None
     code_upload: Annotated[str | None, _option("DIGEST", "Start in a folder that was sent earlier.")] = None
     requirements: Annotated[
@@ -99,9 +105,27 @@ class SpecOptions:
         data = flags.override(flags.override(data, from_file), given)
         return flags.with_script_from_arguments(data)
 
+    def with_code_sent(self, spec: dict[str, Any], *, dry_run: bool = False) -> dict[str, Any]:
+        """A spec from `merged` that has been checked, with the digest of --code's folder."""
+        if not self.code:
+            return spec
+        if dry_run:
+            from runyard.files.code import CodeFolder
+
+            folder = CodeFolder(self.code)
+            digest, files, size, verb = folder.digest(), len(folder.sizes), folder.size, "Would send"
+        else:
+            upload = connect().push_code(self.code, team=spec.get("team"))
+            digest, files, size = upload["digest"], upload["files"], upload["size"]
+            verb = "Sent" if upload["sent"] else "The server already has"
+        print(f"{verb} {count_of(files, 'file')} of code ({format_bytes(size)}).", file=sys.stderr)
+        return spec | {"code": spec["code"] | {"upload": digest}}
+
     def _flags(self) -> dict[str, Any]:
         from runyard.spec import flags
 
+        if self.code and (self.repository or self.revision or self.code_upload):
+            raise typer.BadParameter("--code goes without --repository, --revision and --code-upload.")
         try:
             params = flags.parse_pairs("params", self.param or [])
             options = {
@@ -115,7 +139,7 @@ class SpecOptions:
                 "code": _given(
                     repository=self.repository,
                     revision=self.revision,
-                    upload=self.code_upload,
+                    upload=_NOT_YET_SENT if self.code else self.code_upload,
                     requirements=self.requirements,
                 ),
                 "outputs": self.output,

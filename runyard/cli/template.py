@@ -65,7 +65,8 @@ def save(
     if not data:
         raise typer.BadParameter("Give a spec with -f, a --job, a --template, or flags as for `job run`.")
     spec = JobSpec.from_dict(data | {"name": data.get("name") or template_name})
-    _report(client.save_template(template_name, spec, personal=personal, replace=replace), as_json)
+    data = options.with_code_sent(spec.to_dict())
+    _report(client.save_template(template_name, data, personal=personal, replace=replace), as_json)
 
 
 @app.command(epilog="Example: runyard template show causal-lm")

@@ -2,6 +2,7 @@
 
 from runyard.client.accounts import Accounts
 from runyard.client.catalogue import Catalogue
+from runyard.client.code import CodeUploads
 from runyard.client.console import Console
 from runyard.client.datasets import Datasets
 from runyard.client.jobs import FINAL_STATES, Jobs
@@ -17,7 +18,18 @@ __all__ = ["FINAL_STATES", "Client", "ServerUnreachable"]
 
 
 class Client(
-    Accounts, Catalogue, Console, Datasets, Jobs, Mounting, Registry, Secrets, Storage, Templates, Transfers
+    Accounts,
+    Catalogue,
+    CodeUploads,
+    Console,
+    Datasets,
+    Jobs,
+    Mounting,
+    Registry,
+    Secrets,
+    Storage,
+    Templates,
+    Transfers,
 ):
     """By default RUNYARD_URL and RUNYARD_TOKEN, else what `runyard login` saved, else the local server.
 

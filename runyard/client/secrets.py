@@ -53,10 +53,16 @@ class Secrets(Connection):
         region: str | None = None,
         username: str | None = None,
         password: str | None = None,
+        ssh_key: str | None = None,
+        host_key: str | None = None,
         team: str | None = None,
     ) -> Json:
-        """`kind` is s3, git, https, huggingface, mlflow or registry. For s3, `username` is the key's id."""
+        """`kind` is s3, git, https, huggingface, mlflow or registry. For s3, `username` is the key's id.
+
+        A git prefix such as git@HOST:TEAM takes `ssh_key`. With no `host_key`, the first seen is kept.
+        """
         body = given(prefix=prefix, endpoint=endpoint, region=region, username=username, password=password)
+        body |= given(ssh_key=ssh_key, host_key=host_key)
         return self._json(
             "POST", "connections/", json=body | given(name=name, kind=kind, team=self._team(team))
         )
@@ -70,10 +76,13 @@ class Secrets(Connection):
         region: str | None = None,
         username: str | None = None,
         password: str | None = None,
+        ssh_key: str | None = None,
+        host_key: str | None = None,
         team: str | None = None,
     ) -> Json:
         """The user name and password are replaced together. A new prefix or endpoint needs them again."""
         body = given(prefix=prefix, endpoint=endpoint, region=region, username=username, password=password)
+        body |= given(ssh_key=ssh_key, host_key=host_key)
         return self._json("PATCH", f"connections/{self.connection(name, team=team)['id']}/", json=body)
 
     def delete_connection(self, name: str, *, team: str | None = None) -> None:

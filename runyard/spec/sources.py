@@ -2,7 +2,6 @@
 
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
@@ -47,7 +46,7 @@ def _repository(url: str) -> str:
         raise ValueError("Git transports that run a program are refused. Use https, ssh or git.")
     if re.match(r"https?://[^/]*@|ssh://[^/]*:[^/]*@", url, re.IGNORECASE):
         raise ValueError("Leave the credentials out, and save them as a git connection instead.")
-    if not _REPOSITORY.fullmatch(url) or ("://" in url and urlsplit(url).query):
+    if not _REPOSITORY.fullmatch(url) or ("://" in url and re.search("[?#]", url)):
         raise ValueError("Write it as in https://git.example.com/team/repo or git@git.example.com:team/repo.")
     return url
 

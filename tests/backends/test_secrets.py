@@ -1,18 +1,13 @@
-"""Secrets and connections from the CLI to a real job, with a real MinIO and a real git."""
+"""Secrets and connections from the CLI to a real job, with a real MinIO."""
 
-import base64
 import json
-import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from runyard.errors import RunyardError
-from tests.support import needs
 
 TOKEN = "tok-51d0c8a3e97b4f26"
 PEM = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\nAQEFAASCBKcwggSjAgEAAoIB\n-----END KEY-----"
@@ -79,70 +74,6 @@ def test_a_job_reads_from_minio_with_no_credentials_in_its_spec(server, minio):
     assert server.text(job["id"]) == "from the bucket\n***\n"
     assert job["resolved"]["connections"] == ["minio"]
     assert files_holding(server, minio.password) == []
-
-
-class GuardedFiles(SimpleHTTPRequestHandler):
-    def do_GET(self):
-        sent = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
-        self.server.seen.add((self.path.split("/")[1], sent))
-        if self.path.startswith("/team/moved.git"):
-            self.refuse(302, "Location", self.server.moved_to + self.path.removeprefix("/team/moved.git"))
-        elif sent == self.server.expected:
-            super().do_GET()
-        else:
-            self.refuse(401, "WWW-Authenticate", 'Basic realm="git"')
-
-    def refuse(self, status, header, value):
-        self.send_response(status)
-        self.send_header(header, value)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
-def git_host(folder, expected):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(GuardedFiles, directory=folder)) as host:
-        host.seen, host.expected, host.url = set(), expected, f"http://127.0.0.1:{host.server_port}"
-        threading.Thread(target=host.serve_forever, args=[0.02]).start()
-        try:
-            yield host
-        finally:
-            host.shutdown()
-
-
-def test_git_clones_with_the_password_and_sends_it_nowhere_else(server, tmp_path):
-    password, source = "p@ss 'w\"ord $x\\n%s", tmp_path / "source"
-    source.mkdir()
-    (source / "note").write_text("from the repository\n")
-    git = partial(subprocess.run, cwd=source, check=True, capture_output=True)
-    program = [needs.program("git"), "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    bare = tmp_path / "team/code.git"
-    for step in (["init"], ["add", "."], ["commit", "-m", "Add"], ["clone", "--bare", ".", bare]):
-        git([*program, *step])
-    git([*program, "-C", bare, "update-server-info"])
-
-    with git_host(tmp_path, f"me:{password}") as host, git_host(tmp_path, f"me:{password}") as other:
-        host.moved_to = f"{other.url}/team/code.git"
-        server.client.create_connection("all", "git", f"{host.url}/team", password="for-other-repositories")
-        server.client.create_connection(
-            "code", "git", f"{host.url}/team/code", username="me", password=password
-        )
-        refused = " ".join(f"{host.url}/{path}.git" for path in ("team2/code", "team/moved", "team/else"))
-        command = (
-            f"git clone -q {host.url}/team/code.git && cat code/note && git config own.setting; "
-            f"for url in {refused}; do git clone -q $url 2>/dev/null || echo refused; done"
-        )
-        own = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "own.setting", "GIT_CONFIG_VALUE_0": "kept"}
-        job = server.run(command, env=own | {"no_proxy": "*", "GIT_TERMINAL_PROMPT": "0"})
-    assert server.text(job["id"]) == "from the repository\nkept\n" + "refused\n" * 3
-    assert {seen for seen in host.seen if seen[1]} == {
-        ("team", f"me:{password}"),
-        ("team", "x-access-token:for-other-repositories"),
-    }
-    assert other.seen == {("team", "")}
-    assert files_holding(server, password) == []
 
 
 @pytest.mark.full

@@ -10,9 +10,10 @@ from jobs.compute.actions import register_local_node
 from jobs.compute.models import Cluster
 from jobs.registry import actions as registry
 from jobs.runs.actions import submit
-from jobs.storage.actions import datasets, uploads
+from jobs.storage.actions import code, datasets, uploads
 from runyard import JobSpec
 from tests.support.server import Server
+from tests.support.trees import tarred
 
 pytest_plugins = ["tests.support.containers", "tests.support.git", "tests.support.minio"]
 
@@ -34,6 +35,9 @@ class Site(SimpleNamespace):
     def push_model(self, name, files=None, user=None, **lineage):
         upload = self.upload(name, files, user, kind="model")
         return registry.finish_upload(upload.owner, upload, **lineage)
+
+    def push_code(self, files=None, user=None):
+        return code.receive(user or self.owner, io.BytesIO(tarred(files or {"a.py": b"a"})).read)
 
     def upload(self, name, files=None, user=None, kind="dataset"):
         upload = uploads.begin(user or self.owner, name, kind=kind)

@@ -1,5 +1,8 @@
 """Folders as dictionaries of paths and bytes."""
 
+import io
+import tarfile
+
 ODD_NAMES = [
     "a b.txt",
     "é/naïve 数据.txt",
@@ -19,3 +22,13 @@ def write_tree(folder, files):
 
 def read_tree(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def tarred(files):
+    """A gzipped tar. A key may be a TarInfo."""
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        for name, content in files.items():
+            entry = name if isinstance(name, tarfile.TarInfo) else tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()

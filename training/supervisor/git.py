@@ -109,10 +109,19 @@ class Git:
             self._env.setdefault("GIT_SSL_CAINFO", self._env["SSL_CERT_FILE"])
 
     def local(self, repository: str, *arguments: str, run: Runner | None = None) -> str:
-        code, output = self._call(run, ["-C", repository, *arguments], {})
+        # Or git would take a damaged one for a folder of some repository above it.
+        ceiling = {"GIT_CEILING_DIRECTORIES": os.path.dirname(repository)}
+        code, output = self._call(run, ["-C", repository, *arguments], ceiling)
         if code:
             raise GitError(f"git {arguments[0]} failed: {_last_words(output)}")
         return output
+
+    def records(self, repository: str, *arguments: str) -> list[str]:
+        """What a command prints between NULs. Through a file, since a runner may keep only the end."""
+        file = self.folder / "records"
+        into_file = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(file)]
+        self.local(repository, *arguments, run=lambda command, env: self._run([*into_file, *command], env))
+        return os.fsdecode(file.read_bytes()).split("\0")[:-1]
 
     def remote(
         self,

@@ -18,18 +18,16 @@ def check_out(set_up: SetUp, git: Git, mirrors: str, url: str, wanted: str, fold
     path = Path(mirrors, hashlib.sha256(url.encode()).hexdigest()[:32])
     mirror = _Mirror(set_up, git, path, url)
     with _locked(set_up, path):
-        if commit := mirror.kept(wanted):
-            try:
-                mirror.copy(commit, folder)
-            except GitError:
-                set_up.say("The team's copy of the repository is damaged, and is fetched again.")
-                remove_tree(path)
-                remove_tree(folder)
-            else:
-                return commit
-        commit = mirror.fetch(wanted)
-        mirror.copy(commit, folder)
-        return commit
+        was_there = path.exists()
+        try:
+            return mirror.check_out(wanted, folder)
+        except GitError:
+            if not was_there or mirror.is_sound():
+                raise
+        set_up.say("The team's copy of the repository is damaged, and is fetched again.")
+        remove_tree(path)
+        remove_tree(folder)
+        return mirror.check_out(wanted, folder)
 
 
 def lock_of(mirror: Path) -> Path:
@@ -47,11 +45,23 @@ class _Mirror:
     def __init__(self, set_up: SetUp, git: Git, path: Path, url: str) -> None:
         self._set_up, self._git, self._path, self._url = set_up, git, path, url
 
-    def kept(self, wanted: str) -> str | None:
+    def check_out(self, wanted: str, folder: str) -> str:
+        commit = self._kept(wanted) or self._keep(wanted)
+        self._copy(commit, folder)
+        return commit
+
+    def is_sound(self) -> bool:
+        try:
+            self._git.local(str(self._path), "fsck", "--connectivity-only", "--no-dangling")
+        except GitError:
+            return False
+        return True
+
+    def _kept(self, wanted: str) -> str | None:
         found = list(self._path.glob(f"refs/kept/{wanted}*"))
         return found[0].name if len(found) == 1 and FULL_COMMIT.fullmatch(found[0].name) else None
 
-    def fetch(self, wanted: str) -> str:
+    def _keep(self, wanted: str) -> str:
         # A git that was killed leaves these, and none is running now.
         for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
             for leftover in self._path.glob(pattern):
@@ -75,7 +85,7 @@ class _Mirror:
         self._git.local(str(self._path), "update-ref", f"refs/kept/{commit}", commit)
         return commit
 
-    def copy(self, commit: str, folder: str) -> None:
+    def _copy(self, commit: str, folder: str) -> None:
         """Shares no file with the mirror, since the job may write to all that it has."""
         self._init(folder, commit)
         self._git.local(

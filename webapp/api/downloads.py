@@ -49,7 +49,7 @@ def file_download(
     part = wanted or range(size)
     file.seek(part.start)
     content = blocks_of(file, 0 if request.method == "HEAD" else len(part))
-    response = _attachment(content, "application/octet-stream", path.rpartition("/")[2])
+    response = attachment(content, "application/octet-stream", path.rpartition("/")[2])
     if wanted:
         response.status_code = 206
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
@@ -88,7 +88,7 @@ def zip_download(volume: Volume, path: str, name: str) -> StreamingHttpResponse:
                     yield from stream.all_files()
         yield from stream.footer()
 
-    return _attachment(archive(), "application/zip", f"{name}.zip")
+    return attachment(archive(), "application/zip", f"{name}.zip")
 
 
 def blocks_of(file: BinaryIO, size: int) -> Iterator[bytes]:
@@ -99,7 +99,7 @@ def blocks_of(file: BinaryIO, size: int) -> Iterator[bytes]:
             yield block
 
 
-def _attachment(blocks: Iterable[bytes], content_type: str, filename: str) -> StreamingHttpResponse:
+def attachment(blocks: Iterable[bytes], content_type: str, filename: str) -> StreamingHttpResponse:
     response = streamed(blocks, content_type)
     printable = "".join(character if character.isprintable() else "_" for character in filename)
     response["Content-Disposition"] = str(content_disposition_header(True, printable))

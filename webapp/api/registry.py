@@ -25,7 +25,9 @@ class ModelVersionSerializer(VersionSerializer):
 
 class ModelLineageSerializer(ModelVersionSerializer):
     commits = serializers.ListField(
-        child=serializers.DictField(), read_only=True, help_text="`{workspace, commit}`"
+        child=serializers.DictField(),
+        read_only=True,
+        help_text="`{repository, commit}`, `{upload, commit, dirty}` or `{workspace, commit}`",
     )
     datasets = serializers.ListField(
         child=serializers.DictField(), read_only=True, help_text="`{name, version}`"

@@ -52,6 +52,12 @@ class ConnectionChangeSerializer(serializers.Serializer[Any]):
     region = serializers.CharField(required=False, allow_blank=True, help_text="For s3.")
     username = Credential(required=False, help_text="For s3 the access key id.")
     password = Credential(required=False, help_text="The password, token or secret access key.")
+    ssh_key = Credential(required=False, help_text="For git over SSH: a private key without a passphrase.")
+    host_key = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        help_text="The SSH host's public keys. Empty: the first that it shows.",
+    )
 
 
 class ConnectionSerializer(ConnectionChangeSerializer):
@@ -61,6 +67,7 @@ class ConnectionSerializer(ConnectionChangeSerializer):
     prefix = serializers.CharField()
     team = serializers.CharField(default=None)
     owner = serializers.CharField(read_only=True)
+    host_fingerprints = serializers.ListField(child=serializers.CharField(), read_only=True)
     has_credentials = serializers.BooleanField(read_only=True)
     created_at = serializers.DateTimeField(read_only=True)
     updated_at = serializers.DateTimeField(read_only=True)

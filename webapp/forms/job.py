@@ -10,7 +10,7 @@ from typing import Any, Self
 from django.utils.datastructures import MultiValueDict
 
 from runyard.errors import SpecError
-from runyard.spec import JobSpec
+from runyard.spec import Code, JobSpec
 from runyard.spec.model import DEFAULT_RESULTS, RUN_KEYS
 from training.catalog import RECIPES
 from webapp.forms import accelerator, image, mountable
@@ -24,6 +24,7 @@ _OWN_ERROR_SLOT = {
     *TEXT_FIELDS,
     *_WAYS_TO_RUN,
     "accelerator",
+    "code",
     *("args", "processes", "ports", "labels", "template_name", "template_scope"),
 }
 
@@ -47,6 +48,7 @@ class JobForm:
         typed["args"] = [shlex.join(spec.get("args", []))]
         for key in ("ports", "labels"):
             typed[key] = [", ".join(map(str, spec.get(key, [])))]
+        typed |= {f"code.{name}": [text] for name, text in spec.get("code", {}).items() if text}
         for name, value in spec.get("params", {}).items():
             text = str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
             typed[f"params.{spec['recipe']}.{name}"] = [text]
@@ -92,6 +94,7 @@ class JobForm:
         if self.values.get("image_name") and not data["image"]:
             self.errors["image"] = ["Give the image's name, or choose the node's Python."]
         data |= self._run_data()
+        data["code"] = {name: text for name in Code.model_fields if (text := self._text(f"code.{name}"))}
         data["ports"] = [number(port) for port in re.findall(r"[^\s,;]+", self._text("ports"))]
         data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
         data |= {key: number(data[key]) for key in _DURATIONS}
@@ -135,6 +138,16 @@ class JobForm:
             or [{}]
             for key in COLUMNS
         }
+
+    @property
+    def code(self) -> dict[str, dict[str, Any]]:
+        """Each box's value and messages. Those about the whole stand beside the repository."""
+        boxes: dict[str, dict[str, Any]] = {
+            name: {"value": self._text(f"code.{name}"), "errors": self._errors_under(f"code.{name}")}
+            for name in Code.model_fields
+        }
+        boxes["repository"]["errors"] += self.errors.get("code", [])
+        return boxes
 
     @property
     def recipes(self) -> list[dict[str, Any]]:

@@ -115,6 +115,12 @@ ROUTES = {
     "POST api:kill": Row(managers(200)),
     **reading("result"),
     "DELETE api:result-files": Row(managers(204)),
+    # Uploaded code
+    **gets(signed_in(), "api:code-uploads", "api:code-limits"),
+    "GET api:job-code": Row(team()),
+    "PUT api:code-uploads": Row(members(400, outsider=400), query="team=default"),  # the body is no archive
+    "POST api:code-offer": Row(members(200, outsider=400), {"digest": "0" * 64} | IN_TEAM),
+    "DELETE api:code-upload": Row(managers(204)),
     # Templates
     "GET template-edit": Row(managers(200)),
     "POST template-edit": Row(managers(400)),

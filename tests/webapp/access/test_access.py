@@ -61,7 +61,8 @@ def method_and_route(key):
 
 def make_things(site, folder):
     owner, files, archive = site.owner, {"a": b"a"}, io.BytesIO()
-    kill(owner, job := site.submit(ports=[8888]))
+    code = site.push_code(files)
+    kill(owner, job := site.submit(ports=[8888], code={"upload": code.digest}))
     write_tree(job.results.root, files)
     shared, private, lent = (workspaces.create(owner, name) for name in ("shared", "private", "lent"))
     for workspace in (shared, private, lent):
@@ -75,6 +76,7 @@ def make_things(site, folder):
     someone = User.objects.create_user("someone", password=PASSWORD)
     return {
         "job_id": job.pk,
+        "code_id": code.pk,
         "instance_id": job.instance_id,
         "image_id": catalogue.add(site.admin, "bert").pk,
         "template_id": save_template(owner, "t", JobSpec(**SPEC)).pk,

@@ -95,6 +95,14 @@ def specs(draw):
         team=NAME,
         cluster=NAME,
         instance=NAME,
+        code=st.sampled_from(
+            [
+                {"repository": "git@git.example.com:team/repo.git", "revision": "3.10"},
+                {"repository": "/srv/a 'b", "revision": "0012345", "requirements": "a b/r.txt"},
+                {"upload": "1" * 64, "requirements": "r.txt"},
+                {"requirements": "/w0/r.txt"},
+            ]
+        ),
         results=FOLDER.map("/out{}".format),
         workdir=FOLDER.map("/work{}".format),
         ports=st.lists(st.integers(1, 65535), unique=True, max_size=3),
