@@ -20,6 +20,14 @@ class DiskFull(RunyardError):
     pass
 
 
+class CannotRun(RunyardError):
+    """The program of an exec is missing or not executable. `exit_code` is a shell's for that: 127 or 126."""
+
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
 class SpecError(RunyardError):
     """Bad input, with messages by field. A nested field is a dotted path such as `datasets.0.mount`."""
 

@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 
+from django.db import transaction
+
 from jobs import home
+from jobs.accounts import audit
+from jobs.accounts.models import User
+from jobs.accounts.permissions import require_admin
 from jobs.compute.models import Cluster, Node
 from runyard.errors import SpecError
 from runyard.spec import JobSpec
@@ -40,6 +45,31 @@ def on_cluster(cluster: Cluster, in_image: bool) -> Exposure:
     """The worst of its nodes, since the job may be placed on any."""
     each = [on_node(node, in_image) for node in cluster.nodes.all()]
     return min(each, key=lambda found: (found.own_network, bool(found.outbound)), default=Exposure(False))
+
+
+@transaction.atomic
+def allow_open_ports(user: User, cluster: Cluster, allowed: bool) -> None:
+    """Jobs that are running keep their ports. Those that wait are checked again at their launch."""
+    require_admin(user)
+    if (
+        Cluster.objects.filter(pk=cluster.pk)
+        .exclude(allows_open_ports=allowed)
+        .update(allows_open_ports=allowed)
+    ):
+        audit.record(
+            user, "cluster.update", cluster, detail=f"open ports {'allowed' if allowed else 'refused'}"
+        )
+    cluster.allows_open_ports = allowed
+
+
+def warning_for(cluster: Cluster, in_image: bool) -> str:
+    """What someone who is about to ask for ports should know."""
+    exposure = on_cluster(cluster, in_image)
+    try:
+        _check_allowed(cluster, exposure)
+    except SpecError as refusal:
+        return refusal.errors["ports"][0]
+    return exposure.warning
 
 
 def check_ports(cluster: Cluster, spec: JobSpec) -> None:

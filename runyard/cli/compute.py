@@ -22,7 +22,11 @@ def list_clusters(as_json: AsJson = False) -> None:
         print_json(found)
         return
     print_listing(
-        (node | {"cluster": cluster["name"]} for cluster in found for node in cluster["nodes"]),
+        (
+            node | {"cluster": cluster["name"], "open": cluster["allows_open_ports"]}
+            for cluster in found
+            for node in cluster["nodes"]
+        ),
         {
             "CLUSTER": lambda node: node["cluster"],
             "NODE": lambda node: node["name"],
@@ -33,6 +37,7 @@ def list_clusters(as_json: AsJson = False) -> None:
             ),
             "SANDBOX": lambda node: node["isolation"],
             "IMAGES": lambda node: node["container_runtime"] or "-",
+            "PORTS": _ports,
         },
         as_json=False,
         empty="No nodes.",
@@ -83,6 +88,12 @@ def list_images(as_json: AsJson = False) -> None:
 def _price(instance: Row) -> str:
     price = instance["hourly_price"]
     return "-" if price is None else format_price(price, instance["currency"])
+
+
+def _ports(node: Row) -> str:
+    if not node["own_network"]:
+        return "open" if node["open"] else "refused"
+    return f"isolated, {node['outbound'] or 'offline'}"
 
 
 def _free(instance: Row) -> str:

@@ -16,6 +16,7 @@ from runyard.cli import (
     connection,
     dataset,
     job,
+    job_exec,
     job_run,
     login,
     model,
@@ -38,6 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 job.app.command("run")(job_run.run)
+job.app.command("exec", epilog=job_exec.EXAMPLE)(job_exec.exec_in_job)
 app.add_typer(job.app, name="job")
 app.add_typer(code.app, name="code")
 app.add_typer(dataset.app, name="dataset")

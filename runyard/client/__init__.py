@@ -5,6 +5,7 @@ from runyard.client.catalogue import Catalogue
 from runyard.client.code import CodeUploads
 from runyard.client.console import Console
 from runyard.client.datasets import Datasets
+from runyard.client.execs import Execs
 from runyard.client.jobs import FINAL_STATES, Jobs
 from runyard.client.mounting import Mounting
 from runyard.client.registry import Registry
@@ -23,6 +24,7 @@ class Client(
     CodeUploads,
     Console,
     Datasets,
+    Execs,
     Jobs,
     Mounting,
     Registry,

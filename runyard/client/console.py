@@ -43,6 +43,12 @@ class Console(Connection):
     def clusters(self) -> list[Json]:
         return self._json("GET", "clusters/")["results"]
 
+    def update_cluster(self, name: str, *, allows_open_ports: bool | None = None) -> Json:
+        ids = {cluster["name"]: cluster["id"] for cluster in self.clusters()}
+        if name not in ids:
+            raise RunyardError(f'There is no cluster "{name}". {suggest(name, ids)}')
+        return self._json("PATCH", f"clusters/{ids[name]}/", json=given(allows_open_ports=allows_open_ports))
+
     def instances(self, *, cluster: str | None = None) -> list[Json]:
         return self._json("GET", "instances/", params=given(cluster=cluster))["results"]
 

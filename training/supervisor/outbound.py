@@ -2,11 +2,13 @@
 
 import os
 import re
+import select
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from training.supervisor import processes
 from training.supervisor.paths import is_within
@@ -33,24 +35,39 @@ class Outbound:
         """Returns once the way is open. `pid` is a dialler's. Raises OSError."""
         if not (path := shutil.which(program)):
             raise OSError(f"{program} is not installed")
-        options = _slirp_options(pid) if program == "slirp4netns" else _pasta_options(pid)
         self._program, self._said = program, b""
+        ready, announce = os.pipe()
+        try:
+            options = _slirp_options(pid, announce) if program == "slirp4netns" else _pasta_options(pid)
+            self._start([path, *options], announce, mark)
+            # pasta announces nothing, but what is sent once it has set the route waits for it.
+            self._wait_until(
+                partial(_is_readable, ready) if program == "slirp4netns" else partial(_has_route, pid)
+            )
+        finally:
+            os.close(ready)
+            os.close(announce)
+
+    def _start(self, command: list[str], announce: int, mark: str) -> None:
         self._tether = subprocess.Popen(
-            ["/bin/sh", "-c", _TETHER, "runyard", path, *options],
+            ["/bin/sh", "-c", _TETHER, "runyard", *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env={processes.MARK_VARIABLE: mark},
+            pass_fds=[announce],
             start_new_session=True,
         )
         assert self._tether.stdout
         self._output = self._tether.stdout.fileno()
         os.set_blocking(self._output, False)
+
+    def _wait_until(self, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not _has_default_route(pid):
+        while not is_ready():
             if (failure := self.failure()) or time.monotonic() > deadline:
                 self.close()
-                raise OSError(failure or f"{program} was not ready after {_PATIENCE_SECONDS} s")
+                raise OSError(failure or f"{self._program} was not ready after {_PATIENCE_SECONDS} s")
             time.sleep(0.002)
 
     def failure(self) -> str:
@@ -88,13 +105,13 @@ def pointing_at_loopback(variables: Mapping[str, str]) -> list[str]:
     )
 
 
-def _slirp_options(pid: int) -> list[str]:
+def _slirp_options(pid: int, announce: int) -> list[str]:
     options = ["--configure", "--mtu=65520", f"--cidr={_SUBNET}.0/24", "--disable-host-loopback"]
-    # Its sandbox needs user 0, and shows it only these two folders.
+    # Its sandbox needs a real root, and shows it only these two folders.
     resolvers = os.path.realpath(_HOST_RESOLVERS)
-    if os.getuid() == 0 and (is_within(resolvers, "/etc") or is_within(resolvers, "/run")):
+    if _is_privileged(pid) and (is_within(resolvers, "/etc") or is_within(resolvers, "/run")):
         options.append("--enable-sandbox")
-    return [*options, "--enable-seccomp", str(pid), "tap0"]
+    return [*options, "--enable-seccomp", f"--ready-fd={announce}", str(pid), "tap0"]
 
 
 def _pasta_options(pid: int) -> list[str]:
@@ -105,10 +122,19 @@ def _pasta_options(pid: int) -> list[str]:
         options += [direction, "none"]
     if os.getuid() == 0:
         options += ["--runas", f"0:{os.getgid()}"]  # as nobody it could not enter
-    if os.path.samefile(f"/proc/{pid}/ns/user", "/proc/self/ns/user"):
+    if _is_privileged(pid):
         return [*options, "--no-netns-quit", "--netns", f"/proc/{pid}/ns/net"]
     return [*options, str(pid)]
 
 
-def _has_default_route(pid: int) -> bool:
+def _is_privileged(pid: int) -> bool:
+    """Only a real root makes a network namespace without a user namespace around it."""
+    return os.path.samefile(f"/proc/{pid}/ns/user", "/proc/self/ns/user")
+
+
+def _is_readable(pipe: int) -> bool:
+    return bool(select.select([pipe], [], [], 0)[0])
+
+
+def _has_route(pid: int) -> bool:
     return b"\ntap0\t00000000\t" in processes.read_proc(pid, "net/route")

@@ -106,22 +106,21 @@ def _watch(command: int, line: int, lifeline: int, woken: int) -> None:
     """Return once the command and all that it started are gone."""
     watched, running, kill_at = [woken, lifeline, line], True, None
     while True:
-        ending = lifeline not in watched
-        ready = select.select(watched, [], [], 0.01 if ending or kill_at else None)[0]
-        if woken in ready:
+        if woken in select.select(watched, [], [], 0.01 if kill_at or lifeline not in watched else None)[0]:
             os.read(woken, 4096)
         codes, childless = reap()
+        # Looked at after reaping: a command may have died of its visitor's leaving, or of the job's end.
+        closed = select.select(watched[1:], [], [], 0)[0]
+        watched = [each for each in watched if each not in closed]
+        if line in closed and running:
+            _send([-command], signal.SIGHUP)
+            kill_at = time.monotonic() + _HANGUP_SECONDS
         if command in codes:
             running = False
-            # A death by the job's own end is not the command's outcome.
-            if codes[command] >= 0 or not select.select([lifeline], [], [], 0)[0]:
+            if codes[command] >= 0 or lifeline in watched:
                 _say(line, f"exit {codes[command]}")
         if childless:
             return
-        watched = [each for each in watched if each == woken or each not in ready]
-        if line in ready and running:
-            _send([-command], signal.SIGHUP)
-            kill_at = time.monotonic() + _HANGUP_SECONDS
         if kill_at and time.monotonic() > kill_at:
             _send([-command], signal.SIGKILL)
             kill_at = None

@@ -1,4 +1,4 @@
-"""Clusters and instance types. Anyone may list them; server admins change instance types."""
+"""Clusters and instance types. Anyone may list them; server admins change them."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.accounts.permissions import require_admin
-from jobs.compute import instances
+from jobs.compute import exposure, instances
 from jobs.compute.models import Cluster, InstanceType
 from runyard.units import parse_bytes
 from webapp.api.base import ApiView
@@ -39,14 +39,29 @@ class NodeSerializer(serializers.Serializer[Any]):
     gpu_kinds = serializers.ListField(child=serializers.CharField())
     isolation = serializers.CharField(source="node.isolation")
     container_runtime = serializers.CharField(source="node.container_runtime", allow_null=True)
+    own_network = serializers.BooleanField(
+        source="node.networking.own_network", default=False, help_text="Whether a job with ports gets one."
+    )
+    outbound = serializers.CharField(
+        source="node.networking.outbound",
+        default="",
+        help_text="What leads out of it; empty if nothing does.",
+    )
 
 
 class ClusterSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField(source="cluster.pk")
     name = serializers.CharField(source="cluster.name")
     executor = serializers.CharField(source="cluster.executor")
+    allows_open_ports = serializers.BooleanField(source="cluster.allows_open_ports")
     queued_jobs = serializers.IntegerField()
     nodes = NodeSerializer(many=True)
+
+
+class ClusterChangeSerializer(serializers.Serializer[Any]):
+    allows_open_ports = serializers.BooleanField(
+        required=False, help_text="Let jobs that cannot get a network of their own have ports, open to all."
+    )
 
 
 class InstanceSerializer(serializers.Serializer[Any]):
@@ -115,6 +130,18 @@ class ClusterList(ApiView):
         return Response({"results": ClusterSerializer(uses, many=True).data})
 
 
+class ClusterDetail(ApiView):
+    @extend_schema(
+        operation_id="update_cluster", request=ClusterChangeSerializer, responses=ClusterSerializer
+    )
+    def patch(self, request: Request, cluster_id: int) -> Response:
+        require_admin(self.user)
+        cluster = get_object_or_404(Cluster.objects.visible_to(self.user), pk=cluster_id)
+        if (allowed := self.body(ClusterChangeSerializer).get("allows_open_ports")) is not None:
+            exposure.allow_open_ports(self.user, cluster, allowed)
+        return Response(ClusterSerializer(cluster_use(cluster)).data)
+
+
 class InstanceList(ApiView):
     @extend_schema(
         operation_id="list_instances",
@@ -166,6 +193,7 @@ class InstancePrice(ApiView):
 
 urlpatterns = [
     path("clusters/", ClusterList.as_view(), name="clusters"),
+    path("clusters/<int:cluster_id>/", ClusterDetail.as_view(), name="cluster"),
     path("instances/", InstanceList.as_view(), name="instances"),
     path("instances/<int:instance_id>/", InstanceDetail.as_view(), name="instance"),
     path("instances/<int:instance_id>/price/", InstancePrice.as_view(), name="instance-price"),

@@ -25,11 +25,13 @@ _OWN_ERROR_SLOT = {
     *_WAYS_TO_RUN,
     "accelerator",
     "code",
-    *("args", "processes", "ports", "labels", "template_name", "template_scope"),
+    *("args", "processes", "ports", "access", "labels", "template_name", "template_scope"),
 }
 
 
 class JobForm:
+    access_choices = ("owner", "team")
+
     def __init__(self, typed: MultiValueDict[str, str]) -> None:
         # Browsers send a text area's line ends as CRLF.
         self.typed = MultiValueDict(
@@ -45,6 +47,7 @@ class JobForm:
         typed = {key: [str(spec[key])] for key in (*TEXT_FIELDS, *RUN_KEYS, "processes") if key in spec}
         typed["run"] = [key for key in _WAYS_TO_RUN if key in spec][:1]
         typed |= accelerator.typed_from(spec) | image.typed_from(spec)
+        typed["access"] = [spec.get("access", "owner")]
         typed["args"] = [shlex.join(spec.get("args", []))]
         for key in ("ports", "labels"):
             typed[key] = [", ".join(map(str, spec.get(key, [])))]
@@ -96,6 +99,8 @@ class JobForm:
         data |= self._run_data()
         data["code"] = {name: text for name in Code.model_fields if (text := self._text(f"code.{name}"))}
         data["ports"] = [number(port) for port in re.findall(r"[^\s,;]+", self._text("ports"))]
+        if self._text("access") != "owner":
+            data["access"] = self._text("access")
         data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
         data |= {key: number(data[key]) for key in _DURATIONS}
         return {key: data[key] for key in JobSpec.model_fields if data.get(key) not in (None, "", [], {})}

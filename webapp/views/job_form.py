@@ -9,6 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
+from jobs.compute import exposure
 from jobs.runs import actions, templates
 from jobs.runs.capacity import offers
 from jobs.runs.models import Scope, Template
@@ -155,6 +156,9 @@ def _preview(user: User, form: JobForm) -> dict[str, Any]:
     except SpecError as error:
         problems = error.errors
     written = {"command": flags.to_command(data), "yaml": documents.dump(data), "problems": problems}
+    if data.get("ports") and "ports" not in form.errors:
+        cluster = job_form_compute.chosen_cluster(user, form)
+        written["network_warning"] = exposure.warning_for(cluster, bool(data.get("image")))
     return written | job_form_compute.outlook(user, data)
 
 

@@ -218,6 +218,7 @@ ROUTES = {
     "POST api:admin-users": Row(server_admins(201), {"username": "new"}),
     "PATCH api:admin-user": Row(server_admins(), {"admin": True}),
     "POST api:admin-user-link": Row(server_admins(201)),
+    "PATCH api:cluster": Row(server_admins(), {"allows_open_ports": False}),
     "POST api:instances": Row(server_admins(201), {"name": "new", "cpus": 3}),
     "PATCH api:instance": Row(server_admins(), {"offered": False}),
     "DELETE api:instance": Row(server_admins(409)),
@@ -232,5 +233,6 @@ ROUTES = {
 SOCKETS = {
     "ws/jobs/": (True, True, True, True, False, True, True),
     "ws/jobs/<int:job_id>/": (True, True, True, False, False, True, True),
+    "ws/jobs/<int:job_id>/exec/": (True, False, False, False, False, False, False),
     "": (False,) * len(PEOPLE),
 }

@@ -77,6 +77,7 @@ def make_things(site, folder):
     return {
         "job_id": job.pk,
         "code_id": code.pk,
+        "cluster_id": job.cluster_id,
         "instance_id": job.instance_id,
         "image_id": catalogue.add(site.admin, "bert").pk,
         "template_id": save_template(owner, "t", JobSpec(**SPEC)).pk,

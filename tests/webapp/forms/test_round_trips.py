@@ -106,6 +106,7 @@ def specs(draw):
         results=FOLDER.map("/out{}".format),
         workdir=FOLDER.map("/work{}".format),
         ports=st.lists(st.integers(1, 65535), unique=True, max_size=3),
+        access=st.just("team"),
         env=st.dictionaries(st.sampled_from(["A", "no", "_1", "Y"]), TEXT),
         secrets=st.dictionaries(st.sampled_from(["KEY", "on", "N"]), NAME),
         export_results=PATH.map("s3://runs/{}".format),

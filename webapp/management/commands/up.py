@@ -76,6 +76,13 @@ def _describe(node: Node) -> list[str]:
     sandbox = f"none. {node.isolation_advice}" if node.isolation == "none" else node.isolation
     return [
         f"  Hardware: {count_of(node.cpus, 'CPU')}, {gpus}",
-        f"  Sandbox:  {sandbox}",
+        f"  Sandbox:  {sandbox}", f"  Ports:    {_ports(node)}",
         f"  Images:   {node.container_runtime or 'none. ' + node.containers['cause']}",
     ]
+
+
+def _ports(node: Node) -> str:
+    found = exposure.on_node(node, in_image=False)
+    if not found.own_network:
+        return f"{'open' if node.cluster.allows_open_ports else 'refused'}. {found.advice}"
+    return f"isolated, with a way out through {found.outbound}" if found.outbound else f"isolated but offline. {found.advice}"

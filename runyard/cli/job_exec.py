@@ -1,0 +1,43 @@
+"""Run a command inside a running job."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from runyard.cli.common import JobId, connect, printable
+from runyard.errors import CannotRun
+
+EXAMPLE = "Example: runyard job exec 12 -- nvidia-smi"
+
+
+def exec_in_job(
+    job_id: JobId,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- CMD...]", help="Default: a shell.")
+    ] = None,
+    tty: Annotated[
+        bool | None,
+        typer.Option(
+            "--tty/--no-tty", "-t/-T", help="Give it a terminal; default: if nothing is redirected."
+        ),
+    ] = None,
+) -> None:
+    """Run a command or a shell inside a running job, and exit with its code."""
+    # As an exception, so that the terminal is put back.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        finished = connect().exec(
+            job_id,
+            command or (),
+            stdin=sys.stdin.buffer if sys.stdin else b"",
+            stdout=sys.stdout.buffer,
+            stderr=sys.stderr.buffer,
+            terminal=all(map(os.isatty, range(3))) if tty is None else tty,
+        )
+    except CannotRun as error:
+        print("Error:", printable(error), file=sys.stderr)
+        raise typer.Exit(error.exit_code) from None
+    raise typer.Exit(finished.returncode)
