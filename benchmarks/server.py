@@ -68,10 +68,20 @@ class Server:
         self.client.telemetry(job_id)
 
     def visit_pages(self) -> None:
-        sign_in_link = re.findall(r"http\S+/sign-in/\S+", self._printed())[0]
-        self._browser.get(sign_in_link)
+        self._sign_in()
         for page in (*PAGES, "/static/plotly/plotly.min.js"):
             self._browser.get(page).raise_for_status()  # a redirect to the sign-in page raises too
+
+    def enter_port(self, host: str) -> str:
+        """The cookie that a signed-in browser gets at a port's origin."""
+        self._sign_in()
+        asked = self._browser.get("/", headers={"Host": host})
+        ticket = self._browser.get(httpx.URL(asked.headers["Location"]).raw_path.decode())
+        entered = self._browser.get(
+            httpx.URL(ticket.headers["Location"]).raw_path.decode(),
+            headers={"Host": host, "Cookie": asked.headers["Set-Cookie"].partition(";")[0]},
+        )
+        return entered.headers["Set-Cookie"].partition(";")[0]
 
     def time_restart(self) -> float:
         """Seconds from the signal that stops this process until a new one is healthy."""
@@ -80,6 +90,9 @@ class Server:
         self._spawn(self._browser.base_url.port or 0)
         wait_until(self._is_healthy, "the server to restart")
         return time.perf_counter() - started
+
+    def _sign_in(self) -> None:
+        self._browser.get(re.findall(r"http\S+/sign-in/\S+", self._printed())[0])
 
     def _spawn(self, port: int) -> None:
         program = Path(sys.executable).with_name("runyard-server")

@@ -2,7 +2,7 @@
 
 import sys
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -19,6 +19,7 @@ from runyard.cli.common import (
     print_listing,
 )
 from runyard.cli.hardware_facts import hardware_facts
+from runyard.cli.job_ports import port_facts
 from runyard.errors import RunyardError
 
 app = group("Launch, inspect and stop jobs.")
@@ -80,18 +81,12 @@ def info(
         ("Submitted", local_time(job["created_at"])),
         ("Started", local_time(job["started_at"])),
         ("Ended", local_time(job["ended_at"])),
-        *((f"Port {port['port']}", _link(job, port)) for port in job["ports"]),
+        *port_facts(job),
         *((link["name"], link["url"]) for link in job["links"]),
         ("Page", job["url"]),
     ]
     print_facts(facts)
     print(f"\n{documents.dump(job['spec'])}", end="")
-
-
-def _link(job: dict[str, Any], port: dict[str, Any]) -> str:
-    if job["ended_at"]:
-        return "closed"
-    return f"{port['url']}  ({'answering' if port['answering'] else 'no answer yet'})"
 
 
 @app.command(epilog="Example: runyard job logs 12 --follow")

@@ -8,6 +8,7 @@ from runyard.client.datasets import Datasets
 from runyard.client.execs import Execs
 from runyard.client.jobs import FINAL_STATES, Jobs
 from runyard.client.mounting import Mounting
+from runyard.client.ports import Ports
 from runyard.client.registry import Registry
 from runyard.client.secrets import Secrets
 from runyard.client.storage import Storage
@@ -25,6 +26,7 @@ class Client(
     Console,
     Datasets,
     Execs,
+    Ports,
     Jobs,
     Mounting,
     Registry,

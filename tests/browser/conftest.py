@@ -16,8 +16,9 @@ def browser():
         "--disable-quic",
         "--disable-sync",
     ]
+    wildcard_dns = ["--no-proxy-server", "--host-resolver-rules=MAP *.example.com 127.0.0.1"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet + wildcard_dns)
 
 
 @pytest.fixture

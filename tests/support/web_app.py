@@ -44,9 +44,12 @@ class Page(web.RequestHandler):
 
 
 class Script(web.RequestHandler):
+    def initialize(self, source):
+        self.source = source
+
     def get(self):
         self.set_header("Content-Type", "text/javascript")
-        self.write("document.querySelector('h1').append(' has loaded')")
+        self.write(self.source)
 
 
 class Counts(web.RequestHandler):
@@ -111,7 +114,8 @@ class Socket(websocket.WebSocketHandler):
 async def main(port):
     routes = [
         ("/page", Page),
-        ("/static/app.js", Script),
+        ("/static/app.js", Script, {"source": "document.querySelector('h1').append(' has loaded')"}),
+        ("/worker.js", Script, {"source": "onfetch = (event) => event.respondWith(fetch(event.request))"}),
         ("/counts", Counts),
         ("/events", Events),
         ("/blocks/([0-9]+)", Blocks),

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from channels.db import database_sync_to_async
+from django.db import Error, connection
 
 from jobs.accounts.actions import port_passes, tokens
 from jobs.accounts.models import User
@@ -33,7 +34,9 @@ class Claim:
 
 
 Verdict = Replica | Refusal
-_recent: dict[Claim, tuple[float, asyncio.Task[Verdict]]] = {}
+_recent: dict[Claim, tuple[float, asyncio.Future[Verdict]]] = {}
+# These threads keep their database connections, since opening one takes longer than the queries.
+_looking = ThreadPoolExecutor(4, "admission")
 
 
 def refusal_for(user: User, job: Job, port: int) -> Refusal | None:
@@ -49,7 +52,7 @@ async def judge(claim: Claim) -> Verdict:
     while _recent and _recent[oldest := next(iter(_recent))][0] <= now:
         del _recent[oldest]
     if claim not in _recent:
-        lookup = asyncio.create_task(database_sync_to_async(_look_up, thread_sensitive=False)(claim))
+        lookup = asyncio.get_running_loop().run_in_executor(_looking, _look_up, claim)
         _recent[claim] = now + FRESH_SECONDS, lookup
     verdict = await asyncio.shield(_recent[claim][1])
     if isinstance(verdict, Refusal):
@@ -69,17 +72,23 @@ def forget() -> None:
 
 
 def _look_up(claim: Claim) -> Verdict:
+    try:
+        return _verdict_on(claim)
+    except Error:
+        connection.close()
+        raise
+
+
+def _verdict_on(claim: Claim) -> Verdict:
     user = _user_of(claim)
     if user is None:
         return Refusal.UNKNOWN_VISITOR
-    job = Job.objects.visible_to(user).filter(pk=claim.origin.job_id).first()
-    if job is None:
-        return Refusal.NO_SUCH_PORT
-    return (
-        refusal_for(user, job, claim.origin.port)
-        or Replica.objects.live().filter(attempt__job=job, index=0).first()
-        or Refusal.NOT_STARTED
-    )
+    job_id, port = claim.origin.job_id, claim.origin.port
+    replica = Replica.objects.live().filter(attempt__job_id=job_id, index=0).first()
+    if replica and not refusal_for(user, replica.job, port):
+        return replica
+    job = Job.objects.visible_to(user).filter(pk=job_id).first()
+    return (refusal_for(user, job, port) or Refusal.NOT_STARTED) if job else Refusal.NO_SUCH_PORT
 
 
 def _user_of(claim: Claim) -> User | None:

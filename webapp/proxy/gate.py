@@ -42,7 +42,8 @@ def _forgetting(send: Send) -> Send:
     """Whoever is told that a token is revoked or a member removed finds the ports closed already."""
 
     async def forget_and_send(message: Message) -> None:
-        admission.forget()
+        if message["type"] == "http.response.start":
+            admission.forget()
         await send(message)
 
     return forget_and_send

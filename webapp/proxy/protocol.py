@@ -21,6 +21,13 @@ class ProxyProtocol(LendingProtocol):
         scope: Any = self.scope
         scope[CONNECTION] = Connection(self)
 
+    def shutdown(self) -> None:
+        """A job's stream may never end, so a server that stops does not wait for it."""
+        if self.scope and self._is_for_a_job():
+            self.transport.abort()
+        else:
+            super().shutdown()
+
     def _should_upgrade(self) -> bool:
         return super()._should_upgrade() and not self._is_for_a_job()
 

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from runyard.errors import RunyardError
 from tests.support.ports import App, visitor
 from tests.support.waiting import wait_for
 from tests.support.web_app import BLOCK
@@ -193,3 +194,26 @@ def test_the_dashboards_own_sockets_still_refuse_large_messages(app):
         while True:
             line.recv(60)
     assert closed.value.rcvd.code == 1009
+
+
+def test_the_client_opens_a_port_and_keeps_its_token_from_where_a_redirect_leads(app):
+    with (
+        app.server.client.open_port(app.id, app.port) as http,
+        socket.create_server(("127.0.0.1", 0)) as elsewhere,
+    ):
+        assert http.get("/a").json()["target"] == "/a"
+        redirect = {"status": 302, "header": f"Location:http://127.0.0.1:{elsewhere.getsockname()[1]}/b"}
+        onward = http.get("/", params=redirect).next_request
+        onward.extensions["timeout"] = {"read": 0.01}
+        with pytest.raises(httpx.ReadTimeout):
+            http.send(onward)
+        with elsewhere.accept()[0] as line:
+            request = line.recv(1 << 16).decode()
+    assert request.startswith("GET /b ") and app.server.token not in request
+    with pytest.raises(RunyardError, match=f"Choose from: {app.port}"):
+        app.server.client.open_port(app.id, 1)
+
+
+def test_forwarding_names_a_local_port_that_is_taken(app):
+    with pytest.raises(RunyardError, match="Address already in use"):
+        app.server.client.forward_ports(app.id, local_port=app.server.port)
