@@ -77,6 +77,7 @@ def info(
         ("Runs on", f"{job['instance']} in {job['cluster']}"),
         *hardware_facts(job),
         *code.facts(job),
+        ("Image", _image(job)),
         ("Owner", f"{job['owner']} ({job['team']})"),
         ("Submitted", local_time(job["created_at"])),
         ("Started", local_time(job["started_at"])),
@@ -87,6 +88,13 @@ def info(
     ]
     print_facts(facts)
     print(f"\n{documents.dump(job['spec'])}", end="")
+
+
+def _image(job: Row) -> str:
+    pins = job["resolved"].get("image")
+    if not pins:
+        return str(job["spec"].get("image", ""))
+    return f"{pins['name']}, {pins.get('digest') or 'built on the node'}"
 
 
 @app.command(epilog="Example: runyard job logs 12 --follow")

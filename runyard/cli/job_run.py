@@ -29,7 +29,9 @@ def run(
 
     data = options.merged()
     if not (data or options.file):
-        raise typer.BadParameter("Give a spec with -f, a --template, or --name and something to run.")
+        raise typer.BadParameter("Give a spec with -f, a --template, or something to run.")
+    if "name" not in data and (name := _default_name(data)):
+        data["name"] = name
     spec = JobSpec.from_dict(options.with_code_sent(JobSpec.from_dict(data).to_dict(), dry_run=dry_run))
     if not dry_run:
         _launch(spec.to_dict(), wait=wait or follow, follow=follow, as_json=as_json)
@@ -39,6 +41,14 @@ def run(
         print_json(spec.to_dict())
     else:
         print(spec.to_yaml(), end="")
+
+
+def _default_name(data: dict[str, Any]) -> str:
+    """The script's name, else the recipe's, else the image's without its registry and tag."""
+    script, recipe, image = (
+        str(data.get(key) or "").rpartition("/")[2] for key in ("script", "recipe", "image")
+    )
+    return (script.removesuffix(".py") or recipe or image.partition("@")[0].partition(":")[0])[:200]
 
 
 def _default_team() -> str | None:

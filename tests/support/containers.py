@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -212,6 +212,11 @@ def open_containers(folder, podman, runtime="podman", env=None):
         yield bench
 
 
+def printed(replica):
+    """The log of a replica that succeeds, without its set-up."""
+    return replica.succeed().removeprefix(replica.log(phase="image"))
+
+
 def node_python():
     """For an image with Python and torch and no download: its settings, and the volumes that fill it."""
     folders = {"/usr", os.path.realpath(sys.base_prefix), sys.prefix}
@@ -237,6 +242,13 @@ def podman():
         if os.path.ismount(f"{folder}/store/overlay"):
             subprocess.run(["umount", f"{folder}/store/overlay"], check=True)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(params=["podman", pytest.param("docker", marks=pytest.mark.full)])
+def each_runtime(request, podman, tmp_path):
+    with ExitStack() as stack:
+        env = stack.enter_context(podman.as_docker()) if request.param == "docker" else {}
+        yield stack.enter_context(open_containers(tmp_path, podman, request.param, env))
 
 
 @pytest.fixture

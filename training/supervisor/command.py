@@ -25,7 +25,7 @@ def torchrun_arguments(launch: Launch, scratch: Scratch) -> list[str]:
         program = [f"./{launch.script}" if launch.script.startswith("-") else launch.script, *launch.args]
     elif launch.module is not None:
         kind = "module"
-        program = ["-P", "-m", launch.module, "--params", json.dumps(launch.params), *launch.args]
+        program = [launch.module, "--params", json.dumps(launch.params), *launch.args]
     else:
         raise SetupError("The job has no command, script or recipe to run.")
     return [

@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import subprocess
+import termios
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,9 +17,11 @@ from training.supervisor.output import Output
 from training.supervisor.processes import MARK_VARIABLE
 from training.supervisor.records import Events
 from training.supervisor.scratch import Scratch
+from training.supervisor.terminal import HEIGHT
 
 _TICK_SECONDS = 0.05
 _TAIL_BYTES = 16384
+_TERMINAL_COLUMNS = 120
 
 
 class Interrupted(BaseException):
@@ -75,23 +78,33 @@ class SetUp:
         time.sleep(seconds)
 
     def run(
-        self, command: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = (), shown: bool = True
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+        shown: bool = True,
+        terminal: bool = False,
     ) -> Finished:
-        """Run a program of the node's, outside the sandbox."""
+        """Run a program of the node's, outside the sandbox. Some draw progress only on a `terminal`."""
         self._tail = b""
-        with subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            # The mark lets the server end it if this supervisor is killed.
-            env={**env, MARK_VARIABLE: self.scratch.mark},
-            pass_fds=pass_fds,
-            start_new_session=True,
-        ) as child:
-            assert child.stdout
+        reader, writer = _terminal() if terminal else os.pipe()
+        with (
+            open(reader, "rb", 0),
+            open(writer, "wb", 0) as far_end,
+            subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=far_end,
+                stderr=subprocess.STDOUT,
+                # The mark lets the server end it if this supervisor is killed.
+                env={**env, MARK_VARIABLE: self.scratch.mark},
+                pass_fds=pass_fds,
+                start_new_session=True,
+            ) as child,
+        ):
+            far_end.close()
             try:
-                while self._read(child.stdout.fileno(), shown) is not False:
+                while self._read(reader, shown) is not False:
                     self.pause(0)
                 while child.poll() is None:
                     self.pause(0.001)
@@ -129,8 +142,17 @@ class SetUp:
         """True after data, False at the pipe's end, and None if nothing came in time."""
         if pipe not in select.select([pipe, *others], [], [], patience)[0]:
             return None
-        data = os.read(pipe, 65536)
+        try:
+            data = os.read(pipe, 65536)
+        except OSError:  # how a terminal ends
+            data = b""
         self._tail = (self._tail + data)[-_TAIL_BYTES:]
         if shown:
             self._output.write_phase(data)
         return bool(data)
+
+
+def _terminal() -> tuple[int, int]:
+    reader, writer = os.openpty()
+    termios.tcsetwinsize(writer, (HEIGHT, _TERMINAL_COLUMNS))
+    return reader, writer

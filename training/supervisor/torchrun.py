@@ -2,7 +2,7 @@
 
 Runs inside the job as a plain file and imports nothing of Runyard's, because `training` may be the
 user's own module there. It keeps to Python 3.8, which an image may have.
-Arguments: KIND PIPES TORCHRUN_OPTION... -- PYTHON_ARGUMENT...
+Arguments: KIND PIPES TORCHRUN_OPTION... -- SCRIPT_OR_MODULE ARGUMENT...
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 from glob import glob
+from importlib.util import find_spec
 from types import FrameType
 
 # torch's @record would write an exception's text, secrets and all, to the error file. It is printed anyway.
@@ -23,6 +24,12 @@ _BY_PYTHON = [
     "os.dup2(pipe, 1); os.dup2(pipe, 2); "
     "os.execve(sys.argv[2], sys.argv[2:], dict(os.environ, TORCHELASTIC_ERROR_FILE=''))",
 ]
+_HAS_SAFE_PATH, _OLDEST_FOR_RECIPES = (3, 11), (3, 10)
+# Like `-P -m`, this keeps the working directory's modules from hiding those of a recipe.
+_RUN_MODULE = (
+    "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
+)
 
 
 def main(kind: str, pipes: str, *arguments: str) -> int:
@@ -33,16 +40,21 @@ def main(kind: str, pipes: str, *arguments: str) -> int:
         remedy = "Add torch to the image or the requirements, or run Python with a command."
         return _refuse(pipes, f"{sys.executable} cannot run torchrun: {error}. {remedy}")
 
+    divider = arguments.index("--")
+    program = arguments[divider + 1 :]
     if kind == "module":
+        if lacking := _lacking_for_recipes():
+            remedy = "Choose another image, or add what it lacks to the requirements."
+            return _refuse(pipes, f"Recipes need {lacking}, which {sys.executable} does not have. {remedy}")
         _keep_recipes_importable()
+        program = (*(("-P", "-m") if sys.version_info >= _HAS_SAFE_PATH else ("-c", _RUN_MODULE)), *program)
     else:
         _let_own_modules_win()
-    divider = arguments.index("--")
     given = [*arguments[:divider], "--rdzv-backend=static", "--monitor-interval=0.05", "--no-python"]
     into_own_pipe = _BY_SHELL if os.path.exists("/bin/sh") else _BY_PYTHON
     options = run.parse_args([*map(_with_underscores, given), into_own_pipe[0]])
     # Set after parsing, or argparse would take some of the script's flags for short forms of its own.
-    options.training_script_args = [*into_own_pipe[1:], pipes, sys.executable, *arguments[divider + 1 :]]
+    options.training_script_args = [*into_own_pipe[1:], pipes, sys.executable, *program]
     if hasattr(options, "signals_to_handle") and hasattr(os, "waitid"):
         options.signals_to_handle = "SIGINT,SIGHUP,SIGQUIT"
         signal.signal(signal.SIGTERM, _wait_for_ranks)
@@ -65,6 +77,13 @@ def _refuse(pipes: str, message: str) -> int:
     with open(f"{pipes}/failure", "w") as report:
         report.write(f"setup {message}\n")
     return 1
+
+
+def _lacking_for_recipes() -> str:
+    if sys.version_info < _OLDEST_FOR_RECIPES:
+        return "Python {}.{} or later".format(*_OLDEST_FOR_RECIPES)
+    needed = ("transformers", "pyarrow", "pydantic", "tensorboard")
+    return ", ".join(name for name in needed if not find_spec(name))
 
 
 def _with_underscores(option: str) -> str:

@@ -107,8 +107,9 @@ class _Source:
         with login.auth_file(name, self._set_up.launch.secrets.set_up, path) as descriptor:
             return self._set_up.run(
                 runtimes.client(self._image, "pull", *options, str(name)),
-                runtimes.client_environment(folder),
+                runtimes.client_environment(folder) | {"TERM": "xterm", "DOCKER_CLI_HINTS": "false"},
                 pass_fds=[descriptor],
+                terminal=True,
             )
 
     def _despite(self, name: Name, error: str) -> dict[str, Any]:
@@ -176,5 +177,5 @@ def _digest_of(found: dict[str, Any], name: Name) -> str:
 
 
 def _last_error(output: str) -> str:
-    line = output.strip().rpartition("\n")[2].strip()
+    line = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).strip().rpartition("\n")[2].strip()
     return re.sub(r"^Error( response from daemon)?: ", "", line)[-600:]
