@@ -14,7 +14,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 @dataclass(frozen=True)
 class Page:
-    # {"time", "rank", "text"}; a text is one or more lines, each ending in a newline.
+    # {"time", "rank", "text"}, and "phase" in set-up; a text is one or more lines, each ending in a newline.
     settled: list[Record]
     cursor: int
     # The lines after the last settled one that may still be redrawn, such as progress bars.
@@ -47,7 +47,7 @@ def tail_cursor(spool: Spool) -> int:
 
 
 def plain_text(records: list[Record], rank: int | None = None) -> str:
-    return _COLOUR.sub("", "".join(record["text"] for record in records if rank in (None, record["rank"])))
+    return _COLOUR.sub("", "".join(_labelled(record) for record in records if rank in (None, record["rank"])))
 
 
 def whole_text(spool: Spool, rank: int | None = None) -> Iterator[str]:
@@ -59,6 +59,13 @@ def whole_text(spool: Spool, rank: int | None = None) -> Iterator[str]:
         if page.at_end or page.live or page.cursor > stop_after:
             return
         cursor = page.cursor
+
+
+def _labelled(record: Record) -> str:
+    """Each line of set-up names its phase, since a reader may begin at any of them."""
+    if "phase" not in record:
+        return record["text"]
+    return "".join(f"[{record['phase']}] {line}\n" for line in record["text"].split("\n")[:-1])
 
 
 def _screen(spool: Spool) -> Record:

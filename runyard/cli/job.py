@@ -72,6 +72,7 @@ def info(
     facts = [
         ("Job", f"{job['id']}  {job['name']}"),
         ("State", outcome(job)),
+        ("Failed phase" if job["diagnosis"] else "Phase", job["phase"]),
         ("Cause", job["diagnosis"] and job["diagnosis"]["summary"]),
         ("Waiting", job["waiting_for"]),
         ("Runs on", f"{job['instance']} in {job['cluster']}"),

@@ -126,7 +126,7 @@ def test_a_template_launches_in_its_own_team(tmp_path):
 
 def test_the_log_of_a_job_that_never_ran_says_why(server):
     job = server.run(script="train.py")
-    assert "upload the script to a workspace" in server.cli("job", "logs", job["id"]).stderr
+    assert "send your folder with --code" in server.cli("job", "logs", job["id"]).stderr
 
 
 def test_the_workspace_and_registry_commands_of_the_bert_lab(server, tmp_path):

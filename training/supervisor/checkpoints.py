@@ -11,11 +11,11 @@ import re
 import stat
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from training.supervisor.launch import Launch
-from training.supervisor.paths import is_within
+from training.supervisor.paths import is_within, rebase
 from training.supervisor.records import Events
 
 _NAME = re.compile(r"checkpoint-([0-9]{1,18})")
@@ -27,7 +27,9 @@ _UNFINISHED = (".tmp", ".part", ".partial", ".incomplete")
 
 
 class Checkpoints:
-    def __init__(self, launch: Launch, events: Events) -> None:
+    def __init__(self, launch: Launch, events: Events, outputs: Mapping[str, str] | None = None) -> None:
+        """`outputs` has the name in the results of each path that goes there."""
+        self._outputs = outputs or {}
         self._launch = launch
         self._events = events
         self._began = os.stat(events.path).st_mtime
@@ -41,9 +43,9 @@ class Checkpoints:
         results = self._launch.results
         # With no real mounts, the job may know the results by a name with the symlinks resolved.
         resolved = os.path.realpath(results.source) if self._launch.isolation == "none" else results.target
-        for folder in (results.target, resolved):
+        for folder, name in ((results.target, "."), (resolved, "."), *self._outputs.items()):
             if is_within(path, folder):
-                path = os.path.relpath(path, folder)
+                path = rebase(path, folder, name)
                 break
         self._report(path, step)
 

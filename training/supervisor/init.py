@@ -98,10 +98,7 @@ def _spawn(order: dict[str, Any]) -> int:
     except OSError as error:
         raise OSError(f"The working directory {workdir} cannot be used: {error.strerror}.") from None
     if script is not None and not os.path.exists(script):
-        raise OSError(
-            f"The script {os.path.join(workdir, script)} does not exist. A job sees only its mounts and "
-            f"starts in {workdir}: upload the script to a workspace, mount that, and give its path there."
-        )
+        raise OSError(f"The script {os.path.join(workdir, script)} does not exist.")
     try:
         return os.posix_spawn(
             order["argv"][0],

@@ -20,8 +20,10 @@ from training.supervisor.scratch import Scratch
 from training.supervisor.terminal import HEIGHT
 
 _TICK_SECONDS = 0.05
-_TAIL_BYTES = 16384
 _TERMINAL_COLUMNS = 120
+_TAIL_BYTES = 65536
+# Generous, since a runtime may pull a large layer without a word.
+SILENCE_SECONDS = 3600
 
 
 class Interrupted(BaseException):
@@ -49,10 +51,13 @@ class SetUp:
         self._output = output
         self._end_wanted = end_wanted
         self._tail = b""
+        self._began = self._heard_at = time.monotonic()
+        self._phase = ""
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
         """Everything below needs one. A failure inside is put down to it."""
+        self._phase = name
         self.events.add("phase", name=name)
         self.events.flush()
         self._output.begin_phase(name)
@@ -73,7 +78,7 @@ class SetUp:
     def pause(self, seconds: float = _TICK_SECONDS) -> None:
         """For a step that waits, or works in this process. Raises Interrupted if the job is to end."""
         self._output.flush()
-        if wanted := self._end_wanted():
+        if wanted := self._reason_to_end():
             raise Interrupted(*wanted)
         time.sleep(seconds)
 
@@ -86,7 +91,7 @@ class SetUp:
         terminal: bool = False,
     ) -> Finished:
         """Run a program of the node's, outside the sandbox. Some draw progress only on a `terminal`."""
-        self._tail = b""
+        self._tail, self._heard_at = b"", time.monotonic()
         reader, writer = _terminal() if terminal else os.pipe()
         with (
             open(reader, "rb", 0),
@@ -105,9 +110,9 @@ class SetUp:
             far_end.close()
             try:
                 while self._read(reader, shown) is not False:
-                    self.pause(0)
+                    self._check_progress(0)
                 while child.poll() is None:
-                    self.pause(0.001)
+                    self._check_progress(0.001)
             except BaseException:
                 with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
@@ -116,17 +121,19 @@ class SetUp:
 
     def run_inside(self, launch: Launch, shown: bool = True) -> Finished:
         """Run a launch's command as the job's own would be run, in its sandbox or image."""
-        self._tail = b""
+        self._tail, self._heard_at = b"", time.monotonic()
         # Nothing listens yet, so it stays on the node's network like a job without ports.
         keeper = prepare.start(replace(launch, own_network=False), self.scratch, self.events)
-        ending = Ending(launch, keeper)
+        ending = Ending(replace(launch, max_runtime=None), keeper)
         while not ending.advance():
             self._read(keeper.output, shown, keeper.control.fileno())
             self._output.flush()
             for report in keeper.reports():
                 ending.hear(*report)
-            if wanted := self._end_wanted():
+            if wanted := self._reason_to_end():
                 ending.request(*wanted)
+            elif silence := self._silence():
+                ending.request("setup", silence)
         while self._read(keeper.output, shown, patience=0):
             pass
         for report in keeper.reports():
@@ -138,6 +145,23 @@ class SetUp:
             raise SetupError(record.message)
         return Finished(record.exit_code, self._tail.decode(errors="replace"))
 
+    def _reason_to_end(self) -> tuple[str, str] | None:
+        """Set-up has a clock of its own, so that a slow pull or build takes nothing from the job's time."""
+        limit = self.launch.max_runtime
+        if not (wanted := self._end_wanted()) and limit and time.monotonic() - self._began > limit:
+            return "time_limit", f"The job passed its time limit of {limit:.10g} s in set-up ({self._phase})."
+        return wanted
+
+    def _silence(self) -> str:
+        if time.monotonic() - self._heard_at > SILENCE_SECONDS:
+            return f"It printed nothing for {SILENCE_SECONDS / 60:.0f} minutes, so it was taken to hang."
+        return ""
+
+    def _check_progress(self, seconds: float) -> None:
+        self.pause(seconds)
+        if silence := self._silence():
+            raise SetupError(silence)
+
     def _read(self, pipe: int, shown: bool, *others: int, patience: float = _TICK_SECONDS) -> bool | None:
         """True after data, False at the pipe's end, and None if nothing came in time."""
         if pipe not in select.select([pipe, *others], [], [], patience)[0]:
@@ -146,6 +170,8 @@ class SetUp:
             data = os.read(pipe, 65536)
         except OSError:  # how a terminal ends
             data = b""
+        if data:
+            self._heard_at = time.monotonic()
         self._tail = (self._tail + data)[-_TAIL_BYTES:]
         if shown:
             self._output.write_phase(data)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from training.supervisor import changes, code, prepare
+from training.supervisor import changes, code, prepare, script_path
 from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
 from training.supervisor.door import Door
@@ -24,6 +24,7 @@ from training.supervisor.launch import Launch, Secrets, SetupError
 from training.supervisor.masking import Masker
 from training.supervisor.metrics import Metrics
 from training.supervisor.output import Output
+from training.supervisor.outputs import Outputs
 from training.supervisor.records import Events
 from training.supervisor.sampler import Sampler
 from training.supervisor.scratch import Scratch, remove_temp_link
@@ -88,8 +89,10 @@ class Supervisor:
         self._events = Events(spool.events, self._masker)
         self._output = Output(spool, self._masker)
         launch = self._set_up(SetUp(launch, scratch, self._output, self._events, self._end_wanted))
+        self._outputs = Outputs(launch, scratch, self._events)
+        launch = self._outputs.launch
         self._launch = with_host_paths(launch) if launch.isolation == "none" else launch
-        self._checkpoints = Checkpoints(self._launch, self._events)
+        self._checkpoints = Checkpoints(self._launch, self._events, self._outputs.places())
         self._metrics = Metrics(scratch.metrics, self._events, self._checkpoints.announce)
         self._output.on_text = self._metrics.links.find_in
         self._rank_failure = scratch.open_pipe("failure")
@@ -110,6 +113,7 @@ class Supervisor:
         """Each step leaves in `set_up.launch` what the job needs of it."""
         pull.provide(set_up)
         code.provide(set_up)
+        script_path.check(set_up.launch)
         requirements.provide(set_up)
         return set_up.launch
 
@@ -164,7 +168,11 @@ class Supervisor:
                 "Processes still running when the job exited were ended. If they should finish, "
                 "drop the & or add `wait`.",
             )
+        if record.cause == "setup":
+            record = replace(record, message=script_path.with_advice(record.message, self._outputs.launch))
         if self._ending.started:
+            with self._survived("Copying the outputs"):
+                self._outputs.collect()
             self._checkpoints.scan(ended=True, succeeded=(record.cause, record.exit_code) == ("exit", 0))
         self._events.flush()
         self._events.file.close()

@@ -82,8 +82,10 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     def get_links(self, job: Job) -> list[dict[str, str]]:
         return [{"name": name, "url": url} for name, url in job.links.items()]
 
-    def get_diagnosis(self, job: Job) -> dict[str, str] | None:
-        return {"summary": job.message} if job.state == State.FAILED and job.message else None
+    def get_diagnosis(self, job: Job) -> dict[str, str | None] | None:
+        if job.state == State.FAILED and job.message:
+            return {"summary": job.message, "phase": job.phase or None}
+        return None
 
     def get_url(self, job: Job) -> str:
         return self.context["origin"] + reverse("job", args=[job.pk])

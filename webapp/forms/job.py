@@ -24,6 +24,7 @@ _OWN_ERROR_SLOT = {
     *TEXT_FIELDS,
     *_WAYS_TO_RUN,
     "accelerator",
+    "outputs",
     "code",
     *("args", "processes", "ports", "access", "labels", "template_name", "template_scope"),
 }
@@ -49,6 +50,7 @@ class JobForm:
         typed |= accelerator.typed_from(spec) | image.typed_from(spec)
         typed["access"] = [spec.get("access", "owner")]
         typed["args"] = [shlex.join(spec.get("args", []))]
+        typed["outputs"] = [shlex.join(spec.get("outputs", []))]
         for key in ("ports", "labels"):
             typed[key] = [", ".join(map(str, spec.get(key, [])))]
         typed |= {f"code.{name}": [text] for name, text in spec.get("code", {}).items() if text}
@@ -101,6 +103,10 @@ class JobForm:
         data["ports"] = [number(port) for port in re.findall(r"[^\s,;]+", self._text("ports"))]
         if self._text("access") != "owner":
             data["access"] = self._text("access")
+        try:
+            data["outputs"] = list(_split_arguments(self.values.get("outputs", "")))
+        except ValueError as error:
+            self.errors["outputs"] = [f"{error}. Quote paths as in a shell."]
         data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
         data |= {key: number(data[key]) for key in _DURATIONS}
         return {key: data[key] for key in JobSpec.model_fields if data.get(key) not in (None, "", [], {})}

@@ -28,6 +28,12 @@ _REASONS: dict[str, str] = {
     Reason.IDLE: "idle",
     Reason.LOST: "lost",
 }
+_PHASES = {
+    "image": "Getting the image",
+    "code": "Getting the code",
+    "requirements": "Installing the requirements",
+    "start": "Starting the job",
+}
 
 
 @register.filter
@@ -59,6 +65,11 @@ def any_priced(offers: Iterable[Any]) -> bool:
 @register.filter
 def reason_text(reason: str) -> str:
     return _REASONS.get(reason, "")
+
+
+@register.filter
+def phase_text(phase: str) -> str:
+    return _PHASES.get(phase, phase)
 
 
 @register.filter

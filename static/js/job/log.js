@@ -6,6 +6,9 @@ const TAIL_LINES = 10;
 const COLOURS = /\x1b\[[0-9;:]*m/g;
 
 const log = document.getElementById("log");
+// Every settled block, oldest first. Those of a set-up phase lie in that phase's section.
+const blocks = [];
+const sections = new Map();
 let liveBlocks = [];
 let characters = 0;
 let following = true;
@@ -18,14 +21,54 @@ function block({ time, rank, text }) {
   return element;
 }
 
+// Once output moves on, a section folds, unless the reader has opened or closed it.
+function foldSections() {
+  for (const section of sections.values()) {
+    if (!section.dataset.settled) section.open = false;
+    section.dataset.settled = true;
+  }
+}
+
+function sectionOf(phase) {
+  if (!sections.has(phase)) {
+    foldSections();
+    const section = Object.assign(document.createElement("details"), { open: true });
+    const summary = Object.assign(document.createElement("summary"), { textContent: `Set-up: ${phase}` });
+    summary.addEventListener("click", () => (section.dataset.settled = true));
+    section.dataset.phase = phase;
+    section.append(summary);
+    sections.set(phase, log.appendChild(section));
+  }
+  return sections.get(phase);
+}
+
+function add(record) {
+  if (!record.phase) foldSections();
+  return (record.phase ? sectionOf(record.phase) : log).appendChild(block(record));
+}
+
+function dropOldest() {
+  const oldest = blocks.shift();
+  const parent = oldest.parentElement;
+  characters -= oldest.textContent.length;
+  oldest.remove();
+  if (parent !== log && parent.childElementCount === 1) {
+    parent.remove();
+    sections.delete(parent.dataset.phase);
+  }
+  noteSkippedLog();
+}
+
 function scrollToEnd() {
   if (following) log.scrollTop = log.scrollHeight;
 }
 
 function showTail() {
   let text = "";
-  for (let element = log.lastChild; element && text.split("\n").length <= TAIL_LINES; element = element.previousSibling) {
-    text = element.textContent + text;
+  for (const element of [...blocks.slice(-TAIL_LINES), ...liveBlocks].reverse()) {
+    if (text.split("\n").length > TAIL_LINES) break;
+    const { phase } = element.parentElement.dataset;
+    text = (phase ? element.textContent.replace(/[^\n]*\n/g, (line) => `[${phase}] ${line}`) : element.textContent) + text;
   }
   const lines = text.split("\n").slice(-TAIL_LINES - 1);
   document.getElementById("log-tail").textContent = lines.map((line) => (line.length > 400 ? `${line.slice(0, 400)}…` : line)).join("\n");
@@ -37,14 +80,12 @@ export function noteSkippedLog() {
 
 export function showLog({ settled, live }) {
   liveBlocks.forEach((element) => element.remove());
-  for (const record of settled) characters += log.appendChild(block(record)).textContent.length;
-  while (characters > MOST_CHARACTERS || log.childElementCount > MOST_BLOCKS) {
-    characters -= log.firstChild.textContent.length;
-    log.firstChild.remove();
-    noteSkippedLog();
+  for (const record of settled) {
+    blocks.push(add(record));
+    characters += blocks.at(-1).textContent.length;
   }
-  liveBlocks = live.map(block);
-  log.append(...liveBlocks);
+  while (characters > MOST_CHARACTERS || blocks.length > MOST_BLOCKS) dropOldest();
+  liveBlocks = live.map(add);
   showTail();
   requestAnimationFrame(scrollToEnd);
 }

@@ -151,7 +151,6 @@ class _Step:
             workdir=self._workdir,
             mounts=[*launch.mounts, replace(cached, writable=True)],
             ports=[],
-            own_network=False,
         )
         finished = self._set_up.run_inside(build)
         if finished.code:

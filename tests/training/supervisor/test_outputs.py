@@ -1,0 +1,103 @@
+import os
+
+TRAINER = "mkdir -p {0}; echo '{{}}' > {0}/trainer_state.json"
+
+
+def files_in(folder):
+    return {
+        str(path.relative_to(folder)): os.readlink(path) if path.is_symlink() else path.read_text().strip()
+        for path in folder.rglob("*")
+        if path.is_symlink() or not path.is_dir()
+    }
+
+
+def notices(replica):
+    return [event["text"] for event in replica.events("notice")]
+
+
+def test_outputs_reach_the_results_also_after_a_failure(sandbox):
+    command = """
+        mkdir -p results/deep /out/run /opt/ml/model; echo a > results/deep/a; echo b > /output-checkpoint/b
+        echo c > /tmp/c.txt; echo d > /out/run/c.txt; echo e > ~/e; echo f > /opt/ml/model/f; echo g > /results/g
+        exit 3
+    """
+    outputs = ["./results/", "/output-checkpoint", "/tmp/c.txt", "/out/run/c.txt", "~/e", "/opt/ml/model"]
+    replica = sandbox.start(
+        command,
+        mounts=[sandbox.mount("/work", writable=True)],
+        workdir="/work",
+        outputs=[*outputs, "/results/g", "results", "absent", "/unused"],
+    )
+    assert replica.wait().exit_code == 3
+    assert replica.log() == ""
+    assert files_in(replica.results) == {
+        "results/deep/a": "a", "output-checkpoint/b": "b", "c.txt": "c", "c-2.txt": "d",
+        "e": "e", "model/f": "f", "g": "g",
+    }
+    assert notices(replica) == [
+        "The output /work/absent did not exist when the job ended, so it was not copied.",
+        "The job wrote nothing to its output /unused.",
+    ]
+    assert not (replica.results / "unused").exists()
+
+
+def test_without_a_sandbox_a_variable_or_argument_leads_to_the_output(bench, tmp_path):
+    replica = bench.start(
+        f"echo a > $OUT/a; echo b > b; echo c > {tmp_path}/c",
+        env={"OUT": "/output-checkpoint"},
+        mounts=[bench.mount("/work", writable=True)],
+        workdir="/work",
+        outputs=["/output-checkpoint", "b", f"{tmp_path}/c"],
+    )
+    replica.succeed()
+    assert files_in(replica.results) == {"output-checkpoint/a": "a", "b": "b", "c": "c"}
+    assert notices(replica) == []
+
+
+def test_whole_checkpoints_among_the_outputs_of_a_killed_job_count(sandbox):
+    command = [TRAINER.format("/tmp/run/checkpoint-5"), TRAINER.format("/output-checkpoint/checkpoint-7")]
+    command += ["mkdir /tmp/run/checkpoint-6", "touch /tmp/run/checkpoint-6/model.bin", "sleep 600"]
+    replica = sandbox.start("; ".join(command), outputs=["/tmp/run", "/output-checkpoint"])
+    replica.until(lambda: replica.events("checkpoint"))
+    assert replica.stop().wait().cause == "stopped"
+    assert [(event["step"], event["path"]) for event in replica.events("checkpoint")] == [
+        (7, "output-checkpoint/checkpoint-7"),
+        (5, "run/checkpoint-5"),
+    ]
+
+
+def test_an_announced_checkpoint_in_an_output_is_named_by_its_place_in_the_results(sandbox):
+    source = "from runyard import track\nfor n, path in enumerate(['/out/a.pt', '/tmp/run/b.pt']): track.checkpoint(path, n)"
+    replica = sandbox.python(source, outputs=["/out", "/tmp/run"])
+    replica.succeed()
+    assert [event["path"] for event in replica.events("checkpoint")] == ["out/a.pt", "run/b.pt"]
+
+
+def test_links_lead_only_to_what_the_job_could_see(sandbox, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "file").write_text("the server's")
+    command = f"""
+        mkdir /tmp/run /tmp/second; cd /tmp/run; echo a > a; echo b > /tmp/second/b; mkfifo pipe
+        ln -s /tmp/run/a latest; ln -s /data/file given; ln -s {outside}/file host
+        ln -s {outside} /tmp/linked; ln -s {outside} /results/second; ln -s loop /tmp/loop
+    """
+    outputs = ["/tmp/run", "/tmp/linked", "/tmp/linked/file", "/tmp/second", "/tmp/loop"]
+    replica = sandbox.start(command, mounts=[sandbox.mount("/data")], outputs=outputs)
+    replica.succeed()
+    assert files_in(replica.results) == {
+        "run/a": "a", "run/latest": "a", "run/given": "content", "second": str(outside)
+    }
+    assert os.listdir(outside) == ["file"]
+    assert notices(replica)[0] == (
+        f"Of the output /tmp/run this was not copied: run/host (a link to {outside}/file), "
+        "run/pipe (It is not an ordinary file)."
+    )
+    assert len(notices(replica)) == len(outputs)
+
+
+def test_a_checkpoint_that_was_copied_in_part_does_not_count(sandbox):
+    command = TRAINER.format("/tmp/checkpoint-5") + "; ln -s /nowhere /tmp/checkpoint-5/model.bin"
+    replica = sandbox.start(command, outputs=["/tmp/checkpoint-5"])
+    replica.succeed()
+    assert os.listdir(replica.results) == ["checkpoint-5.partial"]
+    assert replica.events("checkpoint") == []
