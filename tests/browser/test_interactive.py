@@ -1,0 +1,135 @@
+"""The interactive half of the NGC lab, with the real JupyterLab and TensorBoard."""
+
+import re
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.people import newcomer, unique
+from tests.support.trees import write_tree
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.full
+
+LAB_COMMAND = (
+    "jupyter lab --notebook-dir=/workspace/bert --ip=0.0.0.0 --no-browser --allow-root "
+    "--NotebookApp.token='' --NotebookApp.allow_origin='*'"
+)
+WRITE_EVENTS = """
+import sys
+from tensorboard.summary import Writer
+
+writer = Writer(sys.argv[1])
+for step in range(20):
+    writer.add_scalar("pretraining_loss", 1 / (step + 1), step)
+writer.close()
+"""
+# Tries both ports on loopback and on the node's own address, and prints those that answer.
+KNOCK = """python - <<'END'
+import socket
+hosts = ("127.0.0.1", socket.gethostname())
+print("open:", [(h, p) for h in hosts for p in (8888, 6006) if not socket.socket().connect_ex((h, p))])
+END"""
+# JupyterLab would ask its makers' servers for news and versions.
+QUIET_JUPYTER = '{"LabApp": {"check_for_updates_class": "jupyterlab.NeverCheckForUpdate", "news_url": null}}'
+
+
+def open_port(page, port):
+    link = page.locator(f"#open-port-{port}.answering")
+    with page.context.expect_page(timeout=90_000) as opened:
+        link.click(timeout=90_000)
+    return opened.value
+
+
+def open_terminal(lab):
+    lab.locator(".jp-LauncherCard[title='Start a new terminal session']:visible").click(timeout=90_000)
+    lab.locator(".jp-Terminal:visible .xterm-screen").click()
+
+
+def shut_down(lab):
+    lab.get_by_role("menuitem", name="File", exact=True).click()
+    lab.locator(".lm-Menu").get_by_text("Shut Down", exact=True).click()
+    lab.get_by_role("dialog").get_by_role("button", name="Shut Down").click()
+
+
+def status_of(server, url, token):
+    headers = {"Host": httpx.URL(url).netloc.decode(), "Authorization": f"Bearer {token}"}
+    return httpx.get(server.url + "/", headers=headers, trust_env=False).status_code
+
+
+def test_the_lab(page, server, tmp_path):
+    workspace = unique("bert")
+    server.client.create_workspace(workspace)
+    files = {
+        "bert/pretrain.py": WRITE_EVENTS.encode(),
+        "jupyter/jupyter_lab_config.json": QUIET_JUPYTER.encode(),
+    }
+    server.client.upload_to_workspace(workspace, write_tree(tmp_path / "lab", files))
+
+    page.goto("/jobs/new/")
+    page.get_by_role("tab", name="Workspaces").click()
+    page.get_by_label("Workspace", exact=True).select_option(workspace)
+    page.get_by_label("Workspace mount point").fill("/workspace")
+    page.get_by_label("Command", exact=True).check()
+    page.get_by_label("Run command").fill(LAB_COMMAND)
+    page.get_by_label("Ports", exact=True).fill("8888, 6006")
+    page.get_by_label("Variable name").fill("JUPYTER_CONFIG_PATH")
+    page.get_by_label("Variable value").fill("/workspace/jupyter")
+    page.get_by_label("Job name").fill("bert-pretrain-single-gpu")
+    page.get_by_role("button", name="Launch", exact=True).click()
+    job = int(page.locator("#job").get_attribute("data-id"))
+
+    lab = open_port(page, 8888)
+    expect(lab.locator(".jp-DirListing")).to_contain_text("pretrain.py")
+    open_terminal(lab)
+    lab.keyboard.type("python pretrain.py /workspace/log && tensorboard --logdir /workspace/log\n")
+    board = open_port(page, 6006)
+    expect(board.get_by_text("pretraining_loss").first).to_be_visible()
+
+    urls = [port["url"] for port in server.client.job(job)["ports"]]
+    assert all(url in server.cli("job", "info", job).stdout for url in urls)
+    elsewhere = server.client.create_team(unique("team"))["name"]
+    visitors = {
+        server.token: 200,
+        newcomer(server, elsewhere).token: 404,
+        newcomer(server, "default", "viewer").token: 403,
+        newcomer(server, "default").token: 403,
+    }
+    for token, status in visitors.items():
+        assert [status_of(server, url, token) in (status, status == 200 and 302) for url in urls] == [
+            True,
+            True,
+        ]
+    for ports in ([], [8888, 6006]):
+        assert server.text(server.run(KNOCK, ports=ports)["id"]) == "open: []\n"
+
+    shut_down(lab)
+    expect(page.locator("#job-state")).to_have_text("succeeded")
+
+
+def test_the_built_in_template_opens_in_the_jobs_folder_and_runs_a_notebook(page, server):
+    spec = server.client.template("jupyterlab")["spec"]
+    quiet = f"mkdir ~/.jupyter; echo '{QUIET_JUPYTER}' > ~/.jupyter/jupyter_lab_config.json; "
+    job = server.client.submit(spec | {"command": quiet + spec["command"]})["id"]
+    page.goto(f"/jobs/{job}/")
+    lab = open_port(page, 8888)
+    lab.locator(".jp-LauncherCard[data-category=Notebook]").click(timeout=90_000)
+    expect(lab.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
+    lab.locator(".jp-Cell .cm-content").click()
+    lab.keyboard.type("from runyard import track; track.log(dict(answer=6 * 7))")
+    lab.keyboard.press("Shift+Enter")
+    wait_for(lambda: server.client.metric_names(job) == ["answer"])
+    assert (server.results(job) / "Untitled.ipynb").exists()
+    shut_down(lab)
+    expect(page.locator("#job-state")).to_have_text("succeeded")
+
+
+def test_one_click_opens_tensorboard_on_a_finished_job(page, server):
+    job = server.run(f"python - \"$RUNYARD_RESULTS/events\" <<'END'{WRITE_EVENTS}END")["id"]
+    server.submit("sleep 600", instance="cpu.4")
+    page.goto(f"/jobs/{job}/")
+    with page.context.expect_page() as opened:
+        page.get_by_role("button", name="TensorBoard").click()
+    expect(opened.value.get_by_text("pretraining_loss").first).to_be_visible(timeout=90_000)
+    assert re.match(server.cli("job", "tensorboard", job).stdout.strip(), opened.value.url)
