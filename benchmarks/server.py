@@ -20,8 +20,10 @@ PAGES = ("/", "/jobs/", "/jobs/new/", "/jobs/1/", "/datasets/", "/templates/", "
 
 
 class Server:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, settings: dict[str, str] | None = None) -> None:
         self.home = folder / "home"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("RUNYARD_")}
+        self._env = inherited | (settings or {})
         self._output = folder / "output"
 
     def __enter__(self) -> Self:
@@ -99,7 +101,7 @@ class Server:
         with self._output.open("w") as output:
             self._process = subprocess.Popen(
                 [program, "up", "--home", self.home, "--port", str(port)],
-                env={name: value for name, value in os.environ.items() if not name.startswith("RUNYARD_")},
+                env=self._env,
                 stdout=output,
                 stderr=output,
             )

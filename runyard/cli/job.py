@@ -10,6 +10,7 @@ from runyard.cli import code
 from runyard.cli.common import (
     AsJson,
     JobId,
+    Row,
     connect,
     group,
     local_time,

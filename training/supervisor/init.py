@@ -48,6 +48,8 @@ def run(
         order = marshal.loads(_read_exactly(control, int.from_bytes(_read_exactly(control, 4), "big")))
         if fit:
             fit(order)
+        # Jupyter's terminals would otherwise run sh, with no history or completion.
+        order["env"].setdefault("SHELL", usher.shell())
         command = _spawn(order)
     except (OSError, ValueError, EOFError) as error:
         report(control, "setup " + " ".join(str(error).splitlines()))

@@ -4,12 +4,13 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 from training.supervisor import copying, interpreter
 from training.supervisor.command import with_host_paths
+from training.supervisor.images import fetching
 from training.supervisor.job_files import JobFiles
 from training.supervisor.launch import Launch, Mount
 from training.supervisor.paths import is_within, overlap
@@ -23,7 +24,10 @@ _CHECKPOINT = re.compile(r"checkpoint-[0-9]+")
 
 class Outputs:
     def __init__(self, launch: Launch, scratch: Scratch, events: Events) -> None:
-        """`self.launch` has a mount for each output that the job would have no way to write."""
+        """`self.launch` has a mount for each output that the job would have no way to write.
+
+        With an image, its `outputs` are instead those to fetch from the container.
+        """
         self.launch = launch
         self._scratch, self._events = scratch, events
         self._on_host = launch.isolation == "none" and not launch.image
@@ -33,7 +37,10 @@ class Outputs:
                 self._names[path] = _unused(os.path.basename(path) or "root", self._names.values())
         # Those that are a folder of the results all along, and so outlast even a crash of the machine.
         self._in_place: set[str] = set()
-        if not launch.image:
+        if launch.image:
+            files = JobFiles(self._mounts())
+            self.launch = replace(launch, outputs=[path for path in self._names if not files.mount_of(path)])
+        else:
             for path in sorted(self._names):
                 self._make_writable(path)
 
@@ -44,20 +51,15 @@ class Outputs:
             paths = with_host_paths(replace(self.launch, args=paths)).args
         return dict(zip(paths, self._names.values(), strict=True))
 
-    def outside_mounts(self) -> list[str]:
-        """The outputs that lie in a container's own filesystem."""
-        files = JobFiles(self._mounts())
-        return [path for path in self._names if not files.mount_of(files.resolve(path))]
-
-    def collect(self, fetched: Iterable[Mount] = ()) -> None:
-        """Call once the job's processes are gone. `fetched` has a folder for what was in a container."""
+    def collect(self) -> None:
+        """Call once the job's processes are gone."""
         if not self._names:
             return
         if self._on_host:
             seen = with_host_paths(self.launch)
             files = JobFiles([seen.results, Mount("/", "/", True, "")])
         else:
-            seen, files = self.launch, JobFiles([*self._mounts(), *fetched], self.launch.hidden)
+            seen, files = self.launch, JobFiles([*self._mounts(), *self._fetched()], self.launch.hidden)
         paths = {name: path for path, name in self.places().items()}
         results = os.open(seen.results.source, os.O_RDONLY)
         try:
@@ -67,6 +69,14 @@ class Outputs:
                     self._events.notice(f"output {shown}", text)
         finally:
             os.close(results)
+
+    def _fetched(self) -> Iterator[Mount]:
+        for index, path in enumerate(self.launch.outputs if self.launch.image else []):
+            try:
+                if copy := fetching.fetched(self._scratch.folder, index):
+                    yield Mount(str(copy), path, False, "")
+            except OSError as error:
+                self._events.notice(f"output {path}", f"The output {path} could not be copied: {error}")
 
     def _collect(self, copy: "_Copy", shown: str, path: str, name: str) -> str:
         """What the owner should be told."""

@@ -47,11 +47,12 @@ def attend(line: int, lifeline: int, env: dict[str, str]) -> NoReturn:
         os._exit(0)
 
 
+def shell() -> str:
+    return next(filter(os.path.exists, _SHELLS), "/bin/sh")
+
+
 def _start(line: int, request: dict[str, Any], env: dict[str, str]) -> int | None:
-    argv, terminal = (
-        request["argv"] or [next(filter(os.path.exists, _SHELLS), "/bin/sh")],
-        request["terminal"],
-    )
+    argv, terminal = request["argv"] or [shell()], request["terminal"]
     if terminal:
         import termios
 

@@ -18,8 +18,8 @@ def notices(replica):
 def test_outputs_reach_the_results_also_after_a_failure(sandbox):
     command = """
         mkdir -p results/deep /out/run /opt/ml/model; echo a > results/deep/a; echo b > /output-checkpoint/b
-        echo c > /tmp/c.txt; echo d > /out/run/c.txt; echo e > ~/e; echo f > /opt/ml/model/f; echo g > /results/g
-        exit 3
+        echo c > /tmp/c.txt; echo d > /out/run/c.txt; echo e > ~/e; echo f > /opt/ml/model/f
+        echo g > /results/g; exit 3
     """
     outputs = ["./results/", "/output-checkpoint", "/tmp/c.txt", "/out/run/c.txt", "~/e", "/opt/ml/model"]
     replica = sandbox.start(
@@ -31,8 +31,13 @@ def test_outputs_reach_the_results_also_after_a_failure(sandbox):
     assert replica.wait().exit_code == 3
     assert replica.log() == ""
     assert files_in(replica.results) == {
-        "results/deep/a": "a", "output-checkpoint/b": "b", "c.txt": "c", "c-2.txt": "d",
-        "e": "e", "model/f": "f", "g": "g",
+        "results/deep/a": "a",
+        "output-checkpoint/b": "b",
+        "c.txt": "c",
+        "c-2.txt": "d",
+        "e": "e",
+        "model/f": "f",
+        "g": "g",
     }
     assert notices(replica) == [
         "The output /work/absent did not exist when the job ended, so it was not copied.",
@@ -67,7 +72,9 @@ def test_whole_checkpoints_among_the_outputs_of_a_killed_job_count(sandbox):
 
 
 def test_an_announced_checkpoint_in_an_output_is_named_by_its_place_in_the_results(sandbox):
-    source = "from runyard import track\nfor n, path in enumerate(['/out/a.pt', '/tmp/run/b.pt']): track.checkpoint(path, n)"
+    source = (
+        "from runyard.track import checkpoint\ncheckpoint('/out/a.pt', 0); checkpoint('/tmp/run/b.pt', 1)"
+    )
     replica = sandbox.python(source, outputs=["/out", "/tmp/run"])
     replica.succeed()
     assert [event["path"] for event in replica.events("checkpoint")] == ["out/a.pt", "run/b.pt"]
@@ -85,7 +92,10 @@ def test_links_lead_only_to_what_the_job_could_see(sandbox, tmp_path):
     replica = sandbox.start(command, mounts=[sandbox.mount("/data")], outputs=outputs)
     replica.succeed()
     assert files_in(replica.results) == {
-        "run/a": "a", "run/latest": "a", "run/given": "content", "second": str(outside)
+        "run/a": "a",
+        "run/latest": "a",
+        "run/given": "content",
+        "second": str(outside),
     }
     assert os.listdir(outside) == ["file"]
     assert notices(replica)[0] == (
@@ -101,3 +111,29 @@ def test_a_checkpoint_that_was_copied_in_part_does_not_count(sandbox):
     replica.succeed()
     assert os.listdir(replica.results) == ["checkpoint-5.partial"]
     assert replica.events("checkpoint") == []
+
+
+def test_outputs_are_fetched_from_a_container_also_after_a_kill(each_runtime, podman, tmp_path):
+    (outside := tmp_path / "outside").write_text("the server's")
+    command = f"""
+        {TRAINER.format("results/checkpoint-5")}; ln -s {outside} results/host; echo a > "a b:c"
+        echo b > /work/b; ln -s "a b:c" latest; ln -s {outside} linked; mkfifo pipe; echo up; sleep 600
+    """
+    replica = each_runtime.start(
+        command,
+        image=podman.image("writing", {"app/results/shipped": "s"}, workdir="/app"),
+        workdir="",
+        mounts=[each_runtime.mount("/work", writable=True)],
+        outputs=["./results", "a b:c", "/work/b", "latest", "linked", "pipe", "absent"],
+    )
+    assert replica.until_printed("up\n").stop().wait().cause == "stopped"
+    assert files_in(replica.results) == {
+        "results/checkpoint-5/trainer_state.json": "{}",
+        "results/shipped": "s",
+        "a b:c": "a",
+        "b": "b",
+        "latest": "a",
+    }
+    assert [event["path"] for event in replica.events("checkpoint")] == ["results/checkpoint-5"]
+    assert notices(replica)[-1].startswith("The output /app/absent did not exist")
+    assert podman.containers() == []

@@ -150,6 +150,7 @@ class _Step:
             processes=1,
             workdir=self._workdir,
             mounts=[*launch.mounts, replace(cached, writable=True)],
+            outputs=[],
             ports=[],
         )
         finished = self._set_up.run_inside(build)

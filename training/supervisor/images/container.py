@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from training.supervisor import init, processes
-from training.supervisor.images import options, order, runtimes
+from training.supervisor.images import fetching, options, order, runtimes
 from training.supervisor.keeper import CONTAINER, Keeper
 from training.supervisor.launch import Image, Launch
 from training.supervisor.records import Events
@@ -42,7 +42,7 @@ class Container(Keeper):
         passed: Mapping[str, str],
         equip_network: Callable[[int], None] | None,
     ) -> None:
-        self._image = image
+        self._image, self._outputs = image, launch.outputs
         self._name = f"runyard-{launch.job}-{os.urandom(6).hex()}"
         self._init_pid = Path(scratch.folder, "init.pid")
         if unlimited := [name for name in ("CPU", "memory") if name.lower() not in image.limits]:
@@ -88,6 +88,7 @@ class Container(Keeper):
                 # init exits with 0 unless it was killed itself.
                 if client.wait(_EXIT_PATIENCE_SECONDS) and self._ran_out_of_memory():
                     init.report(control, "out_of_memory")
+            fetching.fetch(self._image, self._name, self._outputs, self._folder)
         client.kill()
         client.wait()
         remove_left_over(self._folder)

@@ -89,7 +89,7 @@ class _Source:
         self._set_up.say(f"Pulling {wanted}")
         pulled = self._run_pull(wanted)
         if pulled.code:
-            return self._despite(wanted, _last_error(pulled.output))
+            return self._despite(wanted, runtimes.last_error(pulled.output))
         if not (found := self._inspect(str(wanted))):
             raise SetupError(f"{wanted} was removed from the node just after it was pulled.")
         digest = wanted.digest or _digest_of(found, wanted)
@@ -161,7 +161,9 @@ class _Source:
                 return json.load(answer)[0]
         if re.search("no such image|image not known", finished.output, re.IGNORECASE):
             return None
-        raise SetupError(f"{self._image.runtime.title()} does not work: {_last_error(finished.output)}")
+        raise SetupError(
+            f"{self._image.runtime.title()} does not work: {runtimes.last_error(finished.output)}"
+        )
 
 
 def _id_of(found: dict[str, Any]) -> str:
@@ -174,8 +176,3 @@ def _digest_of(found: dict[str, Any], name: Name) -> str:
     if not digests:
         raise SetupError(f"The runtime did not say which digest {name} has.")
     return digests[0]
-
-
-def _last_error(output: str) -> str:
-    line = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).strip().rpartition("\n")[2].strip()
-    return re.sub(r"^Error( response from daemon)?: ", "", line)[-600:]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -46,6 +47,11 @@ def client_environment(settings_folder: str) -> dict[str, str]:
     """The supervisor's own, so nothing of the job's. Docker's settings hold logins and proxy passwords."""
     kept = {name: value for name, value in os.environ.items() if name not in _OPERATORS}
     return kept | {"DOCKER_CONFIG": settings_folder}
+
+
+def last_error(output: str) -> str:
+    line = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).strip().rpartition("\n")[2].strip()
+    return re.sub(r"^Error( response from daemon)?: ", "", line)[-600:]
 
 
 def _podman() -> dict[str, Any]:

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
 from jobs import home
+from jobs.compute import exposure
 from jobs.compute.models import Node
 from runyard.errors import RunyardError
 from runyard.units import count_of
@@ -76,7 +77,8 @@ def _describe(node: Node) -> list[str]:
     sandbox = f"none. {node.isolation_advice}" if node.isolation == "none" else node.isolation
     return [
         f"  Hardware: {count_of(node.cpus, 'CPU')}, {gpus}",
-        f"  Sandbox:  {sandbox}", f"  Ports:    {_ports(node)}",
+        f"  Sandbox:  {sandbox}",
+        f"  Ports:    {_ports(node)}",
         f"  Images:   {node.container_runtime or 'none. ' + node.containers['cause']}",
     ]
 
@@ -85,4 +87,8 @@ def _ports(node: Node) -> str:
     found = exposure.on_node(node, in_image=False)
     if not found.own_network:
         return f"{'open' if node.cluster.allows_open_ports else 'refused'}. {found.advice}"
-    return f"isolated, with a way out through {found.outbound}" if found.outbound else f"isolated but offline. {found.advice}"
+    return (
+        f"isolated, with a way out through {found.outbound}"
+        if found.outbound
+        else f"isolated but offline. {found.advice}"
+    )

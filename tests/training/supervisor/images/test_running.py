@@ -15,7 +15,10 @@ from tests.support.waiting import wait_for
 from training.supervisor.launch import Mount, Secrets
 
 KEY = "-----BEGIN KEY-----\nb3BlbnNzaC1rZXk\n-----END KEY-----"
-STUBBORN = "trap 'echo asked' TERM; setsid sh -c 'trap \"\" TERM; sleep 600' & echo up; while :; do sleep 0.02; done 2>&-"
+STUBBORN = """
+    trap 'echo asked' TERM; setsid sh -c 'trap "" TERM; sleep 600' &
+    echo up; while :; do sleep 0.02; done 2>&-
+"""
 
 
 def test_a_command_gets_its_mounts_variables_and_metrics(each_runtime, podman):
