@@ -156,7 +156,7 @@ def _raw(terminal: IO[bytes]) -> Iterator[None]:
         raise RunyardError("A terminal needs Linux or macOS on this side. Pass --no-tty.") from None
     before = termios.tcgetattr(terminal)
     try:
-        tty.setraw(terminal, termios.TCSADRAIN)
+        tty.setraw(terminal.fileno(), termios.TCSADRAIN)
         yield
     finally:
         with suppress(termios.error):  # the terminal's window was closed
