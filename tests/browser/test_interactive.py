@@ -32,7 +32,10 @@ hosts = ("127.0.0.1", socket.gethostname())
 print("open:", [(h, p) for h in hosts for p in (8888, 6006) if not socket.socket().connect_ex((h, p))])
 END"""
 # JupyterLab would ask its makers' servers for news and versions.
-QUIET_JUPYTER = '{"LabApp": {"check_for_updates_class": "jupyterlab.NeverCheckForUpdate", "news_url": null}}'
+QUIET_JUPYTER = """{"LabApp": {
+    "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+    "news_url": null, "extension_manager": "readonly"
+}}"""
 
 
 def open_port(page, port):
@@ -43,7 +46,11 @@ def open_port(page, port):
 
 
 def open_terminal(lab):
+    """Its text is drawn on a canvas, so only its websocket shows when the prompt is there."""
+    frames = []
+    lab.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(str(frame))))
     lab.locator(".jp-LauncherCard[title='Start a new terminal session']:visible").click(timeout=90_000)
+    wait_for(lambda: lab.wait_for_timeout(20) or any('["stdout"' in frame for frame in frames))
     lab.locator(".jp-Terminal:visible .xterm-screen").click()
 
 
@@ -74,7 +81,7 @@ def test_the_lab(page, server, tmp_path):
     page.get_by_label("Command", exact=True).check()
     page.get_by_label("Run command").fill(LAB_COMMAND)
     page.get_by_label("Ports", exact=True).fill("8888, 6006")
-    page.get_by_label("Variable name").fill("JUPYTER_CONFIG_PATH")
+    page.get_by_label("Variable name").fill("JUPYTER_CONFIG_DIR")
     page.get_by_label("Variable value").fill("/workspace/jupyter")
     page.get_by_label("Job name").fill("bert-pretrain-single-gpu")
     page.get_by_role("button", name="Launch", exact=True).click()
@@ -83,24 +90,21 @@ def test_the_lab(page, server, tmp_path):
     lab = open_port(page, 8888)
     expect(lab.locator(".jp-DirListing")).to_contain_text("pretrain.py")
     open_terminal(lab)
-    lab.keyboard.type("python pretrain.py /workspace/log && tensorboard --logdir /workspace/log\n")
+    lab.keyboard.type("cd /workspace/bert && python pretrain.py log && tensorboard --logdir log\n")
     board = open_port(page, 6006)
     expect(board.get_by_text("pretraining_loss").first).to_be_visible()
 
     urls = [port["url"] for port in server.client.job(job)["ports"]]
     assert all(url in server.cli("job", "info", job).stdout for url in urls)
     elsewhere = server.client.create_team(unique("team"))["name"]
-    visitors = {
-        server.token: 200,
-        newcomer(server, elsewhere).token: 404,
-        newcomer(server, "default", "viewer").token: 403,
-        newcomer(server, "default").token: 403,
-    }
-    for token, status in visitors.items():
-        assert [status_of(server, url, token) in (status, status == 200 and 302) for url in urls] == [
-            True,
-            True,
-        ]
+    visitors = [
+        (server.token, [302, 200]),  # Jupyter sends its visitor on to /lab
+        (newcomer(server, elsewhere).token, [404, 404]),
+        (newcomer(server, "default", "viewer").token, [403, 403]),
+        (newcomer(server, "default").token, [403, 403]),
+    ]
+    for token, statuses in visitors:
+        assert [status_of(server, url, token) for url in urls] == statuses
     for ports in ([], [8888, 6006]):
         assert server.text(server.run(KNOCK, ports=ports)["id"]) == "open: []\n"
 
@@ -115,7 +119,7 @@ def test_the_built_in_template_opens_in_the_jobs_folder_and_runs_a_notebook(page
     page.goto(f"/jobs/{job}/")
     lab = open_port(page, 8888)
     lab.locator(".jp-LauncherCard[data-category=Notebook]").click(timeout=90_000)
-    expect(lab.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
+    expect(lab.locator("#jp-main-statusbar")).to_contain_text("| Idle")
     lab.locator(".jp-Cell .cm-content").click()
     lab.keyboard.type("from runyard import track; track.log(dict(answer=6 * 7))")
     lab.keyboard.press("Shift+Enter")

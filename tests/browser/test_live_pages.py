@@ -41,7 +41,8 @@ def test_kill_and_clone(page, server):
     page.get_by_role("link", name="Clone").click()
     page.get_by_role("button", name="Launch", exact=True).click()
     expect(page.locator("#job-state")).to_have_text("running")
-    assert server.client.job(job + 1)["spec"] == server.client.job(job)["spec"]
+    team = {"team": "default"}  # the form names it once the user has several
+    assert team | server.client.job(job + 1)["spec"] == team | server.client.job(job)["spec"]
 
 
 def test_non_finite_values_are_marked_on_the_chart(page, server):

@@ -75,7 +75,7 @@ def test_from_a_shared_workspace_to_a_registered_model(page, server, tmp_path):
     page.get_by_label("Workspace mount point").fill("/workspace/mount")
     page.get_by_role("tab", name="Datasets").click()
     page.get_by_label("Dataset", exact=True).select_option("lab-squad")
-    page.get_by_role("radio", name="Command").check()
+    page.get_by_role("radio", name="Command", exact=True).check()
     page.locator("#field-command").fill("python /workspace/mount/bert/train.py")
     page.get_by_label("Job name").fill("BERT on SQuAD")
     page.get_by_role("button", name="Launch", exact=True).click()
@@ -117,7 +117,7 @@ def test_from_a_shared_workspace_to_a_registered_model(page, server, tmp_path):
     )
 
     page.get_by_role("link", name="Use in a job").click()
-    page.get_by_role("radio", name="Command").check()
+    page.get_by_role("radio", name="Command", exact=True).check()
     page.locator("#field-command").fill("cat /input/bert_pytorch_example/pytorch_model.bin")
     page.get_by_label("Job name").fill("serve")
     page.get_by_role("button", name="Launch", exact=True).click()

@@ -39,7 +39,7 @@ def test_the_tutorial(server, tmp_path):
         commit = repository.commit({f"code/{file.name}": file.read_text() for file in EXAMPLE.glob("*.*")})
 
         runyard("secret", "create", "flexai-wandb", stdin=KEY)
-        connection = ["--kind", "git", "--prefix", f"{host.url}/private", "--username", host.username]
+        connection = [f"{host.url}/private", "--kind", "git", "--username", host.username]
         runyard("connection", "create", "flexai-git", *connection, stdin=host.token)
         runyard("dataset", "push", "gpt2-tokenized-wikitext", tmp_path / "tokens")
         runyard("dataset", "push", "small-gpt2", tmp_path / "model")

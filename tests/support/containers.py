@@ -60,7 +60,9 @@ class Contents:
         }
         rootfs = {"type": "layers", "diff_ids": [_digest(layer) for layer in self.layers]}
         architecture = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
-        self.config = _json({"architecture": architecture, "os": "linux", "config": config, "rootfs": rootfs})
+        history = [{"created": "2026-01-01T00:00:00Z"} for _ in self.layers]  # a build on top needs it
+        platform = {"architecture": architecture, "os": "linux"}
+        self.config = _json(platform | {"config": config, "rootfs": rootfs, "history": history})
         self.manifest = _json(
             {
                 "schemaVersion": 2,
@@ -84,6 +86,7 @@ class Podman:
         self.server_env = self.env | {"RUNYARD_CONTAINER_RUNTIME": "podman"}
         storage = f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/store"\nrunroot = "{folder}/run"\n'
         (self.folder / "storage.conf").write_text(storage)
+        (self.folder / "auth.json").write_text("{}")
         self.redirect_hub("127.0.0.1:1")
 
     def settings(self, name="containers", volumes=()):
@@ -160,7 +163,8 @@ class Registry:
         (self._folder / "config.yml").write_text(json.dumps(settings))
         with (self._folder / "log").open("w") as log:
             command = [needs.program("docker-registry"), "serve", self._folder / "config.yml"]
-            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+            # It would take REGISTRY_AUTH_FILE for a setting of its own.
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, env={})
         wait_for(self._answers)
         return self
 

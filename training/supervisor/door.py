@@ -163,12 +163,18 @@ class Door:
             raise
         return inside
 
-    def _carry(self, source: socket.socket, sink: socket.socket, is_use: bool) -> None:
+    def _carry(self, source: socket.socket, sink: socket.socket, inward: bool) -> None:
         try:
             while data := source.recv(1 << 16):
-                if is_use and data[0] not in _PING_AND_PONG:
+                if inward and data[0] not in _PING_AND_PONG:
                     self._note_use()
-                sink.sendall(data)
+                try:
+                    sink.sendall(data)
+                except OSError:
+                    if not inward:
+                        raise
+                    source.shutdown(socket.SHUT_RD)  # an answer that the app gave early is still to go out
+                    return
             sink.shutdown(socket.SHUT_WR)
         except OSError:
             for end in (source, sink):

@@ -26,7 +26,11 @@ def near_match(files: JobFiles, path: str, roots: Iterable[str]) -> str | None:
                     found.append(f"{folder}/{name}")
                 elif stat.S_ISDIR(entry.st_mode) and not name.startswith((".", "__pycache__")):
                     queue.append(f"{folder}/{name}")
-    names = {os.path.basename(each).lower() for each in found}
-    best = difflib.get_close_matches(os.path.basename(path).lower(), names, n=1, cutoff=0.75)
-    alike = [each for each in found if os.path.basename(each).lower() in best]
+    best = difflib.get_close_matches(_stem(path), set(map(_stem, found)), n=1, cutoff=0.75)
+    alike = [each for each in found if _stem(each) in best]
     return max(alike, key=lambda each: difflib.SequenceMatcher(None, each, path).ratio(), default=None)
+
+
+def _stem(path: str) -> str:
+    """With their endings, main.py would pass for train.py."""
+    return os.path.splitext(os.path.basename(path))[0].lower()

@@ -69,7 +69,6 @@ class Output:
         self._streams[_SET_UP] = _Stream(None, self._masker)
 
     def write_phase(self, data: bytes) -> None:
-        self._read_at = time.time()
         self._streams[_SET_UP].feed(data)
         self._unshown_bytes += len(data)
 
@@ -108,7 +107,8 @@ class Output:
             return
         size, streams = self.file.size, self._streams.values()
         # As of the last read: a pause of our own must not pass for a pause of the job's cursor.
-        self._store([(stream.rank, stream.terminal.take_settled(self._read_at)) for stream in streams])
+        as_of = time.time() if self._phase else self._read_at  # set-up has no reads while it waits
+        self._store([(stream.rank, stream.terminal.take_settled(as_of)) for stream in streams])
         if self._unshown_bytes or self.file.size != size:
             self._show(
                 [

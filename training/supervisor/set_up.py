@@ -64,7 +64,7 @@ class SetUp:
         try:
             yield
         except (SetupError, OSError) as cause:
-            error = SetupError(self.events.mask(str(cause)))
+            error = SetupError(str(cause))
             error.phase = name
             raise error from None
         finally:

@@ -59,22 +59,25 @@ def main(folder: str) -> None:
 def _run(spool: Spool, mark: str) -> ExitRecord:
     if spool.stop.exists():
         return ExitRecord("stopped", None, time.time())
+    masker = Masker([])
     try:
-        supervisor = Supervisor(spool, mark)
+        launch = Launch.from_json(spool.launch.read_text(), Secrets.receive)
+        masker = Masker(launch.secrets.masked)
+        supervisor = Supervisor(spool, mark, launch, masker)
     except Interrupted as reason:
         return ExitRecord(reason.cause, None, time.time(), reason.message)
     except SetupError as error:
-        return ExitRecord("setup", None, time.time(), str(error)[:2000], error.phase)
+        return ExitRecord("setup", None, time.time(), masker.text(str(error))[:2000], error.phase)
     except (OSError, ValueError, TypeError, KeyError) as error:
-        return ExitRecord("setup", None, time.time(), f"The job could not be set up: {error}", "start")
+        message = masker.text(f"The job could not be set up: {error}")
+        return ExitRecord("setup", None, time.time(), message, "start")
     supervisor.watch()
     return supervisor.finish()
 
 
 class Supervisor:
-    def __init__(self, spool: Spool, mark: str) -> None:
-        launch = Launch.from_json(spool.launch.read_text(), Secrets.receive)
-        self._masker = Masker(launch.secrets.masked)
+    def __init__(self, spool: Spool, mark: str, launch: Launch, masker: Masker) -> None:
+        self._masker = masker
         prepare.check(launch)
         self._stop_file = os.fspath(spool.stop)
         self._finished = threading.Event()

@@ -37,12 +37,15 @@ def test_each_kind_is_counted_for_its_team(site):
     job = site.submit()
     write(job.results.root / "a", 4)
     write(home.current().spool(job.pk, 1, 0) / "log.jsonl", 5)
+    write(home.current().code / str(site.team.pk) / "a", 2)
+    write(home.current().mirrors / str(site.team.pk) / "a", 4)
     write(home.current().cache(site.team.pk) / "a", 6)
-    site.upload("u", {"a": os.urandom(7 * UNIT)})
+    write(home.current().environments(site.team.pk) / "a", 1)
+    site.upload("u", {"a": os.urandom(8 * UNIT)})
     write(site.submit(site.outsider).results.root / "a", 8)
     write(home.current().partials / "a", 9)
     write(home.current().database, 10)
-    assert measured(site) == {"default": dict(zip(KINDS, range(1, 8), strict=True)), "other": {"results": 8}}
+    assert measured(site) == {"default": dict(zip(KINDS, range(1, 9), strict=True)), "other": {"results": 8}}
     report = storage.report(site.admin)
     assert (report.partial_bytes, report.other_bytes, report.unread_folders) == (9 * UNIT, 10 * UNIT, 0)
     assert 0 < report.free_bytes < report.disk_bytes

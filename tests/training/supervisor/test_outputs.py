@@ -24,8 +24,8 @@ def test_outputs_reach_the_results_also_after_a_failure(sandbox):
     outputs = ["./results/", "/output-checkpoint", "/tmp/c.txt", "/out/run/c.txt", "~/e", "/opt/ml/model"]
     replica = sandbox.start(
         command,
-        mounts=[sandbox.mount("/work", writable=True)],
-        workdir="/work",
+        mounts=[sandbox.mount("/shared", writable=True)],
+        workdir="/shared",
         outputs=[*outputs, "/results/g", "results", "absent", "/unused"],
     )
     assert replica.wait().exit_code == 3
@@ -40,7 +40,7 @@ def test_outputs_reach_the_results_also_after_a_failure(sandbox):
         "g": "g",
     }
     assert notices(replica) == [
-        "The output /work/absent did not exist when the job ended, so it was not copied.",
+        "The output /shared/absent did not exist when the job ended, so it was not copied.",
         "The job wrote nothing to its output /unused.",
     ]
     assert not (replica.results / "unused").exists()
@@ -50,8 +50,8 @@ def test_without_a_sandbox_a_variable_or_argument_leads_to_the_output(bench, tmp
     replica = bench.start(
         f"echo a > $OUT/a; echo b > b; echo c > {tmp_path}/c",
         env={"OUT": "/output-checkpoint"},
-        mounts=[bench.mount("/work", writable=True)],
-        workdir="/work",
+        mounts=[bench.mount("/shared", writable=True)],
+        workdir="/shared",
         outputs=["/output-checkpoint", "b", f"{tmp_path}/c"],
     )
     replica.succeed()
@@ -117,14 +117,14 @@ def test_outputs_are_fetched_from_a_container_also_after_a_kill(each_runtime, po
     (outside := tmp_path / "outside").write_text("the server's")
     command = f"""
         {TRAINER.format("results/checkpoint-5")}; ln -s {outside} results/host; echo a > "a b:c"
-        echo b > /work/b; ln -s "a b:c" latest; ln -s {outside} linked; mkfifo pipe; echo up; sleep 600
+        echo b > /shared/b; ln -s "a b:c" latest; ln -s {outside} linked; mkfifo pipe; echo up; sleep 600
     """
     replica = each_runtime.start(
         command,
         image=podman.image("writing", {"app/results/shipped": "s"}, workdir="/app"),
         workdir="",
-        mounts=[each_runtime.mount("/work", writable=True)],
-        outputs=["./results", "a b:c", "/work/b", "latest", "linked", "pipe", "absent"],
+        mounts=[each_runtime.mount("/shared", writable=True)],
+        outputs=["./results", "a b:c", "/shared/b", "latest", "linked", "pipe", "absent"],
     )
     assert replica.until_printed("up\n").stop().wait().cause == "stopped"
     assert files_in(replica.results) == {

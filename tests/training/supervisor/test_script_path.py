@@ -39,5 +39,5 @@ def test_a_wrong_script_is_found_before_an_environment_is_built(each_mode, tmp_p
 
 
 def test_a_script_outside_every_mount_gets_advice_too(each_mode):
-    replica = each_mode.start(script="/wrok/file", mounts=[each_mode.mount("/work")])
-    assert replica.wait().message == "The script /wrok/file does not exist. Did you mean /work/file?"
+    replica = each_mode.start(script="/shraed/file", mounts=[each_mode.mount("/shared")])
+    assert replica.wait().message == "The script /shraed/file does not exist. Did you mean /shared/file?"

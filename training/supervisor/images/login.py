@@ -10,6 +10,9 @@ from training.supervisor.images.names import HUB, Name
 
 # The keys in `Secrets.set_up`.
 USERNAME, PASSWORD = "registry_username", "registry_password"
+# With no entry, Docker would turn to the operator's keyring. Podman turns to the operator's files even past
+# an empty one, but stops at one with no user name, and then asks for an anonymous token.
+_NO_LOGIN = {"docker": {}, "podman": {"auth": base64.b64encode(b":none").decode()}}
 
 
 def encoded(username: str, password: str) -> str:
@@ -18,10 +21,11 @@ def encoded(username: str, password: str) -> str:
 
 
 @contextmanager
-def auth_file(name: Name, secrets: Mapping[str, str], path: str) -> Iterator[int]:
+def auth_file(runtime: str, name: Name, secrets: Mapping[str, str], path: str) -> Iterator[int]:
     """Make `path` lead to the login, but only for a child that inherits the descriptor."""
-    # With no entry at all, Docker would turn to the operator's keyring.
-    entry = {"auth": encoded(secrets[USERNAME], secrets[PASSWORD])} if PASSWORD in secrets else {}
+    entry = _NO_LOGIN[runtime]
+    if PASSWORD in secrets:
+        entry = {"auth": encoded(secrets[USERNAME], secrets[PASSWORD])}
     registry = f"https://index.{HUB}/v1/" if name.registry == HUB else name.registry
     descriptor = os.memfd_create("login")
     with open(descriptor, "w") as file:

@@ -104,7 +104,9 @@ class _Source:
         path, options = f"{folder}/config.json", []
         if self._image.runtime == "podman":
             options = ["--authfile", path, *(["--tls-verify=false"] if name.on_loopback else [])]
-        with login.auth_file(name, self._set_up.launch.secrets.set_up, path) as descriptor:
+        with login.auth_file(
+            self._image.runtime, name, self._set_up.launch.secrets.set_up, path
+        ) as descriptor:
             return self._set_up.run(
                 runtimes.client(self._image, "pull", *options, str(name)),
                 runtimes.client_environment(folder) | {"TERM": "xterm", "DOCKER_CLI_HINTS": "false"},

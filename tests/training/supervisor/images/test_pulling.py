@@ -90,23 +90,26 @@ def test_a_private_image_is_only_for_the_team_with_the_login(
         ("save a registry connection", {"image": f"{name}@{contents.digest}"}),
         ("the credentials in the team's", {"image": name, "secrets": wrong}),
         ("There is no image", {"image": f"localhost/team/secret@{contents.digest}"}),
-        ("refused access", {"image": pins(job)["id"].removeprefix("sha256:")[:12]}),
+        ("docker.io/library/", {"image": pins(job)["id"].removeprefix("sha256:")[:12]}),
     ]
     for cause, other in [(cause, each_runtime.start(team="other", **fields)) for cause, fields in others]:
         assert cause in failure(other)
 
     private.stop()
     own, other = each_runtime.start(image=name, secrets=LOGIN), each_runtime.start(image=name, team="other")
-    assert printed(own) == "private\n" and "cannot be reached" in own.notices()[0]
+    assert printed(own) == "private\n" and "cannot be reached" in own.notices()
     assert f"The registry {private.address} cannot be reached" in failure(other)
 
 
 @pytest.mark.full
-def test_a_short_name_means_a_build_on_the_node_and_else_the_hub(private, containers, podman):
-    private.push("library/python:3.12", saying("from the hub"))
+def test_a_short_name_means_a_build_on_the_node_and_else_the_hub(containers, podman, tmp_path):
     podman.image("mine", cmd=["echo", "built here"])
-    pulled, built = containers.start(image="python:3.12", secrets=LOGIN), containers.start(image="mine")
-    assert (printed(pulled), printed(built)) == ("from the hub\n", "built here\n")
+    with Registry(tmp_path / "hub") as hub:
+        podman.redirect_hub(hub.address)
+        hub.push("library/python:3.12", saying("from the hub"))
+        pulled, built = containers.start(image="python:3.12"), containers.start(image="mine")
+        assert (printed(pulled), printed(built)) == ("from the hub\n", "built here\n")
+    podman.redirect_hub("127.0.0.1:1")
 
     podman.image("mine", cmd=["echo", "built again"])
     assert printed(containers.start(image="mine", pins={"id": pins(built)["id"]})) == "built here\n"
