@@ -2,11 +2,11 @@
 
 import re
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.people import newcomer, unique
+from tests.support.ports import visitor
 from tests.support.trees import write_tree
 from tests.support.waiting import wait_for
 
@@ -60,9 +60,9 @@ def shut_down(lab):
     lab.get_by_role("dialog").get_by_role("button", name="Shut Down").click()
 
 
-def status_of(server, url, token):
-    headers = {"Host": httpx.URL(url).netloc.decode(), "Authorization": f"Bearer {token}"}
-    return httpx.get(server.url + "/", headers=headers, trust_env=False).status_code
+def status_of(url, client):
+    with visitor(url, client.create_token(unique("token"))["token"]) as http:
+        return http.get("/").status_code
 
 
 def test_the_lab(page, server, tmp_path):
@@ -98,13 +98,13 @@ def test_the_lab(page, server, tmp_path):
     assert all(url in server.cli("job", "info", job).stdout for url in urls)
     elsewhere = server.client.create_team(unique("team"))["name"]
     visitors = [
-        (server.token, [302, 200]),  # Jupyter sends its visitor on to /lab
-        (newcomer(server, elsewhere).token, [404, 404]),
-        (newcomer(server, "default", "viewer").token, [403, 403]),
-        (newcomer(server, "default").token, [403, 403]),
+        (server.client, [302, 200]),  # Jupyter sends its visitor on to /lab
+        (newcomer(server, elsewhere), [404, 404]),
+        (newcomer(server, "default", "viewer"), [403, 403]),
+        (newcomer(server, "default"), [403, 403]),
     ]
-    for token, statuses in visitors:
-        assert [status_of(server, url, token) for url in urls] == statuses
+    for client, statuses in visitors:
+        assert [status_of(url, client) for url in urls] == statuses
     for ports in ([], [8888, 6006]):
         assert server.text(server.run(KNOCK, ports=ports)["id"]) == "open: []\n"
 

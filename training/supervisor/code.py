@@ -13,8 +13,7 @@ from training.supervisor.set_up import SetUp
 
 def provide(set_up: SetUp) -> None:
     launch = set_up.launch
-    if launch.code is None:
-        return
+    assert launch.code
     folder = f"{set_up.scratch.folder}/code"
     with set_up.phase("code"):
         os.mkdir(folder)

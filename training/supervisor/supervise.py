@@ -11,14 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from training.supervisor import changes, code, prepare, script_path
+from training.supervisor import changes, prepare, script_path, steps
 from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
 from training.supervisor.door import Door
 from training.supervisor.ending import Ending
-from training.supervisor.environments import requirements
 from training.supervisor.idleness import Idleness
-from training.supervisor.images import pull
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch, Secrets, SetupError
 from training.supervisor.masking import Masker
@@ -91,8 +89,10 @@ class Supervisor:
         scratch.create()
         self._events = Events(spool.events, self._masker)
         self._output = Output(spool, self._masker)
-        launch = self._set_up(SetUp(launch, scratch, self._output, self._events, self._end_wanted))
-        self._outputs = Outputs(launch, scratch, self._events)
+        set_up = SetUp(launch, scratch, self._output, self._events, self._end_wanted)
+        for step in steps.needed_by(launch):
+            step(set_up)
+        self._outputs = Outputs(set_up.launch, scratch, self._events)
         launch = self._outputs.launch
         self._launch = with_host_paths(launch) if launch.isolation == "none" else launch
         self._checkpoints = Checkpoints(self._launch, self._events, self._outputs.places())
@@ -111,14 +111,6 @@ class Supervisor:
         self._ending = Ending(launch, self._keeper)
         self._metrics_written = changes.watch(scratch.metrics)
         self._woke_at = 0.0
-
-    def _set_up(self, set_up: SetUp) -> Launch:
-        """Each step leaves in `set_up.launch` what the job needs of it."""
-        pull.provide(set_up)
-        code.provide(set_up)
-        script_path.check(set_up.launch)
-        requirements.provide(set_up)
-        return set_up.launch
 
     def _end_wanted(self) -> tuple[str, str] | None:
         """The cause and the message."""

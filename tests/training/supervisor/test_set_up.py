@@ -13,7 +13,7 @@ SUPERVISOR = """
 import os, sys
 from dataclasses import replace
 sys.path.append(sys.argv[2])
-from training.supervisor import code, set_up, supervise
+from training.supervisor import set_up, steps, supervise
 from training.supervisor.launch import SetupError
 
 def provide(step):
@@ -27,7 +27,7 @@ def provide(step):
         if finished.code:
             raise SetupError(finished.output.strip())
 
-code.provide = provide
+steps.needed_by = lambda launch: [provide]
 supervise.main(sys.argv[1])
 """
 LINGERING = "sleep 600 & echo waiting; wait"

@@ -31,11 +31,9 @@ with open(layers.__file__, encoding="utf-8") as _file:
 
 
 def provide(set_up: SetUp) -> None:
-    if set_up.launch.requirements:
-        with set_up.phase("requirements"):
-            _Step(set_up, set_up.launch.requirements).run()
-    elif not set_up.launch.image:
-        own.on_node(set_up.scratch)
+    assert set_up.launch.requirements
+    with set_up.phase("requirements"):
+        _Step(set_up, set_up.launch.requirements).run()
 
 
 class _Step:

@@ -32,8 +32,7 @@ _DOWN = re.compile(
 def provide(set_up: SetUp) -> None:
     """Leave in the launch the image's id, its settings and the working directory."""
     launch = set_up.launch
-    if launch.image is None:
-        return
+    assert launch.image
     with set_up.phase("image"):
         source = _Source(set_up, launch.image)
         found = source.built_here() or source.pull()
