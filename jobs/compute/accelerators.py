@@ -83,4 +83,4 @@ def _reason(chosen: Candidate, usable: Sequence[Candidate]) -> str:
         return "The only free instance that fits."
     if priced:
         return "The cheapest free instance that fits."
-    return "The smallest free instance that fits; none that is free has a price."
+    return "The smallest free instance that fits; no prices are set for those."

@@ -3,7 +3,6 @@
 import fcntl
 import logging
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -20,7 +19,7 @@ from training.supervisor.interpreter import supervisor_command
 from training.supervisor.launch import SECRETS_DESCRIPTOR, Launch
 from training.supervisor.output import salvage_screen
 from training.supervisor.records import drop_torn_record
-from training.supervisor.scratch import remove_temp_link, unlock_folders
+from training.supervisor.scratch import remove_temp_link, remove_tree
 from training.supervisor.spool import ExitRecord, Spool, publish
 
 logger = logging.getLogger(__name__)
@@ -73,10 +72,7 @@ class LocalExecutor:
     def cleanup(self, spool: Spool) -> None:
         if self._status(spool).phase is Phase.ENDED:
             container.remove_left_over(spool.scratch)
-            shutil.rmtree(spool.scratch, ignore_errors=True)
-            if os.path.exists(spool.scratch):
-                unlock_folders(spool.scratch)
-                shutil.rmtree(spool.scratch, ignore_errors=True)
+            remove_tree(spool.scratch)
 
     def _end_unstarted(self, spool: Spool, record: ExitRecord) -> bool:
         """False if a supervisor has the replica."""

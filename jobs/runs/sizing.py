@@ -35,7 +35,8 @@ def _on(instance: InstanceType, spec: JobSpec) -> Sizing:
     exposure.check_ports(instance.cluster, spec)
     resolved: dict[str, Any] = {"processes": _processes(spec, instance)}
     if instance.hourly_price is not None:
-        resolved["price"] = {"hourly": float(instance.hourly_price), "currency": settings.RUNYARD_CURRENCY}
+        price = float(instance.hourly_price)
+        resolved["price"] = {"hourly_price": price, "currency": settings.RUNYARD_CURRENCY}
     return Sizing(instance, resolved)
 
 

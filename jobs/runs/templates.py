@@ -43,9 +43,10 @@ def built_in_templates() -> dict[str, BuiltIn]:
 
 
 def _jupyterlab() -> BuiltIn:
-    # Runyard's sign-in guards the port. The root is the job's own, so that every mount can be browsed.
+    # Jupyter keeps its token unless the proxy is the only way in. From the root, every mount can be browsed.
     command = (
-        "jupyter lab --ip=127.0.0.1 --port=8888 --no-browser --allow-root --IdentityProvider.token='' "
+        "jupyter lab --ip=127.0.0.1 --port=8888 --no-browser --allow-root "
+        "${RUNYARD_OWN_NETWORK:+--IdentityProvider.token=} "
         '--notebook-dir=/ --FileContentsManager.preferred_dir="${PWD#/}"'
     )
     spec = {"name": "jupyterlab", "command": command, "ports": [8888]}

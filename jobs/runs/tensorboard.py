@@ -22,6 +22,7 @@ def open_on(user: User, job: Job) -> Job:
         board = actions.submit(user, _spec(job), companion_of=job)
     except SpecError as error:
         causes = " ".join(message for messages in error.errors.values() for message in messages)
+        causes = causes.replace("Leave the ports out, or ask", "Download the results, or ask")
         raise Conflict(f"TensorBoard cannot start. {causes}") from None
     for oldest in live[MOST_PER_USER - 1 :]:
         if oldest.is_managed_by(user):

@@ -17,6 +17,8 @@ def enter(user: User, job: Job, command: Sequence[str]) -> socket.socket:
     """A connection to the job's door, on which the caller then asks for the command."""
     if not job.can_be_entered_by(user):
         raise PermissionDenied(f"You may not run commands in job {job.pk}.")
+    if job.companion_of_id:
+        raise Conflict(f"Job {job.pk} only serves TensorBoard, and holds no slot for other work.")
     if job.has_ended:
         raise Conflict(f"Job {job.pk} has ended ({job.state}), so nothing can run in it.")
     replica = job.replica()

@@ -24,5 +24,5 @@ def cost_of(job: Job) -> Cost | None:
         return None
     now = timezone.now()
     hours = hours_held(job, now)
-    amount = round(hours * price["hourly"], 4)
-    return Cost(amount, price["currency"], price["hourly"], hours, job.state in PLACED_STATES, now)
+    amount = round(hours * price["hourly_price"], 4)
+    return Cost(amount, price["currency"], price["hourly_price"], hours, job.state in PLACED_STATES, now)

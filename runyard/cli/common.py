@@ -97,6 +97,10 @@ def local_time(timestamp: str | None) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}" if timestamp else ""
 
 
+def notices(job: Row) -> list[str]:
+    return [event["message"] for event in job["history"] if not event["state"]]
+
+
 def outcome(job: Row) -> str:
     details = [job["reason"]] if job["reason"] not in (None, "exit") else []
     if job["exit_code"]:

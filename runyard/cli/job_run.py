@@ -1,12 +1,13 @@
 """`runyard job run`: a template, a file and flags, in that order, make one spec."""
 
 import os
+import re
 import sys
 from typing import Annotated, Any
 
 import typer
 
-from runyard.cli.common import AsJson, connect, outcome, print_json, printable
+from runyard.cli.common import AsJson, connect, notices, outcome, print_json, printable
 from runyard.cli.spec_options import SpecOptions, with_spec_options
 from runyard.errors import RunyardError
 
@@ -30,7 +31,7 @@ def run(
     data = options.merged()
     if not (data or options.file):
         raise typer.BadParameter("Give a spec with -f, a --template, or something to run.")
-    if "name" not in data and (name := _default_name(data)):
+    if "name" not in data and (name := _default_name(data, options.code)):
         data["name"] = name
     spec = JobSpec.from_dict(options.with_code_sent(JobSpec.from_dict(data).to_dict(), dry_run=dry_run))
     if not dry_run:
@@ -43,12 +44,12 @@ def run(
         print(spec.to_yaml(), end="")
 
 
-def _default_name(data: dict[str, Any]) -> str:
-    """The script's name, else the recipe's, else the image's without its registry and tag."""
-    script, recipe, image = (
-        str(data.get(key) or "").rpartition("/")[2] for key in ("script", "recipe", "image")
-    )
-    return (script.removesuffix(".py") or recipe or image.partition("@")[0].partition(":")[0])[:200]
+def _default_name(data: dict[str, Any], folder: str | None) -> str:
+    """That of its script, recipe, code or image."""
+    repository = data["code"].get("repository") if isinstance(data.get("code"), dict) else None
+    sources = (data.get("script"), data.get("recipe"), folder and os.path.abspath(folder), repository)
+    last_parts = [str(each or "").rstrip("/").rpartition("/")[2] for each in (*sources, data.get("image"))]
+    return re.sub(r"\.py$|\.git$|[:@].*", "", next(filter(None, last_parts), ""))[:200]
 
 
 def _default_team() -> str | None:
@@ -71,6 +72,8 @@ def _launch(spec: dict[str, Any], *, wait: bool, follow: bool, as_json: bool) ->
                 print(text, end="", file=messages, flush=True)
         if wait:
             job = client.wait(job["id"])
+            for text in notices(job):
+                print("Notice:", printable(text), file=sys.stderr)
             cause = " " + printable(job["diagnosis"]["summary"], keep="\n") if job["diagnosis"] else ""
             print(f"Job {job['id']} {outcome(job)}.{cause}", file=messages)
     except KeyboardInterrupt:

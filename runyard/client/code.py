@@ -23,6 +23,11 @@ class CodeUploads(Connection):
         code.check_size(limits["size"], limits["files"])
         for name in code.links_leading_out():
             logger.warning("%r is a link to something outside the folder, which the job will not have.", name)
+        for name in code.sizes:
+            if name.rpartition("/")[2] == ".env":
+                logger.warning(
+                    "%r is sent, and your team can read it. To keep it back, list it in .gitignore.", name
+                )
         if held := self._json("POST", "code/offer/", json=query | {"digest": code.digest()})["upload"]:
             return held | {"sent": False}
         with TemporaryFile() as file:

@@ -34,11 +34,14 @@ class CodeFolder:
     def check_size(self, limit: int, most_files: int) -> None:
         advice = "List what the job does not need in .gitignore, and mount data as a dataset."
         if self.size > limit:
-            largest = Counter(self.sizes).most_common(_MOST_NAMED)
+            by_top: Counter[str] = Counter()
+            for name, size in self.sizes.items():
+                by_top["".join(name.partition("/")[:2])] += size
+            largest = by_top.most_common(_MOST_NAMED)
             listed = ", ".join(f"{name} ({format_bytes(size)})" for name, size in largest)
             raise RunyardError(
                 f"{self.root} holds {format_bytes(self.size)}, and code may have {format_bytes(limit)}. "
-                f"The largest files are {listed}. {advice}"
+                f"The largest are {listed}. {advice}"
             )
         if len(self.sizes) > most_files:
             [(fullest, count)] = Counter(name.partition("/")[0] for name in self.sizes).most_common(1)

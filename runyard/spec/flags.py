@@ -139,14 +139,21 @@ def override(base: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def with_script_from_arguments(spec: dict[str, Any]) -> dict[str, Any]:
-    """With nothing else to run, `-- train.py --epochs 3` names the script. A bare image gets all of it."""
+    """With nothing else to run, `-- train.py --epochs 3` names the script, and `-- make all` a command.
+
+    A bare image gets all of it.
+    """
     args = spec.get("args")
     if any(spec.get(key) for key in RUN_KEYS) or (spec.get("image") and not spec.get("code")):
         return spec
-    if not (isinstance(args, list) and args and str(args[0]).endswith(".py")):
+    if not (isinstance(args, list) and args):
         return spec
     rest = {key: value for key, value in spec.items() if key != "args"}
-    return rest | {"script": args[0]} | ({"args": args[1:]} if args[1:] else {})
+    if str(args[0]).endswith(".py"):
+        return rest | {"script": args[0]} | ({"args": args[1:]} if args[1:] else {})
+    if spec.get("image") or str(args[0]).startswith("-"):
+        return spec
+    return rest | {"command": shlex.join(map(str, args))}
 
 
 def to_command(spec: Mapping[str, Any]) -> str:

@@ -108,7 +108,9 @@ class Code(_Strict):
         if self.revision and not self.repository:
             raise ValueError("A revision goes with a repository.")
         if not self.has_files and not (self.requirements or "").startswith("/"):
-            raise ValueError("Give a repository, or the absolute path of a requirements file in a mount.")
+            raise ValueError(
+                "Give a repository or --code, or the full path of a requirements file in a mount."
+            )
         return self
 
 
@@ -222,6 +224,8 @@ class JobSpec(_Strict):
         chosen = [key for key in RUN_KEYS if getattr(self, key)]
         if not chosen and not self.image:
             yield "command", "Give something to run: a command, a script, a recipe or an image."
+        if self.image and any(fields.is_within(path, "~") for path in self.outputs):
+            yield "outputs", "An image chooses its own home, so write the path in full, as in /root/out."
         if self.instance and self.accelerator:
             yield "accelerator", "Give an instance or an accelerator, not both."
         for extra in chosen[1:]:

@@ -46,6 +46,8 @@ def _repository(url: str) -> str:
         raise ValueError("Git transports that run a program are refused. Use https, ssh or git.")
     if re.match(r"https?://[^/]*@|ssh://[^/]*:[^/]*@", url, re.IGNORECASE):
         raise ValueError("Leave the credentials out, and save them as a git connection instead.")
+    if url.startswith((".", "~")):
+        raise ValueError("This takes a URL. To send a folder of yours, use --code.")
     if not _REPOSITORY.fullmatch(url) or ("://" in url and re.search("[?#]", url)):
         raise ValueError("Write it as in https://git.example.com/team/repo or git@git.example.com:team/repo.")
     return url
@@ -58,6 +60,8 @@ def _revision(name: str) -> str:
 
 
 def _image(name: str) -> str:
+    if name.startswith(("http://", "https://")):
+        raise ValueError("Leave out the http:// or https://, as in registry.example.com/team/bert:21.")
     if _names_a_transport(name):
         transport = name.partition(":")[0]
         raise ValueError(f'"{transport}:" is a transport. Name an image, as in registry.example.com/bert:21.')

@@ -36,6 +36,7 @@ QUIET_JUPYTER = """{"LabApp": {
     "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
     "news_url": null, "extension_manager": "readonly"
 }}"""
+QUIETLY = f"mkdir ~/.jupyter; echo '{QUIET_JUPYTER}' > ~/.jupyter/jupyter_lab_config.json; "
 
 
 def open_port(page, port):
@@ -114,8 +115,7 @@ def test_the_lab(page, server, tmp_path):
 
 def test_the_built_in_template_opens_in_the_jobs_folder_and_runs_a_notebook(page, server):
     spec = server.client.template("jupyterlab")["spec"]
-    quiet = f"mkdir ~/.jupyter; echo '{QUIET_JUPYTER}' > ~/.jupyter/jupyter_lab_config.json; "
-    job = server.client.submit(spec | {"command": quiet + spec["command"]})["id"]
+    job = server.client.submit(spec | {"command": QUIETLY + spec["command"]})["id"]
     page.goto(f"/jobs/{job}/")
     lab = open_port(page, 8888)
     lab.locator(".jp-LauncherCard[data-category=Notebook]").click(timeout=90_000)
@@ -137,3 +137,11 @@ def test_one_click_opens_tensorboard_on_a_finished_job(page, server):
         page.get_by_role("button", name="TensorBoard").click()
     expect(opened.value.get_by_text("pretraining_loss").first).to_be_visible(timeout=90_000)
     assert re.match(server.cli("job", "tensorboard", job).stdout.strip(), opened.value.url)
+
+
+def test_a_forgotten_tab_does_not_keep_the_job_alive(page, server):
+    spec = server.client.template("jupyterlab")["spec"]
+    job = server.client.submit(spec | {"command": QUIETLY + spec["command"], "idle_timeout": "25s"})["id"]
+    page.goto(f"/jobs/{job}/")
+    expect(open_port(page, 8888).locator(".jp-Launcher")).to_be_visible()
+    expect(page.locator("#job-state")).to_contain_text("idle", timeout=200_000)

@@ -126,3 +126,15 @@ def test_an_exported_template_is_imported_under_another_name(page, server, tmp_p
     page.get_by_role("button", name="Save template").click()
     expect(page.get_by_role("row", name="<i>copy")).to_contain_text("personal")
     assert server.client.template("<i>copy")["spec"] == spec
+
+
+def test_the_default_recipe_gives_way_to_an_image_or_a_repository_but_a_choice_stays(page):
+    page.goto("/jobs/new/")
+    chosen = page.locator("[name=run]:checked")
+    page.get_by_label("Container image").select_option("*")
+    expect(chosen).to_have_value("image")
+    page.get_by_label("Git repository").fill("https://git.example.com/a")
+    expect(chosen).to_have_value("script")
+    page.get_by_role("radio", name="Recipe").check()
+    page.get_by_label("Git repository").fill("https://git.example.com/b")
+    expect(chosen).to_have_value("recipe")

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.ports import WEB_APP, App, free_port, visitor
+from tests.support.ports import WEB_APP, App, visitor
+from tests.support.replicas import free_port
 from tests.support.server import BIN, Server
 from tests.support.tls_proxy import tls_proxy
 from tests.support.waiting import wait_for

@@ -172,3 +172,12 @@ def test_a_pushed_archive_is_unpacked_unless_told_otherwise(server, tmp_path):
     server.cli(*push, "--no-unpack")
     names = [server.client.dataset_files(f"archived:{number}")[0]["path"] for number in (1, 2)]
     assert names == ["学習データ.txt", "old.tar.gz"]
+
+
+def test_notices_reach_whoever_waits_or_asks(server, tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    (folder / ".env").touch()
+    done = server.cli("job", "run", "--code", folder, "--output", "outt", "--wait", "--", "true")
+    assert "'.env' is sent" in done.stderr and "Notice: The output /code/outt did not exist" in done.stderr
+    info = server.cli("job", "info", "--last").stdout
+    assert "The output /code/outt did not exist" in info and "name: project" in info

@@ -133,7 +133,8 @@ class Podman:
         needs.program("docker")
         address = self.folder / "docker.sock"
         command = ["podman", "system", "service", "--time=0", f"unix://{address}"]
-        with subprocess.Popen(command, env=os.environ | self.env, stderr=subprocess.DEVNULL) as service:
+        env = os.environ | self.env
+        with subprocess.Popen(command, env=env, cwd=self.folder, stderr=subprocess.DEVNULL) as service:
             try:
                 wait_for(address.exists)
                 yield {"DOCKER_HOST": f"unix://{address}", "DOCKER_CONFIG": f"{self.folder}/docker"}

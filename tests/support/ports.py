@@ -8,14 +8,10 @@ import httpx
 from websockets.sync.client import connect
 
 from tests.support.people import PASSWORD
+from tests.support.replicas import free_port
 from tests.support.waiting import wait_for
 
 WEB_APP = f"exec python -c {shlex.quote(Path(__file__).with_name('web_app.py').read_text())}"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class _ToLoopback(httpx.HTTPTransport):

@@ -29,7 +29,9 @@ def test_demo_queues_the_starter_once_and_the_link_opens_it(tmp_path):
     with Server(tmp_path / "home", "--demo") as server:
         assert "?next=/jobs/1/" in server.output()
         server.stop()
+        (left_by_a_crash := server.home / "tmp/key").touch()
         server.start()
+        assert not left_by_a_crash.exists()
         assert [job["spec"]["recipe"] for job in server.client.jobs()] == ["causal-lm"]
 
 

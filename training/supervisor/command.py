@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from training.supervisor import interpreter
+from training.supervisor import interpreter, usher
 from training.supervisor.launch import Launch, Mount, SetupError
 from training.supervisor.paths import is_within
 from training.supervisor.scratch import Scratch
@@ -13,8 +13,7 @@ from training.supervisor.scratch import Scratch
 
 def command_line(launch: Launch, scratch: Scratch) -> list[str]:
     if launch.command is not None:
-        shells = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash")
-        return [next(filter(os.path.exists, shells), "/bin/sh"), "-c", launch.command]
+        return [usher.shell(), "-c", launch.command]
     launcher = os.path.join(interpreter.SUPERVISOR, "torchrun.py")
     return [scratch.python, "-P", launcher, *torchrun_arguments(launch, scratch)]
 

@@ -8,6 +8,7 @@ the program is at fault, the error comes with a `code`.
 
 import json
 import os
+import re
 import socket
 import sys
 import threading
@@ -32,8 +33,12 @@ _FAREWELL_SECONDS = 0.2
 _EAGER_SECONDS = 60
 # What an app must listen on for `_dial` to reach it.
 _DIALLED = ("0.0.0.0", "127.0.0.1", "::", "::1", "::ffff:0.0.0.0", "::ffff:127.0.0.1")
-# An open tab answers its websocket's pings for ever, which is no sign of use.
+# What a forgotten tab sends for ever: a websocket's pings and pongs, and JupyterLab's polls.
 _PING_AND_PONG = (0x89, 0x8A)
+_POLL = re.compile(
+    rb"GET /api/((kernels|kernelspecs|sessions|terminals|me|status)[? ]|contents|metrics)"
+    rb"|(GET|PUT) /lab/api/workspaces"
+)
 
 
 def connect(spool: Spool) -> socket.socket:
@@ -164,9 +169,11 @@ class Door:
         return inside
 
     def _carry(self, source: socket.socket, sink: socket.socket, inward: bool) -> None:
+        is_use = inward
         try:
             while data := source.recv(1 << 16):
-                if inward and data[0] not in _PING_AND_PONG:
+                is_use = is_use and not _POLL.match(data)  # each request has a connection of its own
+                if is_use and data[0] not in _PING_AND_PONG:
                     self._note_use()
                 try:
                     sink.sendall(data)

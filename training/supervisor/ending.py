@@ -71,6 +71,10 @@ class Ending:
             cause, message = self._request
         elif not self.started:
             detail = self._keeper.errors() or "it ended without a word"
+            if "unresolvable CDI devices" in detail:
+                detail = (
+                    "Podman does not know this node's GPUs. Ask an admin to run `nvidia-ctk cdi generate`."
+                )
             place = "container" if self._launch.image else "sandbox"
             cause, message = "setup", self._setup_error or f"The {place} could not be set up: {detail}"
         elif rank_failure.startswith("setup "):

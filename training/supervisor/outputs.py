@@ -1,25 +1,23 @@
 """Bring the paths that a job names as its outputs into its results."""
 
-import errno
 import os
-import re
-import stat
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from training.supervisor import copying, interpreter
+from training.supervisor.code_changes import CodeChanges
 from training.supervisor.command import with_host_paths
 from training.supervisor.images import fetching
 from training.supervisor.job_files import JobFiles
-from training.supervisor.launch import Launch, Mount
+from training.supervisor.launch import CODE_VARIABLE, Launch, Mount
+from training.supervisor.output_copy import OutputCopy
 from training.supervisor.paths import is_within, overlap
 from training.supervisor.records import Events
 from training.supervisor.scratch import Scratch
 from training.supervisor.view import SYSTEM
 
 _NO_MOUNT_POINTS = (*SYSTEM, "/dev", "/etc", "/proc", "/run", "/tmp", "/var/tmp")
-_CHECKPOINT = re.compile(r"checkpoint-[0-9]+")
+_IN_MOST_IMAGES = ("/home", "/media", "/mnt", "/opt", "/root", "/srv", "/var")
 
 
 class Outputs:
@@ -37,12 +35,18 @@ class Outputs:
                 self._names[path] = _unused(os.path.basename(path) or "root", self._names.values())
         # Those that are a folder of the results all along, and so outlast even a crash of the machine.
         self._in_place: set[str] = set()
+        code = next((mount for mount in launch.mounts if mount.variable == CODE_VARIABLE), None)
+        self._code_changes = CodeChanges(code.source) if code and launch.code else None
+        self._all_were_written = bool(self._names)
+        # Why files that the job wrote could not be stored.
+        self.losses: list[str] = []
+        for path in sorted(self._names):
+            if not launch.image or _is_new_top_folder(path, launch):
+                self._make_writable(path)
         if launch.image:
             files = JobFiles(self._mounts())
-            self.launch = replace(launch, outputs=[path for path in self._names if not files.mount_of(path)])
-        else:
-            for path in sorted(self._names):
-                self._make_writable(path)
+            inside = [path for path in self._names if not files.mount_of(path)]
+            self.launch = replace(self.launch, outputs=inside)
 
     def places(self) -> dict[str, str]:
         """Each output by the path that the job uses, with its name in the results."""
@@ -53,7 +57,7 @@ class Outputs:
 
     def collect(self) -> None:
         """Call once the job's processes are gone."""
-        if not self._names:
+        if not (self._names or self._code_changes):
             return
         if self._on_host:
             seen = with_host_paths(self.launch)
@@ -64,11 +68,36 @@ class Outputs:
         results = os.open(seen.results.source, os.O_RDONLY)
         try:
             for shown, name in self._names.items():
-                copy = _Copy(files, results, seen.results.target)
+                copy = OutputCopy(files, results, seen.results.target, self._scratch.folder)
                 if text := self._collect(copy, shown, paths.get(name, shown), name):
                     self._events.notice(f"output {shown}", text)
+            if self._code_changes and not self._all_were_written:
+                self._rescue(self._code_changes, results)
         finally:
             os.close(results)
+
+    def _rescue(self, changes: CodeChanges, results: int) -> None:
+        """Most scripts save beside themselves, and a forgotten or mistyped output must not cost a model."""
+        if not (paths := changes.paths()):
+            return
+        name = _unused("code", os.listdir(results))
+        copy = OutputCopy(
+            JobFiles([Mount(changes.folder, "/code", True, "")]), results, "/results", self._scratch.folder
+        )
+        for path in paths:
+            copy.run(f"/code/{path}", f"{name}/{path}")
+        more = f" and {len(paths) - 1:,} more" if paths[1:] else ""
+        text = f"What the job wrote among its code is in its results, under {name}/: {paths[0]}{more}."
+        self._events.notice("code changes", " ".join([text, self._faults_of(copy, "its code")]).strip())
+
+    def _faults_of(self, copy: OutputCopy, subject: str) -> str:
+        if not copy.faults:
+            return ""
+        more = f", and {len(copy.faults) - 3} more" if len(copy.faults) > 3 else ""
+        text = f"Of {subject} this was not copied: {', '.join(copy.faults[:3])}{more}."
+        if copy.storage_failed:
+            self.losses.append(text)
+        return text
 
     def _fetched(self) -> Iterator[Mount]:
         for index, path in enumerate(self.launch.outputs if self.launch.image else []):
@@ -76,9 +105,11 @@ class Outputs:
                 if copy := fetching.fetched(self._scratch.folder, index):
                     yield Mount(str(copy), path, False, "")
             except OSError as error:
-                self._events.notice(f"output {path}", f"The output {path} could not be copied: {error}")
+                text = f"The output {path} could not be copied out of the container: {error}"
+                self._events.notice(f"output {path}", text)
+                self.losses.append(text)
 
-    def _collect(self, copy: "_Copy", shown: str, path: str, name: str) -> str:
+    def _collect(self, copy: OutputCopy, shown: str, path: str, name: str) -> str:
         """What the owner should be told."""
         if shown in self._in_place:
             try:
@@ -87,23 +118,27 @@ class Outputs:
                 return ""
             # With no real mounts, a shell command writes to the path itself.
             if not self._on_host or not copy.files.kind(path := shown):
+                self._all_were_written = False
                 return f"The job wrote nothing to its output {shown}."
         if not copy.files.kind(path):
+            self._all_were_written = False
             if copy.files.link(path) is not None:
                 return f"The output {shown} is a link to nothing in the job's mounts, so it was not copied."
             return f"The output {shown} did not exist when the job ended, so it was not copied."
-        copy.run(path, name)
-        if not copy.faults:
+        if copy.is_in_results(path):
             return ""
-        more = f", and {len(copy.faults) - 3} more" if len(copy.faults) > 3 else ""
-        return f"Of the output {shown} this was not copied: {', '.join(copy.faults[:3])}{more}."
+        if name in (taken := os.listdir(copy.results)):
+            name = _unused(name, [*taken, *self._names.values()])
+            self._events.notice(f"name {shown}", f"The output {shown} is {name}, as its own name was taken.")
+        copy.run(path, name)
+        return self._faults_of(copy, f"the output {shown}")
 
     def _mounts(self) -> list[Mount]:
         launch, scratch = self.launch, self._scratch
         own = [
             Mount(f"{scratch.given}/home", f"{scratch.given_in_job}/home", True, ""),
             Mount(launch.cache, scratch.cache_in_job, True, ""),
-            *([] if launch.image else [Mount(scratch.temp, "/tmp", True, "")]),
+            *(Mount(scratch.temp, temp, True, "") for temp in ("/tmp", "/var/tmp") if not launch.image),
         ]
         return [launch.results, *launch.mounts, *own]
 
@@ -133,54 +168,10 @@ class Outputs:
         self.launch = replace(launch, mounts=[*launch.mounts, Mount(source, point, True, "")])
 
 
-class _Copy:
-    """One output. A file that cannot be copied does not stop the others."""
-
-    def __init__(self, files: JobFiles, results: int, results_path: str) -> None:
-        self.files, self.results, self._results_path = files, results, results_path
-        self.faults: list[str] = []
-        self._top = ""
-
-    def run(self, path: str, name: str) -> None:
-        self._top = self.files.resolve(path)
-        if not is_within(self._top, self._results_path):
-            self._entry(self._top, self.results, name)
-
-    def _entry(self, path: str, folder: int, name: str) -> None:
-        try:
-            if (link := self.files.link(path)) is not None:
-                self._link(path, link, folder, name)
-                return
-            with self.files.opened(path) as descriptor:
-                if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
-                    copying.copy_file(descriptor, folder, name)
-                    return
-            self._folder(path, folder, name)
-        except OSError as error:
-            self.faults.append(f"{os.path.relpath(path, os.path.dirname(self._top))} ({error.strerror})")
-        except RecursionError:
-            self.faults.append("folders that are nested too deep")
-
-    def _folder(self, path: str, parent: int, name: str) -> None:
-        if path == self._results_path:
-            return
-        faults = len(self.faults)
-        with copying.subfolder(parent, name) as folder:
-            for inner, _ in self.files.entries(path):
-                self._entry(os.path.join(path, inner), folder, inner)
-        if len(self.faults) > faults and _CHECKPOINT.fullmatch(name):
-            with suppress(OSError):  # it must not pass for a whole checkpoint
-                os.rename(name, f"{name}.partial", src_dir_fd=parent, dst_dir_fd=parent)
-
-    def _link(self, path: str, link: str, folder: int, name: str) -> None:
-        destination = self.files.resolve(path)
-        if is_within(destination, self._top):
-            with copying.replacing(folder, name) as draft:
-                os.symlink(os.path.relpath(destination, os.path.dirname(path)), draft, dir_fd=folder)
-        elif self.files.kind(destination) == "file":
-            self._entry(destination, folder, name)
-        else:
-            raise OSError(errno.ELOOP, f"a link to {link}")
+def _is_new_top_folder(path: str, launch: Launch) -> bool:
+    """As far as can be told from outside the image, whose own folder a mount would hide."""
+    looks_like_one = os.path.dirname(path) == "/" and not os.path.splitext(path)[1]
+    return looks_like_one and path not in _IN_MOST_IMAGES and not is_within(launch.workdir, path)
 
 
 def _absolute(output: str, launch: Launch, scratch: Scratch) -> str:

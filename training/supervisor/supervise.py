@@ -169,6 +169,8 @@ class Supervisor:
             with self._survived("Copying the outputs"):
                 self._outputs.collect()
             self._checkpoints.scan(ended=True, succeeded=(record.cause, record.exit_code) == ("exit", 0))
+        if self._outputs.losses and (record.cause, record.exit_code) == ("exit", 0):
+            record = replace(record, cause="lost", message=" ".join(self._outputs.losses))
         self._events.flush()
         self._events.file.close()
 

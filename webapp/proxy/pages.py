@@ -42,7 +42,9 @@ REFUSALS = {
     Refusal.NOT_STARTED: Page(503, "Not answering yet", "Job {job} is still queued or starting."),
 }
 ANSWERING = Page(200, "Answering", "Port {port} of job {job} answers.")
-NOT_ANSWERING = Page(503, "Not answering yet", "Nothing listens on port {port} of job {job} yet.")
+NOT_ANSWERING = Page(
+    503, "Not answering yet", "Nothing listens on port {port} of job {job} yet. Its log may name another."
+)
 BAD_ANSWER = Page(
     502, "No usable answer", "Port {port} of job {job} did not answer in HTTP. See the job's log."
 )

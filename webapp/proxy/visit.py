@@ -43,10 +43,12 @@ class Visit:
     @property
     def is_navigation(self) -> bool:
         """Whether it may be a browser that loads a whole tab. Over plain HTTP, browsers do not say."""
+        destination = self.header(b"sec-fetch-dest")
+        by_service_worker = (destination, self.header(b"sec-fetch-mode")) == ("empty", "navigate")
         return (
             self.method in ("GET", "HEAD")
             and not self.is_websocket
-            and self.header(b"sec-fetch-dest") in ("", "document")
+            and (destination in ("", "document") or by_service_worker)
         )
 
     @property

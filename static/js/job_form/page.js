@@ -21,6 +21,14 @@ function showDefaults() {
   }
 }
 
+// On a blank form the recipe is only a default, which gives way to a repository or an image.
+let runIsDefault = field("run").value === "recipe" && !field("name").value;
+
+function suggestRun(changed) {
+  if (changed.closest("[data-run]") || changed.name === "run") runIsDefault = false;
+  if (runIsDefault) field("run").value = field("code.repository").value.trim() ? "script" : field("image_name").value ? "image" : "recipe";
+}
+
 function update(changed) {
   arrangeSize(form, changed);
   arrangeImage(form, changed);
@@ -80,6 +88,7 @@ form.addEventListener("input", ({ target }) => {
   const edited = target.closest(".row, .field");
   if (edited) clearErrors(edited);
   if (target.matches(".row select")) followChoice(target);
+  if (target !== form) suggestRun(target);
   update(target);
 });
 update();

@@ -103,7 +103,7 @@ def test_with_none_free_price_comes_before_the_length_of_the_queue():
         ([{}, {"gpus": 4}], "The cheapest free instance that fits."),
         (
             [{"hourly_price": None}] * 2,
-            "The smallest free instance that fits; none that is free has a price.",
+            "The smallest free instance that fits; no prices are set for those.",
         ),
         ([{}, {"free": False}], "The only free instance that fits."),
         ([{}, {"obstacle": "No."}], "The only instance that fits."),

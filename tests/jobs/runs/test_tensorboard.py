@@ -3,9 +3,11 @@ import time
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from jobs.compute import exposure
 from jobs.runs import lifecycle, tensorboard
 from jobs.runs.models import Job
 from jobs.runs.results import delete_results
+from jobs.scheduler import entry
 from jobs.scheduler.queue import schedule
 from runyard.errors import Conflict
 from training.supervisor.spool import ExitRecord
@@ -44,4 +46,16 @@ def test_a_viewer_and_deleted_results_are_refused(site):
     lifecycle.move(job, "killed")
     delete_results(site.owner, job)
     with pytest.raises(Conflict, match=r"TensorBoard cannot start\. The results of job \d+ were deleted"):
+        tensorboard.open_on(site.owner, job)
+
+
+def test_it_is_no_way_round_the_queue(site):
+    with pytest.raises(Conflict, match="only serves TensorBoard"):
+        entry.enter(site.owner, tensorboard.open_on(site.owner, site.submit()), ["python"])
+
+
+def test_where_ports_are_refused_the_advice_can_be_followed(site):
+    job = site.submit()
+    exposure.allow_open_ports(site.admin, job.cluster, False)
+    with pytest.raises(Conflict, match="Download the results, or ask an admin to allow open ports"):
         tensorboard.open_on(site.owner, job)

@@ -99,7 +99,7 @@ def test_links_stay_links_and_nothing_outside_is_read(tmp_path):
 def test_too_much_is_refused_with_what_takes_the_room(tmp_path):
     folder = CodeFolder(write_tree(tmp_path, {"a.py": b"a", "data/b": bytes(900), "data/c": bytes(500)}))
     folder.check_size(1401, 3)
-    with pytest.raises(RunyardError, match=r"largest files are data/b \(900 B\), data/c \(500 B\), a.py"):
+    with pytest.raises(RunyardError, match=r"largest are data/ \(1.4 KiB\), a.py"):
         folder.check_size(1400, 3)
     with pytest.raises(RunyardError, match="3 files, 2 of them in data"):
         folder.check_size(1401, 2)

@@ -95,3 +95,13 @@ def test_overrides(base, given, merged):
 def test_an_image_alone_gets_every_argument_even_one_that_looks_like_a_script():
     spec = {"image": "bert", "args": ["train.py", "--epochs", "3"]}
     assert flags.with_script_from_arguments(spec) == spec
+
+
+def test_with_nothing_else_to_run_the_arguments_are_a_command():
+    given = {"args": ["python", "-m", "pkg.train", "a b"]}
+    assert flags.with_script_from_arguments(given) == {"command": "python -m pkg.train 'a b'"}
+
+
+def test_an_output_under_an_images_home_must_be_written_in_full():
+    with pytest.raises(SpecError, match="write the path in full"):
+        JobSpec.from_dict({"name": "a", "image": "bert", "outputs": ["~/out"]})

@@ -35,14 +35,12 @@ def test_the_usual_spellings_of_a_repository_are_taken(url):
     [
         ("--upload-pack=true", 'cannot start with "-"'),
         ("ext::true", "run a program"),
+        ("../a", "use --code"),
         ("fd::3", "run a program"),
         ("https://me:hunter2@git.example.com/a", "git connection"),
         ("ssh://me:hunter2@git.example.com/a", "git connection"),
         *((url, "Write it as in") for url in ("ssh://-option/a", "git@-option:a", "git@git.example.com:-a")),
-        *(
-            (url, "Write it as in")
-            for url in ("ftp://git.example.com/a", "../a", f"{URL}?hunter2", f"{URL}#")
-        ),
+        *((url, "Write it as in") for url in ("ftp://git.example.com/a", f"{URL}?hunter2", f"{URL}#")),
     ],
 )
 def test_options_transports_and_credentials_are_refused_and_not_repeated(url, cause):

@@ -1,4 +1,11 @@
 import os
+import subprocess
+
+import pytest
+
+from tests.support.replicas import open_bench
+from tests.support.trees import tarred
+from training.supervisor.launch import Code, Mount
 
 TRAINER = "mkdir -p {0}; echo '{{}}' > {0}/trainer_state.json"
 
@@ -96,6 +103,7 @@ def test_links_lead_only_to_what_the_job_could_see(sandbox, tmp_path):
         "run/latest": "a",
         "run/given": "content",
         "second": str(outside),
+        "second-2/b": "b",
     }
     assert os.listdir(outside) == ["file"]
     assert notices(replica)[0] == (
@@ -117,14 +125,15 @@ def test_outputs_are_fetched_from_a_container_also_after_a_kill(each_runtime, po
     (outside := tmp_path / "outside").write_text("the server's")
     command = f"""
         {TRAINER.format("results/checkpoint-5")}; ln -s {outside} results/host; echo a > "a b:c"
-        echo b > /shared/b; ln -s "a b:c" latest; ln -s {outside} linked; mkfifo pipe; echo up; sleep 600
+        echo c > /out/c; echo b > /shared/b; ln -s "a b:c" latest; ln -s {outside} linked; mkfifo pipe
+        echo up; sleep 600
     """
     replica = each_runtime.start(
         command,
         image=podman.image("writing", {"app/results/shipped": "s"}, workdir="/app"),
         workdir="",
         mounts=[each_runtime.mount("/shared", writable=True)],
-        outputs=["./results", "a b:c", "/shared/b", "latest", "linked", "pipe", "absent"],
+        outputs=["./results", "a b:c", "/shared/b", "latest", "linked", "pipe", "/out", "absent"],
     )
     assert replica.until_printed("up\n").stop().wait().cause == "stopped"
     assert files_in(replica.results) == {
@@ -133,7 +142,52 @@ def test_outputs_are_fetched_from_a_container_also_after_a_kill(each_runtime, po
         "a b:c": "a",
         "b": "b",
         "latest": "a",
+        "out/c": "c",
     }
     assert [event["path"] for event in replica.events("checkpoint")] == ["results/checkpoint-5"]
     assert notices(replica)[-1].startswith("The output /app/absent did not exist")
     assert podman.containers() == []
+
+
+def test_an_output_never_replaces_a_result(sandbox):
+    command = "mkdir model /var/tmp/model; echo own > model/w; echo output > /var/tmp/model/w"
+    replica = sandbox.start(command, outputs=["/var/tmp/model"])
+    replica.succeed()
+    assert files_in(replica.results) == {"model/w": "own", "model-2/w": "output"}
+    assert notices(replica) == ["The output /var/tmp/model is model-2, as its own name was taken."]
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.call(["mount", "-t", "tmpfs", "-o", "size=6m", "small", disk]):
+        pytest.skip("needs the right to mount")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_an_output_needs_no_room_for_a_copy_and_a_job_that_loses_one_fails(small_disk, tmp_path):
+    (tmp_path / "workspace").mkdir()
+    with open_bench(small_disk, "namespaces") as bench:
+        fits = bench.start("head -c 4M /dev/zero > /tmp/model", outputs=["/tmp/model"])
+        fits.succeed()
+        mounts = [Mount(str(tmp_path / "workspace"), "/shared", True, "")]
+        record = bench.start("head -c 4M /dev/zero > /shared/m", mounts=mounts, outputs=["/shared/m"]).wait()
+    assert (fits.results / "model").stat().st_size == 4 << 20
+    assert (record.cause, record.exit_code) == ("lost", 0) and "m (No space left on device)" in record.message
+
+
+@pytest.mark.parametrize(
+    ("outputs", "kept"),
+    [
+        ([], {"code/out/model": "m", "code/notes": "new"}),
+        (["outt"], {"code/out/model": "m", "code/notes": "new"}),
+        (["out"], {"out/model": "m"}),
+    ],
+)
+def test_what_is_written_among_the_code_is_kept_unless_the_outputs_choose(each_mode, tmp_path, outputs, kept):
+    (archive := tmp_path / "code.tar.gz").write_bytes(tarred({"helper.py": b"", "notes": b"older"}))
+    command = "mkdir out __pycache__; echo m > out/model; echo new > notes; touch __pycache__/helper.pyc"
+    job = each_mode.start(command, code=Code("/code", archive=str(archive)), workdir="/code", outputs=outputs)
+    job.succeed()
+    assert files_in(job.results) == kept

@@ -31,7 +31,8 @@ def test_an_admin_keeps_the_catalogue_and_everyone_reads_it(site):
     [
         ("name", ["-v", "--privileged"], 'start with "-"'),
         ("name", ["python:3.12", f"bert@sha256:{'a' * 64}"], "its tags apart"),
-        ("name", ["Bert", "https://registry.example.com/bert", "a b"], "in lower case"),
+        ("name", ["Bert", "a b"], "in lower case"),
+        ("name", ["https://registry.example.com/bert"], "Leave out the http"),
         ("name", ["oci-archive:/a.tar", "dir"], "transport"),
         ("name", ["a" * 256], "255"),
         ("tags", [["-a"], ["a/b"], ["a:b"], ["a b"], ["a" * 129]], "is not a tag"),

@@ -17,6 +17,11 @@ from training.engine.console import say
 # How long the end of a run waits for trackers that are behind.
 PATIENCE_SECONDS = 30.0
 TITLES = {"wandb": "W&B", "mlflow": "MLflow"}
+# Like `-P -m`, which an image's Python 3.10 lacks: the working folder's modules must not hide ours.
+_RELAY = (
+    "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+    "runpy.run_module('training.engine.trackers.relay', run_name='__main__')"
+)
 
 
 def wanted(env: Mapping[str, str]) -> list[str]:
@@ -70,8 +75,8 @@ class Feed:
 def _start_relay(tracker: str, path: str) -> subprocess.Popen[bytes]:
     search = [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[3])]
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "training.engine.trackers.relay", tracker, path, str(os.getpid())],
+        [sys.executable, "-c", _RELAY, tracker, path, str(os.getpid())],
         stdin=subprocess.DEVNULL,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, search))},
-        process_group=0,
+        start_new_session=True,
     )

@@ -3,13 +3,11 @@
 `--system-site-packages` would skip a Python that is itself a virtual environment. A `.pth` file does
 not, and pip then counts the packages beneath as installed, but never removes one.
 
-As a program this builds the cached layer inside the sandbox: layers.py FOLDER PIP_ARGUMENT...
-That may be on an image's old Python, so it imports nothing of Runyard's and keeps to Python 3.7.
+`build` uses this inside the sandbox, so it imports nothing of Runyard's and keeps to Python 3.7.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shlex
@@ -23,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 DESCRIPTION = "runyard.json"
+ANOTHER_TORCH = "The requirements need another torch than the one that is installed."
 MOST_SCRIPT_BYTES = 1 << 16
 # The second form is pip's, for a path that is too long for the first or has a space in it.
 _SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' [^\n]*python[^\n]*\n' '''\n|#!/\S*/python[0-9.]*t?( -\w+)?\n")
@@ -97,33 +96,3 @@ def adopt_scripts(scripts: Iterable[tuple[str, bytes]], folder: str, executable:
 def _write(path: str, data: bytes, mode: int = 0o644) -> None:
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(data)
-
-
-def _build(folder: str, *arguments: str) -> int:
-    import importlib.util
-    import subprocess
-
-    python, executable = this_python(), f"{folder}/bin/python"
-    create(folder, python)
-    has_pip = importlib.util.find_spec("pip")
-    if not has_pip and subprocess.call([executable, "-m", "ensurepip", "--default-pip"], cwd="/"):
-        print("ERROR: This Python has neither pip nor ensurepip.")
-        return 1
-    # Not `-m pip`, with which the project's own `logging.py` or `random.py` would be imported.
-    pip = (
-        "import runpy, sys; sys.path[:] = filter(None, sys.path); runpy.run_module('pip', {}, '__main__', 1)"
-    )
-    variables = {**os.environ, "VIRTUAL_ENV": folder, "PATH": f"{folder}/bin:{os.environ.get('PATH', '')}"}
-    code = subprocess.call([executable, "-c", pip, "install", *arguments], env=variables)
-    if code:
-        return code if code > 0 else 128 - code
-    adopt_scripts(own_scripts(), folder, executable)
-    _write(f"{folder}/{DESCRIPTION}", json.dumps(python).encode())
-    return 0
-
-
-if __name__ == "__main__":
-    try:
-        sys.exit(_build(*sys.argv[1:]))
-    except OSError as error:
-        sys.exit(f"ERROR: {error}")

@@ -18,8 +18,8 @@ def on_node(scratch: Scratch) -> None:
     _create(scratch, layers.this_python(), layers.own_scripts())
 
 
-def on_cached(scratch: Scratch, cached: Mount) -> None:
-    """A package's setup.py could write anything there, so it is read as a job's files are."""
+def on_cached(scratch: Scratch, cached: Mount) -> list[str]:
+    """Returns the build's notices. A setup.py could write anything there, so it is read as a job's files."""
     files, prefix = JobFiles([cached]), cached.target
     try:
         python = json.loads(files.read(f"{prefix}/{layers.DESCRIPTION}", 1 << 20))
@@ -27,6 +27,7 @@ def on_cached(scratch: Scratch, cached: Mount) -> None:
             raise ValueError(python["version"])
         python["packages"].insert(0, layers.packages_folder(prefix, python))
         python["prefixes"].insert(0, prefix)
+        notices = [str(text)[:500] for text in python["notices"][:10]]
     except (ValueError, TypeError, KeyError, AttributeError):
         raise SetupError("A package damaged the environment while it was installed.") from None
     if files.kind(f"{layers.lab_folder(prefix)}/static"):
@@ -38,6 +39,7 @@ def on_cached(scratch: Scratch, cached: Mount) -> None:
     ]
     _create(scratch, python, scripts)
     scratch.programs.append(f"{prefix}/bin")
+    return notices
 
 
 def _create(scratch: Scratch, python: dict[str, Any], scripts: Iterable[tuple[str, bytes]]) -> None:

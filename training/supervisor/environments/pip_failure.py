@@ -2,6 +2,8 @@
 
 import re
 
+from training.supervisor.environments.layers import ANOTHER_TORCH
+
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _UNREACHABLE = {
     "CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted",
@@ -15,7 +17,7 @@ _UNREACHABLE = {
 
 
 def cause(output: str, code: int) -> str:
-    output = _COLOUR.sub("", output)
+    output = _COLOUR.sub("", output.rpartition(ANOTHER_TORCH)[2])
     if re.search("No space left on device|Disk quota exceeded", output):
         return "The node's disk filled up while the requirements were installed."
     if code > 128:

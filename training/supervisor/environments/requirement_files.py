@@ -85,6 +85,11 @@ class RequirementFiles:
             return
         if self._files.kind(path) != "file":
             raise SetupError(self._missing(path, including))
+        if path.endswith((".yml", ".yaml", ".toml", "/setup.py", "/Pipfile")):
+            raise SetupError(
+                f"{path} is not in pip's requirements format. List its packages in a text file, "
+                'where a line "." installs a project with its dependencies.'
+            )
         data = self._files.read(path, _MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise SetupError(f"{path} is too large to be a requirements file.")

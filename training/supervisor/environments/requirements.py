@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 from training.supervisor import copying, environment
 from training.supervisor.command import with_host_paths
-from training.supervisor.environments import key, layers, own, pip_failure
+from training.supervisor.environments import key, own, pip_failure
 from training.supervisor.environments.requirement_files import RequirementFiles
 from training.supervisor.environments.store import Entry
 from training.supervisor.job_files import JobFiles
@@ -25,9 +26,8 @@ _IMAGES_PYTHON = (
     "python=$(command -v python || command -v python3) || "
     '{ echo "ERROR: The image has no python or python3 on its PATH."; exit 1; }; exec "$python"'
 )
-# Read now, since an upgrade may replace the file while an earlier phase runs.
-with open(layers.__file__, encoding="utf-8") as _file:
-    _BUILDER = _file.read()
+# Read now, since an upgrade may replace the files while an earlier phase runs.
+_BUILDER = {name: Path(__file__).with_name(name).read_bytes() for name in ("build.py", "layers.py")}
 
 
 def provide(set_up: SetUp) -> None:
@@ -75,7 +75,8 @@ class _Step:
             cached = Mount(entry.venv, target, False, "")
             try:
                 if self._obtain(entry, cached, contents):
-                    own.on_cached(self._scratch, cached)
+                    for text in own.on_cached(self._scratch, cached):
+                        set_up.events.notice(text, text)
                     break
             except BaseException:
                 entry.release()
@@ -128,8 +129,8 @@ class _Step:
 
     def _install(self, cached: Mount) -> None:
         launch, given, given_in_job = self._set_up.launch, self._scratch.given, self._scratch.given_in_job
-        with open(f"{given}/build.py", "w", encoding="utf-8") as builder:
-            builder.write(_BUILDER)
+        for name, source in _BUILDER.items():
+            Path(given, name).write_bytes(source)
         # setuptools would keep a file in a workspace's build/ that merely looks newer than its source.
         with open(f"{given}/setuptools.cfg", "w") as settings:
             settings.write("[build]\nforce = 1\n")

@@ -78,7 +78,11 @@ class Container(Keeper):
             listener.bind("socket")
             listener.listen()
             client = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=2, cwd="/", env=_environment(self._folder)
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=2,
+                cwd=self._folder,  # Podman's monitor leaves a file there when memory runs out
+                env=_environment(self._folder),
             )
             inside = self._await_init(listener, client, control)
             os.unlink("socket")

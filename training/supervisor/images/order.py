@@ -59,6 +59,8 @@ def _program(launch: Launch, image: Image, scratch: Scratch) -> dict[str, Any]:
         lacking = "The image has no python or python3 on its PATH. Choose one with Python and torch."
     elif argv := [*image.entrypoint, *(launch.args or image.command)]:
         programs, lacking = argv[:1], f"The image has no program {argv[0]} that can be run."
+        if launch.args and not image.entrypoint:
+            lacking += " Arguments replace the image's whole CMD, so begin them with a program."
     else:
         raise SetupError("The image has no ENTRYPOINT or CMD. Give the job a command or a script.")
     return {"argv": argv, "programs": programs, "lacking": lacking}

@@ -11,6 +11,7 @@ from jobs.compute import exposure
 from jobs.compute.models import Node
 from runyard.errors import RunyardError
 from runyard.units import count_of
+from training.supervisor.scratch import remove_tree
 from webapp.server import address, bootstrap, serving
 
 
@@ -49,6 +50,9 @@ class Command(BaseCommand):
             url = address.url_of(host, listener)
             settings.ALLOWED_HOSTS.extend(address.host_names(host))
             settings.RUNYARD_LISTENING_PORT = listener.getsockname()[1]
+            # A crash leaves half-sent files here, and perhaps the SSH key that git was using.
+            remove_tree(here.temp)
+            here.temp.mkdir(exist_ok=True)
             # Uploads wait in a temporary file, and /tmp is often memory.
             tempfile.tempdir = str(here.temp)
 

@@ -1,7 +1,9 @@
 """Real pip, on packages that the tests make."""
 
+import hashlib
 import os
 import time
+from importlib.metadata import version
 
 import pytest
 
@@ -102,6 +104,7 @@ def test_a_file_is_read_however_it_was_saved(bench, project, encoding):
     ("files", "cause"),
     [
         ({"requirement.txt": ""}, "does not exist. Did you mean /project/requirement.txt?"),
+        ({"requirements.txt": "-r a.yml", "a.yml": "name: a"}, "a.yml is not in pip's requirements format."),
         ({"requirements.txt/a": ""}, "is a folder."),
         ({"requirements.txt": "-r b.txt"}, "b.txt, which /project/requirements.txt names, does not exist."),
         ({"requirements.txt": "-r b.txt", "b.txt": "-r requirements.txt"}, "includes itself"),
@@ -118,8 +121,8 @@ def test_a_file_is_read_however_it_was_saved(bench, project, encoding):
     ],
 )
 def test_a_wrong_requirement_names_its_cause_and_leaves_nothing(sandbox, project, files, cause):
-    for version in ("1.0", "2.0"):
-        make_wheel(project.wheels, "addon", version)
+    for number in ("1.0", "2.0"):
+        make_wheel(project.wheels, "addon", number)
     project.write(files)
     assert cause in failure(project.start(sandbox, "true"))
     assert project.stored() == []
@@ -165,3 +168,38 @@ def test_pruning_keeps_what_is_in_use_or_was_used_lately(tmp_path):
     store.prune(tmp_path)
     assert sorted(os.listdir(tmp_path)) == ["held", "lately"]
     entries["held"].release()
+
+
+@pytest.mark.full
+def test_the_nodes_torch_stays_unless_it_is_ruled_out(bench, project):
+    make_wheel(project.wheels, "torch", "99.0")
+    make_wheel(project.wheels, "addon", "1.0", requires=[f"torch=={version('torch').partition('+')[0]}"])
+    make_wheel(project.wheels, "addon", "2.0", requires=["torch==99.0"])
+    project.write({"requirements.txt": "-f wheels\naddon"})
+    assert last_line(project.start(bench, VERSION)) == "1.0"
+    project.write({"requirements.txt": "-f wheels\naddon==2.0"})
+    for _ in ("built", "cached"):
+        assert last_line(job := project.start(bench, VERSION)) == "2.0"
+        assert f"replace torch {version('torch')} with 99.0" in job.notices()
+
+
+@pytest.mark.full
+def test_a_package_of_the_nodes_that_a_pin_breaks_is_replaced_or_named(bench, project):
+    make_wheel(project.wheels, "sqlparse", "0.1")
+    project.write({"requirements.txt": "-f wheels\nsqlparse==0.1"})
+    (job := project.start(bench, "true")).succeed()
+    assert "may not work in this job: django" in job.notices() and "runyard" not in job.notices()
+
+    make_wheel(project.wheels, "tomlkit", "0.1")
+    make_wheel(project.wheels, "kernels", f"{version('kernels')}.1")
+    project.write({"requirements.txt": "-f wheels\ntomlkit==0.1"})
+    assert last_line(job := project.start(bench, "kernels-tool")).startswith(f"{version('kernels')}.1 ")
+    assert job.notices() == ""
+
+
+@pytest.mark.full
+def test_a_file_with_hashes_can_name_another_torch_or_none(bench, project):
+    for name in ("addon", "torch"):
+        digest = hashlib.sha256(make_wheel(project.wheels, name, "99.0").read_bytes()).hexdigest()
+        project.write({"requirements.txt": f"-f wheels\n{name}==99.0 --hash=sha256:{digest}"})
+        assert last_line(project.start(bench, f"{name}-tool")).startswith("99.0 ")
