@@ -106,6 +106,7 @@ def test_50_megabytes_of_unwatched_output_arrive_whole(server):
     assert server.text(job) == "".join(f"{n:099}\n" for n in range(1, 500001))
 
 
+@pytest.mark.full
 def test_two_torchrun_jobs_start_together(server, script):
     source = """
 import os, torch, torch.distributed as dist

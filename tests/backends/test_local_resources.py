@@ -45,6 +45,7 @@ def test_mounts_are_real_and_both_homes_are_hidden(tmp_path, mode):
     ]
 
 
+@pytest.mark.full
 def test_without_a_sandbox_a_recipe_still_finds_its_dataset(tmp_path):
     (tmp_path / "train.txt").write_text("".join(f"Line number {n} of the text.\n" for n in range(500)))
     with Server(tmp_path / "home", env={"RUNYARD_ISOLATION": "none"}) as server:

@@ -1,12 +1,14 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.full
 def test_an_admin_runs_the_server_from_the_console(browser, sign_in, tmp_path):
     with Server(tmp_path / "home", "--cpus", "4") as server:
         page = sign_in(server)

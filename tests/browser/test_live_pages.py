@@ -100,6 +100,7 @@ def test_tabs_and_folders_have_addresses_and_keys(page, server):
     expect(page.get_by_role("link", name="Download all")).to_be_visible()
 
 
+@pytest.mark.full
 def test_an_open_page_catches_up_after_the_server_was_killed(sign_in, tmp_path):
     with Server(tmp_path / "home") as server:
         first, second = (f"echo {n}\n" + logging({"loss": n}) for n in (1, 2))

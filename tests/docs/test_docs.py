@@ -31,6 +31,7 @@ def test_the_wikitext_example_is_accepted(site):
     assert job.resolved["params"]["train_data"] == "/data"
 
 
+@pytest.mark.full
 def test_the_script_example_runs_by_the_commands_at_its_top(server, monkeypatch):
     monkeypatch.chdir(ROOT)
     for command in re.findall(

@@ -104,9 +104,10 @@ def test_every_static_file_is_served(browser, pytestconfig):
 def test_a_script_imports_its_own_training_in_the_new_environment(
     installation, server, tmp_path, workspace, own_file
 ):
-    script = "import sys, runyard.track, training\nprint(training.OWNER)\nprint(sys.prefix)\n"
+    script = "import runyard.track, tqdm, training\nprint(training.OWNER)\nprint(tqdm.__file__)\n"
     log = run_script(server, tmp_path, workspace, {"main.py": script, own_file: "OWNER = 'the user'\n"})
-    assert log.splitlines() == ["the user", str(installation.venv)]
+    owner, library = log.splitlines()
+    assert owner == "the user" and library.startswith(f"{installation.venv}/lib/")
 
 
 def test_a_job_cannot_read_the_operators_home(installation, server, tmp_path):

@@ -46,6 +46,7 @@ def test_a_large_body_that_ends_early_is_not_a_file(server):
     assert server.http.get(route).status_code == 404
 
 
+@pytest.mark.full
 def test_a_stalled_sender_does_not_keep_the_server_from_stopping(tmp_path):
     with Server(tmp_path / "home") as server:
         sender, _ = begin_put(server, "stalled")

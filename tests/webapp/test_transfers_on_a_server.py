@@ -34,6 +34,7 @@ def stalled_import(server, web, name):
     return transfer
 
 
+@pytest.mark.full
 def test_busy_transfers_delay_neither_a_launch_nor_a_stop(own_server, web):
     client = own_server.client
     busy = [stalled_import(own_server, web, f"busy-{number}") for number in range(MOST_AT_ONCE)]

@@ -25,6 +25,7 @@ def test_the_first_start_makes_a_private_home_and_a_link_that_signs_in(tmp_path)
         assert server.http.get("/api/v1/jobs/").status_code == 200, "so does the token"
 
 
+@pytest.mark.full
 def test_demo_queues_the_starter_once_and_the_link_opens_it(tmp_path):
     with Server(tmp_path / "home", "--demo") as server:
         assert "?next=/jobs/1/" in server.output()

@@ -156,6 +156,7 @@ def test_a_file_that_rotted_on_the_server_is_not_handed_over(server, tmp_path, n
     assert read_tree(tmp_path / "out") == {}
 
 
+@pytest.mark.full
 def test_an_upload_outlasts_a_crash_of_the_server(tmp_path):
     source = write_tree(tmp_path / "in", {"a": noise(40 * MIB)})
     with Server(tmp_path / "home") as server:
