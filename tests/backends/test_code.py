@@ -22,11 +22,6 @@ def succeeded(result):
     return result
 
 
-def files_holding(server, text):
-    files = [path for path in [server.log, *server.home.rglob("*")] if path.is_file()]
-    return [path for path in files if text.encode() in path.read_bytes()]
-
-
 def test_a_private_repository_is_checked_out_and_its_token_stays_out_of_the_job(server, git_server):
     files = {"lib.py": "WORD = 'first'", "sub/main.py": "from lib import *; print(WORD)"}
     repository = git_server.repository("private/repo")
@@ -39,9 +34,9 @@ def test_a_private_repository_is_checked_out_and_its_token_stays_out_of_the_job(
     assert server.text(job["id"]).endswith(f"/code\n{commit}\nfirst\n")
     pins = {"repository": repository.url, "revision": "main", "commit": commit, "connection": "by-token"}
     assert (job["resolved"]["code"], job["resolved"]["connections"]) == (pins, [])
-    assert files_holding(server, "RUNYARD_CODE=/code") == [server.results(job["id"]) / "seen"]
+    assert server.files_holding("RUNYARD_CODE=/code") == [server.results(job["id"]) / "seen"]
     encoded = base64.b64encode(f"{git_server.username}:{git_server.token}".encode()).decode()
-    assert files_holding(server, git_server.token[:8]) == files_holding(server, encoded) == []
+    assert server.files_holding(git_server.token[:8]) == server.files_holding(encoded) == []
     info = succeeded(server.cli("job", "info", job["id"])).stdout
     assert f"{repository.url} at main" in info and commit in info
 
@@ -55,7 +50,7 @@ def test_an_ssh_key_from_the_cli_fetches_and_stays_out_of_the_job(server, ssh_se
     command = f"git rev-parse HEAD; ({LOOK_AROUND}) > /results/seen; true"
     job = server.run(command, code={"repository": f"{ssh_server.url}{tmp_path}/repo"})
     assert server.text(job["id"]).endswith(f"\n{commit}\n")
-    assert files_holding(server, ssh_server.key.splitlines()[1]) == []
+    assert server.files_holding(ssh_server.key.splitlines()[1]) == []
     assert server.client.connection("by-key")["host_key"] == ssh_server.host_key
     succeeded(server.cli("connection", "update", "by-key", "--host-key", ""))
     assert server.client.connection("by-key")["host_key"] == ""

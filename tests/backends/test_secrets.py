@@ -2,7 +2,6 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -11,15 +10,6 @@ from runyard.errors import RunyardError
 
 TOKEN = "tok-51d0c8a3e97b4f26"
 PEM = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\nAQEFAASCBKcwggSjAgEAAoIB\n-----END KEY-----"
-
-
-def files_holding(server, text):
-    found = []
-    for path in [server.log, *server.home.rglob("*")]:
-        with suppress(OSError):
-            if path.is_file() and text.encode() in path.read_bytes():
-                found.append(path)
-    return found
 
 
 def succeeded(result):
@@ -41,13 +31,13 @@ def test_a_secret_printed_in_two_writes_is_masked_on_disk_in_the_socket_and_in_t
             heard.append(message)
             if any(line["text"].startswith("key=") for line in json.loads(message).get("live", [])):
                 break
-        assert files_holding(server, TOKEN[:12]) == []
+        assert server.files_holding(TOKEN[:12]) == []
         (server.results(job) / "go").touch()
         heard = "".join([*heard, *socket])
     assert server.http.get(f"/api/v1/jobs/{job}/logs/").text == "20\nkey=***\n***\n***\nend\n"
     assert "key=***" in heard
     for part in (TOKEN[:12], TOKEN[12:], PEM.split()[2]):
-        assert part not in heard and files_holding(server, part) == []
+        assert part not in heard and server.files_holding(part) == []
 
 
 def test_a_queued_job_whose_secret_is_deleted_fails_and_says_why(server):
@@ -73,7 +63,7 @@ def test_a_job_reads_from_minio_with_no_credentials_in_its_spec(server, minio):
     job = server.run(f'python -c "{code}" s3://{bucket}/a.txt', env={"NO_PROXY": "*", "no_proxy": "*"})
     assert server.text(job["id"]) == "from the bucket\n***\n"
     assert job["resolved"]["connections"] == ["minio"]
-    assert files_holding(server, minio.password) == []
+    assert server.files_holding(minio.password) == []
 
 
 @pytest.mark.full

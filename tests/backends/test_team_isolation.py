@@ -5,6 +5,7 @@ import shlex
 from runyard import Client
 from tests.support.server import Server
 from tests.support.trees import write_tree
+from tests.support.waiting import wait_for
 
 
 def test_a_job_reads_what_it_mounts_and_nothing_of_other_teams_or_the_server(tmp_path):
@@ -26,6 +27,7 @@ def test_a_job_reads_what_it_mounts_and_nothing_of_other_teams_or_the_server(tmp
         guest = Client(server.url, server.manage("createtoken", "guest").stdout.strip())
         guest.push_dataset("ours", write_tree(tmp_path / "ours", {"a.txt": b"our text"}))
 
+        wait_for(lambda: not list(server.home.glob("jobs/*/*/*/events.jsonl")))  # the last to be cleaned up
         stored = [path for path in (*server.home.rglob("*"), *registered.iterdir()) if path.is_file()]
         assert sum(path.read_bytes().startswith(b"PRIVATE") for path in stored) >= 6
         through = ("", f"/proc/{server.process.pid}/root", "/proc/1/root", "/input/ours/../../..")

@@ -63,5 +63,4 @@ def test_the_tutorial(server, tmp_path):
     assert losses[-1] < losses[0] - 0.5
     assert [each["step"] for each in server.client.checkpoints(job["id"])] == [5, 10]
     assert "perplexity" in json.loads((results / "output-checkpoint/eval_results.json").read_text())
-    stored = [file.read_bytes() for file in results.parent.rglob("*") if file.is_file()]
-    assert not [secret for secret in (KEY, host.token) for content in stored if secret.encode() in content]
+    assert server.files_holding(KEY) == server.files_holding(host.token) == []

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -103,6 +104,16 @@ class Server:
 
     def results(self, job_id):
         return self.home / "jobs" / str(job_id) / "results"
+
+    def files_holding(self, text):
+        """In its home and its log. An ended job's scratch folder may vanish during the search."""
+        paths = [Path(parent, name) for parent, _, names in os.walk(self.home) for name in names]
+        found = []
+        for path in [self.log, *paths]:
+            with suppress(FileNotFoundError):
+                if path.is_file() and text.encode() in path.read_bytes():
+                    found.append(path)
+        return found
 
     def socket(self, path, headers=None, **options):
         headers = self.headers if headers is None else headers
