@@ -9,14 +9,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.first_line import wait_until
+from benchmarks.first_line import LINE, wait_until
 from benchmarks.report import figure, machine, table
 from benchmarks.server import Server
 
 TARGET_MS = 1000
 # Packages that the node lacks, one of them with compiled code, beside some that it has.
 REQUIREMENTS = "torch\ntransformers\neinops\nscikit-learn\nsentencepiece\n"
-LINE = "first line"
 
 
 def to_first_line(server: Server, code: dict[str, Any] | None) -> float:

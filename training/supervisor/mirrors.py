@@ -1,6 +1,7 @@
 """A team's copies of the commits that its jobs have used. No job sees them."""
 
 import fcntl
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,8 +14,6 @@ from training.supervisor.set_up import SetUp
 
 def check_out(set_up: SetUp, git: Git, mirrors: str, url: str, wanted: str, folder: str) -> str:
     """Fill an empty folder with a commit, which may be abbreviated, and give its full name."""
-    import hashlib  # loading OpenSSL would slow every launch
-
     path = Path(mirrors, hashlib.sha256(url.encode()).hexdigest()[:32])
     mirror = _Mirror(set_up, git, path, url)
     with _locked(set_up, path):

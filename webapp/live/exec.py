@@ -20,6 +20,7 @@ from jobs.scheduler import entry
 from runyard.errors import RunyardError
 from training.supervisor import frames
 from webapp.live.consumers import RECHECK_SECONDS
+from webapp.racing import first_of
 from webapp.scopes import user_of
 
 Message = dict[str, Any]
@@ -94,16 +95,7 @@ class _Session:
         with await database_sync_to_async(lambda: entry.enter(*self._admitted(), start.command))() as door:
             door.setblocking(False)
             request = {"exec": start.command, "terminal": start.terminal and start.terminal.model_dump()}
-            parts = (self._carry_in(door, request), self._carry_out(door), self._keep_checking())
-            tasks = [asyncio.create_task(part) for part in parts]
-            try:
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
-        for task in done:
-            task.result()
+            await first_of(self._carry_in(door, request), self._carry_out(door), self._keep_checking())
 
     async def _keep_checking(self) -> None:
         while True:

@@ -1,9 +1,7 @@
 """Carry one request to a job and its answer back. Neither side is read faster than the other takes it."""
 
 import asyncio
-from collections.abc import Coroutine
 from contextlib import closing, suppress
-from typing import Any
 
 import h11
 
@@ -11,6 +9,7 @@ from jobs.runs.models import Replica
 from webapp.proxy import headers, pages
 from webapp.proxy.upstream import BLOCK_BYTES, Upstream
 from webapp.proxy.visit import Visit
+from webapp.racing import first_of
 
 _MOST_HEADER_BYTES = 1 << 17
 _BODILESS = (204, 304)
@@ -41,18 +40,6 @@ async def report_readiness(visit: Visit, replica: Replica) -> None:
         await pages.show(visit, pages.NOT_ANSWERING)
     else:
         await pages.show(visit, pages.ANSWERING)
-
-
-async def first_of(*coroutines: Coroutine[Any, Any, None]) -> None:
-    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-    for task in done:
-        task.result()
 
 
 class _Exchange:

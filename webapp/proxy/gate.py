@@ -11,9 +11,10 @@ from webapp.arriving import Message, Receive
 from webapp.bodies import Send
 from webapp.proxy import admission, entering, origins, pages
 from webapp.proxy.admission import Claim, Refusal
-from webapp.proxy.forwarding import first_of, forward, report_readiness
+from webapp.proxy.forwarding import forward, report_readiness
 from webapp.proxy.headers import TOKEN_HEADER
 from webapp.proxy.visit import PASS_COOKIE, Visit
+from webapp.racing import first_of
 from webapp.scopes import header
 
 WAITING = f"{origins.OWN_PATHS}waiting"

@@ -82,7 +82,7 @@ class Container(Keeper):
                 stdin=subprocess.DEVNULL,
                 stdout=2,
                 cwd=self._folder,  # Podman's monitor leaves a file there when memory runs out
-                env=_environment(self._folder),
+                env=runtimes.client_environment(f"{self._folder}/client"),
             )
             inside = self._await_init(listener, client, control)
             os.unlink("socket")
@@ -120,14 +120,18 @@ class Container(Keeper):
 
     def _ran_out_of_memory(self) -> bool:
         question = ("container", "inspect", "--format={{.State.OOMKilled}}", self._name)
-        return _call(runtimes.client(self._image, *question), self._folder).stdout.strip() == b"true"
+        answer = runtimes.call(
+            runtimes.client(self._image, *question), self._folder, _CLIENT_PATIENCE_SECONDS
+        )
+        return answer.stdout.strip() == b"true"
 
 
 def remove_left_over(scratch: str | os.PathLike[str]) -> None:
     """Remove the container of a scratch folder, if it still has one."""
     note = Path(scratch, _REMOVAL)
     with suppress(OSError, ValueError, subprocess.TimeoutExpired):
-        if not _call(json.loads(note.read_bytes()), os.fspath(scratch)).returncode:
+        removal = json.loads(note.read_bytes())
+        if not runtimes.call(removal, os.fspath(scratch), _CLIENT_PATIENCE_SECONDS).returncode:
             note.unlink()
 
 
@@ -137,18 +141,3 @@ def _next(readable: socket.socket, control: int, milliseconds: int | None) -> in
     watch.register(readable, select.POLLIN)
     watch.register(control, select.POLLRDHUP)
     return next((descriptor for descriptor, _ in watch.poll(milliseconds)), None)
-
-
-def _environment(scratch: str) -> dict[str, str]:
-    return runtimes.client_environment(f"{scratch}/client")
-
-
-def _call(command: list[str], scratch: str) -> subprocess.CompletedProcess[bytes]:
-    return subprocess.run(
-        command,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        cwd="/",
-        env=_environment(scratch),
-        timeout=_CLIENT_PATIENCE_SECONDS,
-    )

@@ -1,7 +1,6 @@
 """A job's outputs that lie in its container's own filesystem, which goes when the job ends."""
 
 import re
-import subprocess
 from pathlib import Path
 
 from training.supervisor.images import runtimes
@@ -17,13 +16,8 @@ def fetch(image: Image, container: str, paths: list[str], scratch: str) -> None:
     for index, path in enumerate(paths):
         place = _place(scratch, index)
         place.parent.mkdir(parents=True)
-        done = subprocess.run(
-            runtimes.client(image, "cp", *follow_link, f"{container}:{path}", str(place)),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            cwd="/",
-            env=runtimes.client_environment(f"{scratch}/client"),
-        )
+        command = runtimes.client(image, "cp", *follow_link, f"{container}:{path}", str(place))
+        done = runtimes.call(command, scratch, timeout=None)
         if done.returncode:
             remove_tree(place.parent)  # a part must not pass for the whole
             if not _ABSENT.search(error := runtimes.last_error(done.stderr.decode(errors="replace"))):

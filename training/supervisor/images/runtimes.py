@@ -49,6 +49,18 @@ def client_environment(settings_folder: str) -> dict[str, str]:
     return kept | {"DOCKER_CONFIG": settings_folder}
 
 
+def call(command: list[str], scratch: str, timeout: float | None) -> subprocess.CompletedProcess[bytes]:
+    """Run a client with the settings in a job's scratch folder."""
+    return subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        cwd="/",
+        env=client_environment(f"{scratch}/client"),
+        timeout=timeout,
+    )
+
+
 def last_error(output: str) -> str:
     line = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).strip().rpartition("\n")[2].strip()
     return re.sub(r"^Error( response from daemon)?: ", "", line)[-600:]
