@@ -137,6 +137,9 @@ def test_one_click_opens_tensorboard_on_a_finished_job(page, server):
         page.get_by_role("button", name="TensorBoard").click()
     expect(opened.value.get_by_text("pretraining_loss").first).to_be_visible(timeout=90_000)
     assert re.match(server.cli("job", "tensorboard", job).stdout.strip(), opened.value.url)
+    page.goto(f"/jobs/{server.client.open_tensorboard(job)['id']}/")
+    expect(page.locator("#job-state")).to_have_text("running")
+    expect(page.locator("#exec-command")).to_have_count(0)
 
 
 def test_a_forgotten_tab_does_not_keep_the_job_alive(page, server):

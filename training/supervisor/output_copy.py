@@ -28,8 +28,15 @@ class OutputCopy:
 
     def run(self, path: str, name: str) -> None:
         self._top = self.files.resolve(path)
-        with copying.subfolder(self.results, os.path.dirname(name)) as folder:
-            self._entry(self._top, folder, os.path.basename(name))
+        try:
+            with copying.subfolder(self.results, os.path.dirname(name)) as folder:
+                self._entry(self._top, folder, os.path.basename(name))
+        except OSError as error:
+            self._note_fault(self._top, error)
+
+    def _note_fault(self, path: str, error: OSError) -> None:
+        self.storage_failed |= error.errno in _STORAGE_FAULTS
+        self.faults.append(f"{os.path.relpath(path, os.path.dirname(self._top))} ({error.strerror})")
 
     def _entry(self, path: str, folder: int, name: str) -> None:
         try:
@@ -43,8 +50,7 @@ class OutputCopy:
                     return
             self._folder(path, folder, name)
         except OSError as error:
-            self.storage_failed |= error.errno in _STORAGE_FAULTS
-            self.faults.append(f"{os.path.relpath(path, os.path.dirname(self._top))} ({error.strerror})")
+            self._note_fault(path, error)
         except RecursionError:
             self.faults.append("folders that are nested too deep")
 

@@ -96,7 +96,7 @@ def _summary(user: User, job: Job) -> dict[str, Any]:
         "cost": costs.cost_of(job),
         "results_mount": job.spec.get("results", DEFAULT_RESULTS),
         "can_kill": job.state != State.STOPPING and not job.has_ended and job.is_managed_by(user),
-        "can_exec": job.state == State.RUNNING and job.can_be_entered_by(user),
+        "can_exec": job.state == State.RUNNING and not job.companion_of_id and job.can_be_entered_by(user),
         "can_clone": _can_use(user, job),
         "models_made": ModelVersion.objects.filter(job_id=job.pk).select_related("model"),
     }

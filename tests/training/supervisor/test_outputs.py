@@ -5,7 +5,9 @@ import pytest
 
 from tests.support.replicas import open_bench
 from tests.support.trees import tarred
+from training.supervisor.job_files import JobFiles
 from training.supervisor.launch import Code, Mount
+from training.supervisor.output_copy import OutputCopy
 
 TRAINER = "mkdir -p {0}; echo '{{}}' > {0}/trainer_state.json"
 
@@ -191,3 +193,13 @@ def test_what_is_written_among_the_code_is_kept_unless_the_outputs_choose(each_m
     job = each_mode.start(command, code=Code("/code", archive=str(archive)), workdir="/code", outputs=outputs)
     job.succeed()
     assert files_in(job.results) == kept
+
+
+def test_no_room_for_a_files_folder_counts_as_a_loss(small_disk, tmp_path):
+    subprocess.run(["mount", "-o", "remount,nr_inodes=1", small_disk], check=True)
+    (tmp_path / "model").touch()
+    results = os.open(small_disk, os.O_RDONLY)
+    copy = OutputCopy(JobFiles([Mount(str(tmp_path), "/code", True, "")]), results, "/results", "/scratch")
+    copy.run("/code/model", "code/model")
+    os.close(results)
+    assert (copy.faults, copy.storage_failed) == (["model (No space left on device)"], True)
