@@ -16,8 +16,11 @@ MEASURE_STORAGE = "jobs.measure_storage"
 # Each carries `job_id`.
 state_changed = Signal()
 output_arrived = Signal()
-# Repeated every few seconds for as long as someone follows the job live.
+# Also carries `news`, the `telemetry.news.News` that was just stored.
+news_arrived = Signal()
+# Repeated for as long as someone follows the job live, and good for so many seconds.
 watched = Signal()
+WATCHED_SECONDS = 12.0
 # These are sent inside the transaction, so that a higher layer can refuse by raising.
 deleting_results = Signal()  # carries `job_id`
 submitting = Signal()  # carries `team` and `spec`
@@ -27,5 +30,5 @@ def send_task(name: str, *ids: int) -> None:
     transaction.on_commit(lambda: current_app.send_task(name, args=ids, ignore_result=True), robust=True)
 
 
-def announce(signal: Signal, job_id: int) -> None:
-    transaction.on_commit(lambda: signal.send(None, job_id=job_id), robust=True)
+def announce(signal: Signal, job_id: int, **more: object) -> None:
+    transaction.on_commit(lambda: signal.send(None, job_id=job_id, **more), robust=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from jobs.registry.models import ModelVersion
 from jobs.runs.models import Job
-from jobs.telemetry import store
+from jobs.telemetry import curves
 
 
 @dataclass(frozen=True)
@@ -30,5 +30,5 @@ def lineage_of(version: ModelVersion) -> Lineage:
             if "commit" in each
         ],
         [{"name": each["name"], "version": each["version"]} for each in job.resolved["datasets"]],
-        store.last_values(job),
+        curves.last_values(job),
     )

@@ -1,5 +1,6 @@
 """Find what a URL names. What a user may not see does not exist for them."""
 
+import re
 from typing import TypeVar, cast
 from uuid import UUID
 
@@ -12,6 +13,8 @@ from jobs.registry.models import Model, ModelVersion
 from jobs.runs.models import Job, JobQuerySet, Template
 from jobs.storage import leases
 from jobs.storage.models import Dataset, DatasetVersion, Upload, Workspace
+from jobs.telemetry.comparison import MOST_JOBS
+from runyard.errors import SpecError
 
 Row = TypeVar("Row", bound=models.Model)
 
@@ -23,6 +26,18 @@ def signed_in(request: HttpRequest) -> User:
 
 def visible_job(user: User, job_id: int) -> Job:
     return _found(Job.objects.visible_to(user).with_names().filter(pk=job_id), f"job {job_id} in your teams")
+
+
+def compared_jobs(user: User, ids: str) -> list[Job]:
+    """`ids` is as in "12,15", and gives the order."""
+    wanted = list(dict.fromkeys(ids.replace(",", " ").split()))
+    if not 0 < len(wanted) <= MOST_JOBS or not all(re.fullmatch("[0-9]{1,15}", each) for each in wanted):
+        raise SpecError({"jobs": f"Give the numbers of up to {MOST_JOBS} jobs, as in 12,15."})
+    numbers = list(dict.fromkeys(map(int, wanted)))
+    found = Job.objects.visible_to(user).with_names().in_bulk(numbers)
+    if missing := [number for number in numbers if number not in found]:
+        raise Http404(f"There is no job {missing[0]} in your teams.")
+    return [found[number] for number in numbers]
 
 
 def visible_template(user: User, template_id: int) -> Template:

@@ -175,7 +175,7 @@ RUNYARD_STATIC_FOLDERS = [
     ("plotly", _package_folder("plotly") / "package_data"),
 ]
 
-CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+CHANNEL_LAYERS = {"default": {"BACKEND": "webapp.live.layer.LocalLayer"}}
 CELERY_BROKER_URL = "memory://localhost/"
 CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
 CELERY_TASK_IGNORE_RESULT = True

@@ -3,6 +3,7 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from webapp import team_choice
+from webapp.api.nodes import Prometheus
 from webapp.views import (
     accounts,
     audit,
@@ -26,6 +27,7 @@ admin.site.site_header = admin.site.site_title = "Runyard admin"
 urlpatterns = [
     path("", dashboard.dashboard, name="dashboard"),
     path("healthz", health.health, name="health"),
+    path("metrics", Prometheus.as_view(), name="prometheus"),
     *accounts.urlpatterns,
     *single_sign_on.urlpatterns,
     *teams.urlpatterns,

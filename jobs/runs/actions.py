@@ -6,7 +6,7 @@ from django.db import transaction
 from jobs import hints, home
 from jobs.accounts import audit
 from jobs.accounts.models import User
-from jobs.runs import code, lifecycle, mounts
+from jobs.runs import code, lifecycle, mounts, parameters
 from jobs.runs.models import Event, Job, Reason, State
 from jobs.runs.resolution import resolve, with_fresh_choice
 from runyard.spec import JobSpec
@@ -38,6 +38,7 @@ def submit(
         )
         mounts.hold(job)
         code.hold(job)
+        parameters.index(job)
         home.current().make_job_folder(job.pk)
         Event.objects.create(job=job, time=job.created_at, state=State.QUEUED, user=user)
         Event.objects.bulk_create(Event(job=job, message=notice) for notice in notices)

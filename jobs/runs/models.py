@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Any, Self
 
 from django.db import models
@@ -77,6 +78,8 @@ class Job(TeamOwned):
 
     class Meta:
         ordering = ["-id"]
+        # Lists filter and count through this alone. A job's row is wide, so reading all of them is slow.
+        indexes = [models.Index(fields=["-id", "team", "state", "owner", "name"], name="jobs_for_lists")]
 
     def __str__(self) -> str:
         return f"{self.pk} {self.name}"
@@ -115,6 +118,35 @@ class Job(TeamOwned):
         if attempt is not None:
             replicas = replicas.filter(attempt__number=attempt)
         return replicas.order_by("-attempt__number").first()
+
+
+class Parameter(models.Model):
+    """One setting of a job, as a row, so that jobs can be compared and sorted by it; see `parameters`."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="parameters", db_index=False)
+    name = models.CharField(max_length=250)
+    text = models.CharField(max_length=500, blank=True)
+    number = models.FloatField(null=True)  # where the text is one
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "name"], name="one_parameter_per_name")]
+        indexes = [models.Index(fields=["name", "number", "text", "job"], name="jobs_by_parameter")]
+
+    def __str__(self) -> str:
+        return f"{self.name} = {self.text}"
+
+
+class Label(models.Model):
+    """One of the spec's labels, as a row, so that jobs can be found by it."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="labels", db_index=False)
+    text = models.CharField(max_length=100)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["text", "job"], name="one_label_per_text")]
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class Attempt(models.Model):
@@ -170,7 +202,7 @@ class Replica(models.Model):
         wanted = self.job.spec.get("accelerator")
         return self.gpus[: wanted.get("count", 1)] if wanted else self.gpus
 
-    @property
+    @cached_property
     def spool(self) -> Spool:
         return Spool(home.current().spool(self.attempt.job_id, self.attempt.number, self.index))
 

@@ -15,13 +15,14 @@ from jobs.executors.local import LocalExecutor
 from jobs.runs import code, images, mounts
 from jobs.runs.models import Replica, State
 from jobs.secrets import injection
+from jobs.telemetry import store
 from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 from runyard.spec.model import CODE_MOUNT
 from training.catalog import RECIPES
 from training.supervisor.environments.store import prune
 from training.supervisor.keeper import CONTAINER
-from training.supervisor.launch import Launch, Mount, Requirements
+from training.supervisor.launch import Launch, MetricSources, Mount, Requirements
 
 EXECUTORS: dict[str, Executor] = {"local": LocalExecutor()}
 
@@ -59,6 +60,7 @@ def clean_up(replica_id: int) -> None:
         executor_of(replica).cleanup(replica.spool)
         prune(home.current().environments(replica.job.team_id))
         replica.spool.events.unlink(missing_ok=True)  # all of it is in the database
+        store.compact(replica)
         Replica.objects.filter(pk=replica_id).update(cleaned=True)
 
 
@@ -98,6 +100,7 @@ def describe(replica: Replica) -> Launch:
         requirements=_requirements(spec, job.team_id),
         image=image,
         outputs=spec.outputs,
+        metrics=MetricSources(**spec.metrics.model_dump()) if spec.metrics else MetricSources(),
         ports=spec.ports,
         own_network=network.own_network,
         outbound=network.outbound,

@@ -10,15 +10,15 @@ from django.db import connection
 from jobs import hints
 from jobs.runs.models import Replica, State
 from jobs.scheduler import reconcile
+from jobs.telemetry import ingest
 
 logger = logging.getLogger(__name__)
 
 RECONCILE_SECONDS = 1.0
-GLANCE_SECONDS = 0.04
+GLANCE_SECONDS = 0.025
 TIDY_SECONDS = 3600.0
-WATCHED_SECONDS = 5.0
 # The most of a core that reading ahead of the next pass may take from training.
-INGEST_SHARE = 0.05
+INGEST_SHARE = 0.3
 
 Stamp = tuple[int, int] | None
 
@@ -55,7 +55,7 @@ class Monitor(threading.Thread):
         self._states_changed.set()
 
     def _note_watcher(self, job_id: int, **_: object) -> None:
-        self._watched_until[job_id] = time.monotonic() + WATCHED_SECONDS
+        self._watched_until[job_id] = time.monotonic() + hints.WATCHED_SECONDS
 
     def _tick(self) -> None:
         now = time.monotonic()
@@ -74,19 +74,26 @@ class Monitor(threading.Thread):
             self._watched_until = {
                 job: until for job, until in self._watched_until.copy().items() if until > now
             }
-        rested = now >= self._rest_until
-        for replica, status in reconcile.poll(self._replicas):
-            spool = replica.spool
-            if self._changed(spool.log) | self._changed(spool.screen):
-                hints.announce(hints.output_arrived, job_id=replica.job.pk)
+        self._glance(now)
+
+    def _glance(self, now: float) -> None:
+        ended, written = [], []
+        for replica in self._replicas:
+            spool, job = replica.spool, replica.job
+            if self._changed(spool.exit):
+                ended.append(replica)
             # Each read is a commit, so a job that nobody watches waits for the next pass.
-            urgent = replica.job.state == State.STARTING or replica.job.pk in self._watched_until
-            if status.exit:
-                reconcile.follow(replica, status)
-            elif urgent and rested and self._changed(spool.events):
-                began = time.thread_time()
-                reconcile.follow(replica, status)
-                self._rest_until = max(self._rest_until, now) + (time.thread_time() - began) / INGEST_SHARE
+            if job.state == State.STARTING or job.pk in self._watched_until:
+                if self._changed(spool.log) | self._changed(spool.screen):
+                    hints.announce(hints.output_arrived, job_id=job.pk)
+                if now >= self._rest_until and self._changed(spool.events):
+                    written.append(replica)
+        if written:
+            began = time.thread_time()
+            ingest.read_new_events(written)
+            self._rest_until = now + (time.thread_time() - began) / INGEST_SHARE
+        if ended:
+            reconcile.follow(ended)
 
     def _changed(self, path: Path) -> bool:
         try:

@@ -25,8 +25,7 @@ LAUNCH_PATIENCE = timedelta(seconds=2)
 
 
 def reconcile() -> None:
-    for replica, status in poll(list(Replica.objects.live())):
-        follow(replica, status)
+    follow(list(Replica.objects.live()))
     queue.schedule()
     runner.reconcile()
 
@@ -51,17 +50,19 @@ def poll(replicas: Sequence[Replica]) -> list[tuple[Replica, Status]]:
     return answers
 
 
-def follow(replica: Replica, status: Status) -> None:
-    try:
-        _follow(replica, status)
-    except Exception:  # one job's trouble must not stall the others; the next pass tries again
-        logger.exception("Could not follow %s", replica)
+def follow(replicas: Sequence[Replica]) -> None:
+    # The status is read first, so an ended replica has written all that it ever will.
+    statuses = poll(replicas)
+    caught_up = ingest.read_new_events(replicas)
+    for replica, status in statuses:
+        try:
+            _act_on(replica, status, replica.pk in caught_up)
+        except Exception:  # one job's trouble must not stall the others; the next pass tries again
+            logger.exception("Could not follow %s", replica)
 
 
-def _follow(replica: Replica, status: Status) -> None:
+def _act_on(replica: Replica, status: Status, caught_up: bool) -> None:
     lifecycle.set_stale(replica.job, status.phase is Phase.UNKNOWN)
-    # The status was read first, so an ended replica has written all that it ever will.
-    caught_up = ingest.read_new_events(replica)
     if status.exit is not None:
         if caught_up:
             with transaction.atomic():

@@ -1,8 +1,11 @@
-"""Points as columns: their stored form, and thinning that keeps every spike.
+"""Points as columns: their stored form, and their form in JSON.
 
-A blob is one format byte, then a zlib stream of four little-endian 8-byte columns: step, time in
-milliseconds and batch, each as differences from the point before, and the float64 value. Bytes are
-grouped by their position in the number, which lets zlib fold away the ones that seldom change.
+A blob is one format byte and four little-endian 8-byte columns: step, time in milliseconds, batch and
+the float64 value. A sketch has the float64 mean of the point's stretch in place of the batch.
+
+1  A zlib stream. The first three columns are differences from the point before, and bytes are grouped
+   by their position in the number, which lets zlib fold away the ones that seldom change.
+2  Plain rows, for so few points that compressing them would only cost time.
 """
 
 import math
@@ -13,58 +16,54 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-CHUNK_FORMAT = 1
 POINT = np.dtype([("step", "<i8"), ("time", "<i8"), ("batch", "<i8"), ("value", "<f8")])
+SKETCH = np.dtype([("step", "<i8"), ("time", "<i8"), ("mean", "<f8"), ("value", "<f8")])
+_COMPRESSED, _PLAIN = 1, 2
+_MOST_PLAIN_POINTS = 8
 
 Points = NDArray[np.void]
+Blob = bytes | memoryview
 
 
 def encode(points: Points) -> bytes:
+    if len(points) <= _MOST_PLAIN_POINTS:
+        return bytes([_PLAIN]) + points.tobytes()
     words = np.ascontiguousarray(points).view("<i8").reshape(-1, 4).copy()
     words[1:, :3] -= words[:-1, :3].copy()
-    return bytes([CHUNK_FORMAT]) + zlib.compress(words.view(np.uint8).T.tobytes(), 1)
+    # After differencing there are runs and noise, and searching the noise for repeats is wasted.
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    planes = np.ascontiguousarray(words.view(np.uint8).T)
+    return bytes([_COMPRESSED]) + packer.compress(planes.tobytes()) + packer.flush()
 
 
-def decode(blob: bytes | memoryview) -> Points:
-    if blob[0] != CHUNK_FORMAT:
-        raise ValueError(f"A series chunk has format {blob[0]}; this version reads format {CHUNK_FORMAT}.")
+def decode(blob: Blob, dtype: np.dtype[np.void] = POINT) -> Points:
+    if blob[0] == _PLAIN:
+        return np.frombuffer(blob, dtype, offset=1)
+    if blob[0] != _COMPRESSED:
+        raise ValueError(f"A series chunk has format {blob[0]}; this version reads formats 1 and 2.")
     planes = np.frombuffer(zlib.decompress(blob[1:]), np.uint8).reshape(POINT.itemsize, -1)
     words = planes.T.copy().view("<i8")
     words[:, :3] = words[:, :3].cumsum(axis=0)
-    return words.view(POINT).ravel()
+    return words.view(dtype).ravel()
 
 
-def join(blobs: Iterable[bytes | memoryview]) -> Points:
-    return np.concatenate([np.empty(0, POINT), *map(decode, blobs)])
+def join(blobs: Iterable[Blob]) -> Points:
+    return concatenate([decode(blob) for blob in blobs])
 
 
-def thin(points: Points, most: int) -> Points:
-    """At most `most` points, in order: both ends, and each stretch's low, high and first non-finite value."""
-    if len(points) <= most:
-        return points
-    finite = np.isfinite(points["value"])
-    stretches = (most - 2) // (2 if finite.all() else 3)
-    keep = [np.array([0, len(points) - 1])]
-    if stretches:
-        width = math.ceil(len(points) / stretches)
-        starts = np.arange(0, len(points), width)
-
-        def rows(column: NDArray[Any], filler: float) -> NDArray[Any]:
-            padding = len(starts) * width - len(points)
-            return np.pad(column, (0, padding), constant_values=filler).reshape(-1, width)
-
-        keep.append(starts + rows(np.where(finite, points["value"], np.inf), np.inf).argmin(axis=1))
-        keep.append(starts + rows(np.where(finite, points["value"], -np.inf), -np.inf).argmax(axis=1))
-        broken = rows(~finite, False)
-        keep.append((starts + broken.argmax(axis=1))[broken.any(axis=1)])
-    return points[np.unique(np.concatenate(keep))]
+def concatenate(parts: list[Points], dtype: np.dtype[np.void] = POINT) -> Points:
+    """As bytes: numpy would compare the fields of every two parts, which takes longer than the copy."""
+    return np.frombuffer(bytearray().join([part.tobytes() for part in parts]), dtype)
 
 
 def to_json(points: Points) -> dict[str, list[Any]]:
-    values = points["value"].tolist()
-    for index in np.flatnonzero(~np.isfinite(points["value"])):
-        values[index] = json_number(values[index])
-    return {"steps": points["step"].tolist(), "times": (points["time"] / 1000).tolist(), "values": values}
+    times = (points["time"] / 1000).tolist()
+    return {"steps": points["step"].tolist(), "times": times, "values": json_numbers(points["value"])}
+
+
+def json_numbers(values: NDArray[Any]) -> list[float | str]:
+    listed = values.tolist()
+    return listed if np.isfinite(values).all() else [json_number(value) for value in listed]
 
 
 def json_number(value: float) -> float | str:

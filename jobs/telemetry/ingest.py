@@ -1,115 +1,193 @@
-"""Move a replica's events from its spool into the database, each exactly once."""
+"""Move replicas' events from their spools into the database, each exactly once.
 
+Many replicas share a transaction and its queries, since a commit costs more than a job's few points.
+"""
+
+import logging
+from array import array
+from binascii import a2b_base64
 from collections import defaultdict
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from django.db import transaction
+from django.db.models import F
 
 from jobs import hints
-from jobs.runs import lifecycle
-from jobs.runs.models import Checkpoint, Event, Replica, State
-from jobs.telemetry import columns, store
+from jobs.runs.models import Job, Replica
+from jobs.telemetry import columns, curves, happenings, news, store, tables
+from jobs.telemetry.columns import Points
+from jobs.telemetry.history import Reading
 from jobs.telemetry.models import Feed, Series
 from jobs.telemetry.records import Record, read_records
+from training.supervisor import holes
 
-READ_BYTES = 1 << 20
-# A backlog is read in parts, so that other jobs get their turn.
+logger = logging.getLogger(__name__)
+
+# In one transaction, which keeps every other writer waiting.
+READ_BYTES = 2 << 20
+# A backlog is read in parts, so that the scheduler gets its turn.
 READS_PER_TURN = 8
-
-# device, name, source
-SeriesKey = tuple[str, str, str]
-
-
-def read_new_events(replica: Replica) -> bool:
-    """Returns whether the spool has been read to its end."""
-    for _ in range(READS_PER_TURN):
-        feed, _ = Feed.objects.get_or_create(replica=replica)
-        records, end = read_records(replica.spool.events, feed.offset, READ_BYTES)
-        if end == feed.offset:
-            return True
-        _store(replica, feed, records, end)
-    return False
+# Beyond this, asking for the series by name is slower than reading all of the jobs'.
+_MOST_NAMES = 500
 
 
-@transaction.atomic
-def _store(replica: Replica, feed: Feed, records: list[Record], end: int) -> None:
-    job = lifecycle.locked(replica.attempt.job_id)
-    first_batch, points = store.latest_batch(job.pk) + 1, 0
-    batches = []
-    for record in records:
-        batches.append(first_batch + points // store.BATCH_POINTS)
-        points += len(record.get("values", ()))
-    last_batch = max(batches, default=first_batch)
-    if not Feed.objects.filter(pk=feed.pk, offset=feed.offset).update(offset=end, batch=last_batch):
-        return  # another reader stored these
-    rows: dict[SeriesKey, list[tuple[int, int, int, float]]] = defaultdict(list)
-    for record, batch in zip(records, batches, strict=True):
-        milliseconds = round(record["time"] * 1000)
+class Key(NamedTuple):
+    job_id: int
+    attempt: int
+    replica: int
+    device: str
+    name: str
+    source: str
+    run: str
+
+
+def read_new_events(replicas: Sequence[Replica]) -> set[int]:
+    """Returns the ids of those whose spools have been read to their end."""
+    caught_up: set[int] = set()
+    try:
+        for _ in range(READS_PER_TURN):
+            if behind := [replica for replica in replicas if replica.pk not in caught_up]:
+                caught_up |= _read(behind)
+    except Exception:  # one job's trouble must not stall the others; the next pass tries again
+        if len(replicas) > 1:
+            return {found for replica in replicas for found in read_new_events([replica])}
+        logger.exception("Could not read the events of %s", replicas[0])
+    return caught_up
+
+
+class _Intake:
+    """What one replica has added to its spool."""
+
+    def __init__(self, replica: Replica, feed: Feed, latest_batch: int) -> None:
+        self.replica, self.feed, self.after = replica, feed, latest_batch
+        self._place = (replica.attempt.job_id, replica.attempt.number, replica.index)
+        # Steps, times and values.
+        self._columns: dict[Key, tuple[array[int], array[float], array[float]]] = defaultdict(
+            lambda: (array("q"), array("d"), array("d"))
+        )
+        self.marked: set[str] = set()
+
+    def take(self, record: Record) -> None:
         match record["type"]:
+            case "columns":
+                for source, run, name, text in record["series"]:
+                    data = a2b_base64(text)
+                    size = len(data) // 3
+                    for index, column in enumerate(self._columns[Key(*self._place, "", name, source, run)]):
+                        column.frombytes(data[index * size : (index + 1) * size])
             case "points":
                 for name, value in record["values"].items():
-                    rows["", name, record["source"]].append((record["step"], milliseconds, batch, value))
+                    self._add("", name, record["source"], record["step"], record["time"], value)
             case "sample":
+                step = round(record["time"] * 1000)
                 for device, readings in record["devices"].items():
                     for name, value in readings.items():
                         # NaN stands for "unavailable", which the API gives as null.
-                        point = (0, milliseconds, batch, np.nan if value is None else value)
-                        rows[device, name, "supervisor"].append(point)
-            case "phase":
-                lifecycle.enter_phase(job, record["name"])
-            case "resolved":
-                lifecycle.add_pins(job, record["values"])
-            case "ports":
-                Replica.objects.filter(pk=replica.pk).update(answering=record["answering"])
-                hints.announce(hints.state_changed, job_id=job.pk)
-            case "started":
-                lifecycle.move(job, State.RUNNING, time=_time(record))
-            case "checkpoint":
-                _record_checkpoint(replica, record)
-            case "link":
-                job.links[_storable(record["name"])] = _storable(record["url"])
-                job.save(update_fields=["links"])
-                hints.announce(hints.state_changed, job_id=job.pk)
-            case "notice":
-                _notice(replica, record["text"])
-    known = _series_for(replica, list(rows))
-    store.append({known[key]: np.array(rows[key], columns.POINT) for key in rows})
-    hints.announce(hints.output_arrived, job_id=job.pk)
+                        self._add(device, name, "supervisor", step, record["time"], np.nan if value is None else value)
+            case _:
+                if mark := happenings.store(self.replica, self.feed, record):
+                    self.marked.add(mark)
+
+    def points(self) -> dict[Key, Points]:
+        """Cut into batches. Moves the feed to the last of them."""
+        steps, times, values = (b"".join([each[index] for each in self._columns.values()]) for index in range(3))
+        points = np.empty(len(steps) // 8, columns.POINT)
+        points["step"], points["value"] = np.frombuffer(steps, "<i8"), np.frombuffer(values, "<f8")
+        points["time"] = np.rint(np.frombuffer(times, "<f8") * 1000)
+        batches = max(1, -(-len(points) // news.BATCH_POINTS))
+        self.feed.batch = points["batch"] = self.after + batches
+        by_key, start = {}, 0
+        for key, (own, _, _) in self._columns.items():
+            by_key[key] = part = points[start : start + len(own)]
+            if batches > 1:
+                # Each series is spread over all batches, beginning at a place of its own.
+                spread = (np.arange(len(own)) + len(by_key) % batches / batches) * batches // len(own)
+                part["batch"] = self.after + 1 + spread
+            start += len(own)
+        return by_key
+
+    def _add(self, device: str, name: str, source: str, step: int, time: float, value: float) -> None:
+        steps, times, values = self._columns[Key(*self._place, device, name, source, "")]
+        steps.append(step)
+        times.append(time)
+        values.append(value)
 
 
-def _series_for(replica: Replica, keys: list[SeriesKey]) -> dict[SeriesKey, Series]:
-    """The supervisor has already checked the names, and limited their number."""
-    place = {"job": replica.job, "attempt": replica.attempt.number, "replica": replica.index}
-    stored = Series.objects.filter(**place, name__in={name for _, name, _ in keys})
-    known = {(series.device, series.name, series.source): series for series in stored}
-    for device, name, source in keys:
-        if (device, name, source) not in known:
-            known[device, name, source] = Series.objects.create(
-                **place, device=device, name=name, source=source
-            )
-    return known
+@transaction.atomic
+def _read(replicas: Sequence[Replica]) -> set[int]:
+    job_ids = {replica.attempt.job_id for replica in replicas}
+    list(Job.objects.select_for_update().filter(pk__in=job_ids).values_list("pk"))
+    stored = Feed.objects.filter(replica__attempt__job__in=job_ids).annotate(job=F("replica__attempt__job"))
+    feeds = {feed.replica_id: feed for feed in stored}
+    latest: dict[int, int] = defaultdict(int)
+    for each in feeds.values():
+        latest[each.job] = max(latest[each.job], each.batch)
+
+    caught_up, intakes, budget = set(), {}, READ_BYTES
+    for replica in replicas:
+        feed = feeds.get(replica.pk) or Feed.objects.create(replica=replica)
+        records, end = read_records(replica.spool.events, feed.offset, budget)
+        if end - feed.offset < budget:
+            caught_up.add(replica.pk)
+        if end == feed.offset:
+            continue
+        intake = _Intake(replica, feed, latest[replica.attempt.job_id])
+        for record in records:
+            intake.take(record)
+        intakes[intake] = intake.points()
+        transaction.on_commit(partial(_release, replica, feed.offset, end), robust=True)
+        budget -= end - feed.offset
+        feed.offset, latest[replica.attempt.job_id] = end, feed.batch
+        if budget <= 0:
+            break
+    if intakes:
+        _store(intakes)
+    return caught_up
 
 
-def _record_checkpoint(replica: Replica, record: Record) -> None:
-    # A script that overwrites one file leaves one checkpoint, at its latest step.
-    Checkpoint.objects.update_or_create(
-        job=replica.job,
-        path=_storable(record["path"]),
-        defaults={"attempt": replica.attempt.number, "step": record["step"], "created_at": _time(record)},
-    )
-    hints.announce(hints.state_changed, job_id=replica.job.pk)
+def _store(intakes: dict[_Intake, dict[Key, Points]]) -> None:
+    known, renamed_jobs = _series_for([key for points in intakes.values() for key in points])
+    added = store.append({known[key]: points[key] for points in intakes.values() for key in points})
+    for intake, points in intakes.items():
+        feed, job_id = intake.feed, intake.replica.attempt.job_id
+        if marked := intake.marked | ({"curves"} if job_id in renamed_jobs else set()):
+            feed.marks |= dict.fromkeys(marked, feed.batch)
+            feed.save(update_fields=["marks", "progress"])
+        shown = [series for key in points if (series := known[key]).device or series.shown_as]
+        readings = [Reading(series, added[series], series.count) for series in shown if series in added]
+        hints.announce(hints.news_arrived, job_id, news=news.of_feeds([feed], intake.after, feed.batch, readings))
+    tables.update(Feed, ("offset", "batch"), [intake.feed for intake in intakes])
 
 
-def _notice(replica: Replica, text: str) -> None:
-    if Event.objects.get_or_create(job=replica.job, state="", message=_storable(text))[1]:
-        hints.announce(hints.state_changed, job_id=replica.job.pk)
+def _series_for(keys: list[Key]) -> tuple[dict[Key, Series], set[int]]:
+    """Also the jobs in which a series that was shown has changed its name, or given way to a new one.
+
+    The supervisor has already checked the names, and limited their number.
+    """
+    stored, names = Series.objects.filter(job__in={key.job_id for key in keys}).order_by(), {key.name for key in keys}
+    if len(names) <= _MOST_NAMES:
+        stored = stored.filter(name__in=names)
+    known = {Key(*(getattr(series, field) for field in Key._fields)): series for series in stored}
+    new = {key: Series(**key._asdict()) for key in keys if key not in known}
+    Series.objects.bulk_create(new.values())
+    known |= new
+
+    renamed_jobs = set()
+    for job_id, attempt in {key[:2] for key in new if not key.device}:
+        changes = curves.rename(job_id, attempt)
+        if any(old for old, _ in changes.values()):
+            renamed_jobs.add(job_id)
+        for series in known.values():
+            if series.pk in changes:
+                series.shown_as = changes[series.pk][1]
+    return known, renamed_jobs
 
 
-def _time(record: Record) -> datetime:
-    return datetime.fromtimestamp(record["time"], UTC)
-
-
-def _storable(text: str) -> str:
-    """Text from a job may hold what no database takes."""
-    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+def _release(replica: Replica, before: int, after: int) -> None:
+    if before // holes.STRETCH_BYTES != after // holes.STRETCH_BYTES:
+        with suppress(OSError), replica.spool.events.open("rb") as file:
+            holes.release(file.fileno(), before, after)

@@ -14,7 +14,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 @dataclass(frozen=True)
 class Page:
-    # {"time", "rank", "text"}, and "phase" in set-up; a text is one or more lines, each ending in a newline.
+    # {"offset", "time", "rank", "text"}, and "phase" in set-up. A text is lines, each ending in a newline.
     settled: list[Record]
     cursor: int
     # The lines after the last settled one that may still be redrawn, such as progress bars.
@@ -47,7 +47,11 @@ def tail_cursor(spool: Spool) -> int:
 
 
 def plain_text(records: list[Record], rank: int | None = None) -> str:
-    return _COLOUR.sub("", "".join(_labelled(record) for record in records if rank in (None, record["rank"])))
+    return uncoloured("".join(_labelled(record) for record in records if rank in (None, record["rank"])))
+
+
+def uncoloured(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def whole_text(spool: Spool, rank: int | None = None) -> Iterator[str]:

@@ -11,7 +11,10 @@ Record = dict[str, Any]
 
 
 def read_records(path: Path, offset: int, budget: int) -> tuple[list[Record], int]:
-    """The whole records from `offset` on, about `budget` bytes of them, and the offset after them."""
+    """The whole records from `offset` on, about `budget` bytes of them, and the offset after them.
+
+    Each gets its own as "offset".
+    """
     try:
         with path.open("rb") as file:
             file.seek(offset)
@@ -23,10 +26,11 @@ def read_records(path: Path, offset: int, budget: int) -> tuple[list[Record], in
     records = []
     for line in lines:
         try:
-            records.append(json.loads(line))
-        except ValueError:  # a power cut can leave a stretch of zeros
+            records.append(json.loads(line) | {"offset": offset})
+        except (ValueError, TypeError):  # a power cut can leave a stretch of zeros
             logger.warning("Skipped a damaged record in %s", path)
-    return records, offset + sum(map(len, lines))
+        offset += len(line)
+    return records, offset
 
 
 def record_start(path: Path, offset: int) -> int | None:

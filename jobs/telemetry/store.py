@@ -1,144 +1,119 @@
-"""Append to series and read them back.
+"""Append to series.
 
 New points are stored as a small chunk, so a write costs the same however long the series is. The small
 chunks at the end are merged as they pile up, and sealed with a summary once they fill a chunk.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from django.db.models import BinaryField, Max, OuterRef, QuerySet, Subquery
-from django.db.models.functions import Coalesce
+from django.db import transaction
 
-from jobs.runs.models import Job
-from jobs.telemetry import columns
+from jobs.runs.models import Replica
+from jobs.telemetry import columns, sketches, tables
 from jobs.telemetry.columns import Points
-from jobs.telemetry.models import Chunk, Feed, Series
+from jobs.telemetry.models import Chunk, Series, Summary
+from jobs.telemetry.sketches import CHUNK_POINTS, LEVELS, Block
 
-CHUNK_POINTS = 4096
-SUMMARY_POINTS = 64
-MAX_OPEN_CHUNKS = 32
-DEFAULT_POINTS = 2000
-# A page holds up to two batches, which keeps it under the 1 MiB that websocket clients commonly allow.
-BATCH_POINTS = 2500
-
-
-@dataclass(frozen=True)
-class Reading:
-    series: Series
-    points: Points
-    count: int  # of the series up to the last of these points, before any thinning
+MAX_OPEN_CHUNKS = 40
+MAX_RESTARTS = 100
+_COMPACTED_AT_ONCE = 100
+_CHUNK_FIELDS = ("series_id", "start", "count", "first_batch", "last_batch", "data")
+_COUNTERS = ("count", "last_batch", "open_chunks", "sealed_count")
+_LATEST = ("last_step", "last_time", "last_value", "low", "high")
 
 
-def append(additions: Mapping[Series, Points]) -> None:
-    """Call in a transaction."""
+def append(additions: Mapping[Series, Points]) -> dict[Series, Points]:
+    """Call in a transaction. Returns what was added: a point that repeats the one before it is not."""
+    added, chunks = {}, []
+    for series, given in additions.items():
+        if len(points := _without_repeats(series, given)):
+            added[series] = points
+            _note_latest(series, points)
+            chunks += _extend(series, points)
+    tables.insert(Chunk, _CHUNK_FIELDS, chunks)
+    tables.update(Series, _COUNTERS + _LATEST, list(added))
+    return added
+
+
+def compact(replica: Replica) -> None:
+    """Merge the small chunks that an ended replica has left."""
+    own = replica.job.series.filter(attempt=replica.attempt.number, replica=replica.index, open_chunks__gt=1)
+    while True:
+        with transaction.atomic():
+            if not (some := list(own[:_COMPACTED_AT_ONCE])):
+                return
+            chunks = [row for series in some for row in _merge(series, np.empty(0, columns.POINT))]
+            tables.insert(Chunk, _CHUNK_FIELDS, chunks)
+            tables.update(Series, _COUNTERS, some)
+
+
+def _without_repeats(series: Series, points: Points) -> Points:
+    """Also notes where the run went back."""
+    steps = points["step"]
+    if (not series.count or steps[0] > series.last_step) and (steps[1:] > steps[:-1]).all():
+        return points
+    values = points["value"]
+    steps_before = np.concatenate([[series.last_step], steps[:-1]])
+    values_before = np.concatenate([[series.last], values[:-1]])
+    same_value = (values == values_before) | (np.isnan(values) & np.isnan(values_before))
+    fresh, replaces = (steps != steps_before) | ~same_value, steps <= steps_before
+    if not series.count:
+        fresh[0], replaces[0] = True, False
+    went_back = steps[replaces & (steps < steps_before)][:MAX_RESTARTS].tolist()
+    restarts = [] if series.device else sorted({*series.restarts, *went_back})[:MAX_RESTARTS]
+    if (fresh & replaces).any() and (not series.rewound or restarts != series.restarts):
+        series.rewound, series.restarts = True, restarts
+        series.save(update_fields=["rewound", "restarts"])
+    return points[fresh]
+
+
+def _note_latest(series: Series, points: Points) -> None:
+    series.last_step, series.last_time, series.last_batch, value = points[-1].item()
+    series.last_value = None if math.isnan(value) else value
+    values = points["value"]
+    if len(finite := values[np.isfinite(values)]):
+        low, high = float(finite.min()), float(finite.max())
+        series.low = low if series.low is None else min(series.low, low)
+        series.high = high if series.high is None else max(series.high, high)
+
+
+def _extend(series: Series, points: Points) -> list[tuple[Any, ...]]:
+    # The limit varies, or series that are logged together would all be merged in the same pass.
+    is_crowded = series.open_chunks >= MAX_OPEN_CHUNKS - series.pk % (MAX_OPEN_CHUNKS // 2)
+    if is_crowded or series.count + len(points) - series.sealed_count >= CHUNK_POINTS:
+        return _merge(series, points)
+    series.count += len(points)
+    series.open_chunks += 1
+    return [_chunk(series, series.count - len(points), points)]
+
+
+def _merge(series: Series, added: Points) -> list[tuple[Any, ...]]:
+    start = series.sealed_count
+    points = columns.concatenate([columns.join(tables.chunks(series.pk, start, series.count)), added])
+    tables.delete_chunks(series.pk, start)
+    series.count += len(added)
+    series.sealed_count = series.count - series.count % CHUNK_POINTS
+    series.open_chunks = int(series.count > series.sealed_count)
     chunks = []
-    for series, points in additions.items():
-        start = series.count
-        series.count += len(points)
-        series.last_batch = int(points["batch"][-1])
-        series.open_chunks += 1
-        if series.open_chunks > MAX_OPEN_CHUNKS or series.count - series.sealed_count >= CHUNK_POINTS:
-            start = series.sealed_count
-            tail = series.chunks.filter(start__gte=start).order_by("start")
-            points = np.concatenate([columns.join(tail.values_list("data", flat=True)), points])
-            tail.delete()
-            series.sealed_count = series.count - series.count % CHUNK_POINTS
-            series.open_chunks = int(series.count > series.sealed_count)
-        for offset in range(0, len(points), CHUNK_POINTS):
-            chunks.append(_chunk(series, start + offset, points[offset : offset + CHUNK_POINTS]))
-    # An upsert, because `bulk_update` builds a CASE for each field and is several times slower.
-    counters = ["count", "last_batch", "open_chunks", "sealed_count"]
-    Series.objects.bulk_create(
-        list(additions), update_conflicts=True, unique_fields=["id"], update_fields=counters
-    )
-    Chunk.objects.bulk_create(chunks)
+    for offset in range(0, len(points), CHUNK_POINTS):
+        part = points[offset : offset + CHUNK_POINTS]
+        chunks.append(_chunk(series, start + offset, part))
+        if len(part) == CHUNK_POINTS:
+            _keep(series, sketches.summarise(start + offset, part))
+    return chunks
 
 
-def latest_batch(job_id: int) -> int:
-    return Feed.objects.filter(replica__attempt__job=job_id).aggregate(last=Max("batch"))["last"] or 0
+def _keep(series: Series, block: Block) -> None:
+    tables.insert(Summary, ("series_id", *Block._fields), [(series.pk, *block)])
+    if block.level + 1 < len(LEVELS) and block.end % (span := LEVELS[block.level + 1][0]) == 0:
+        siblings = tables.blocks(series.pk, block.level, block.end - span, block.end)
+        if parent := sketches.combine(siblings):
+            _keep(series, parent)
 
 
-def history(series: Series, most: int = DEFAULT_POINTS) -> Reading:
-    """The series as it was when its row was read, thinned to at most `most` points."""
-    # Summaries serve once each of their stretches is finer than one of the answer's.
-    coarse = series.count / most >= 2 * CHUNK_POINTS / SUMMARY_POINTS
-    blob = Coalesce("summary", "data", output_field=BinaryField()) if coarse else "data"
-    chunks = series.chunks.filter(start__lt=series.count).order_by("start")
-    points = columns.join(chunks.values_list(blob, flat=True))
-    return Reading(series, columns.thin(points[points["batch"] <= series.last_batch], most), series.count)
-
-
-def last_values(job: Job) -> dict[str, float]:
-    """The newest value of each metric, by name."""
-    tail = Chunk.objects.filter(series=OuterRef("pk")).order_by("-start").values("data")[:1]
-    rows = job.series.metrics().annotate(tail=Subquery(tail)).values_list("name", "tail")
-    return {
-        name: float(columns.decode(blob)["value"][-1]) for name, blob in sorted(dict(rows).items()) if blob
-    }
-
-
-def since(job: Job, batch: int, budget: int = 20_000) -> tuple[list[Reading], int]:
-    """Every point of the batches after `batch`, up to about `budget` points, and the last batch read."""
-    last = latest_batch(job.pk)
-    if last <= batch:
-        return [], batch
-    changed = {series.pk: series for series in job.series.filter(last_batch__gt=batch)}
-    newer = Chunk.objects.filter(series__in=list(changed), last_batch__gt=batch)
-    last = min(last, _batch_within(newer, budget) or last)
-    # One query, so that a merge cannot fall between two reads.
-    rows = newer.filter(first_batch__lte=last).order_by("start").values_list("series", "start", "data")
-    starts: dict[int, int] = {}
-    blobs = defaultdict(list)
-    for series_id, start, data in rows:
-        starts.setdefault(series_id, start)
-        blobs[series_id].append(data)
-    readings = []
-    for series_id in sorted(blobs):
-        points = columns.join(blobs[series_id])
-        points = points[points["batch"] <= last]
-        if (fresh := points[points["batch"] > batch]).size:
-            readings.append(Reading(changed[series_id], fresh, starts[series_id] + len(points)))
-    return readings, last
-
-
-def in_pages(readings: list[Reading]) -> Iterator[tuple[list[Reading], int]]:
-    """Cut what `since` gave at the ends of batches. Each page comes with its last batch."""
-    if not readings:
-        return
-    batches = np.sort(np.concatenate([reading.points["batch"] for reading in readings]))
-    done = -1
-    for last in np.unique([*batches[BATCH_POINTS::BATCH_POINTS], batches[-1]]).tolist():
-        page = []
-        for reading in readings:
-            start, end = reading.points["batch"].searchsorted([done, last], side="right").tolist()
-            if end > start:
-                count = reading.count - len(reading.points) + end
-                page.append(Reading(reading.series, reading.points[start:end], count))
-        yield page, last
-        done = last
-
-
-def _batch_within(chunks: QuerySet[Chunk], budget: int) -> int | None:
-    for last_batch, count in chunks.order_by("last_batch").values_list("last_batch", "count")[:budget]:
-        budget -= count
-        if budget <= 0:
-            return last_batch
-    return None
-
-
-def _chunk(series: Series, start: int, points: Points) -> Chunk:
-    sealed = len(points) == CHUNK_POINTS
-    return Chunk(
-        series=series,
-        start=start,
-        count=len(points),
-        first_batch=int(points["batch"][0]),
-        last_batch=int(points["batch"][-1]),
-        min_step=int(points["step"].min()),
-        max_step=int(points["step"].max()),
-        summary=columns.encode(columns.thin(points, SUMMARY_POINTS)) if sealed else None,
-        data=columns.encode(points),
-    )
+def _chunk(series: Series, start: int, points: Points) -> tuple[Any, ...]:
+    batches = points["batch"]
+    return series.pk, start, len(points), int(batches[0]), int(batches[-1]), columns.encode(points)

@@ -7,12 +7,11 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Max, Q, QuerySet
 from django.utils import timezone
 
 from jobs.accounts.models import Team, User
 from jobs.runs.models import Job, Replica
-from jobs.telemetry import columns
 from jobs.telemetry.models import Series
 from runyard.errors import SpecError
 
@@ -133,6 +132,5 @@ def _as_values(replicas: QuerySet[Replica]) -> Iterator[Mapping[str, Any]]:
 def _last_sample(held: Mapping[str, Any]) -> datetime | None:
     """The last sign of life: a supervisor samples the hardware for as long as it runs."""
     sampled = Series.objects.hardware().filter(job=held["job"], attempt=held["number"], replica=held["index"])
-    series = sampled.order_by("-last_batch", "-count").first()
-    chunk = series.chunks.order_by("start").last() if series else None
-    return datetime.fromtimestamp(columns.decode(chunk.data)["time"][-1] / 1000, UTC) if chunk else None
+    milliseconds = sampled.aggregate(last=Max("last_time"))["last"]
+    return datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds else None

@@ -86,6 +86,15 @@ class SpecOptions:
     access: Annotated[str | None, _option("WHO", "Who may open ports and exec: owner or team.")] = None
     env: Annotated[list[str] | None, _option("NAME=VALUE", "Set a variable.")] = None
     secret: Annotated[list[str] | None, _option("VARIABLE=NAME", "Set a variable to a secret.")] = None
+    metrics_folder: Annotated[
+        list[str] | None, _option("PATH", "Also read TensorBoard files and profiler traces here.")
+    ] = None
+    metrics_pattern: Annotated[
+        list[str] | None, _option("REGEX", "Read printed lines with this; each named group is a series.")
+    ] = None
+    metrics_ignore: Annotated[
+        list[str] | None, _option("SOURCE", "Take no curves from trainer, tensorboard or printed.")
+    ] = None
     max_runtime: Annotated[str | None, _option("TIME", "Seconds, or as in 1d2h30m.")] = None
     idle_timeout: Annotated[str | None, _option("TIME", "End it once it has been unused this long.")] = None
     label: Annotated[list[str] | None, _option("TEXT", "Add a label.")] = None
@@ -141,6 +150,9 @@ class SpecOptions:
                     revision=self.revision,
                     upload=_NOT_YET_SENT if self.code else self.code_upload,
                     requirements=self.requirements,
+                ),
+                "metrics": _given(
+                    folders=self.metrics_folder, patterns=self.metrics_pattern, ignore=self.metrics_ignore
                 ),
                 "outputs": self.output,
                 "ports": self.port,

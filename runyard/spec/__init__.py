@@ -1,5 +1,5 @@
 """The job spec, and its spellings as YAML, JSON and a command line."""
 
-from runyard.spec.model import Accelerator, Code, DatasetMount, InputMount, JobSpec, WorkspaceMount
+from runyard.spec.model import Accelerator, Code, DatasetMount, InputMount, JobSpec, Metrics, WorkspaceMount
 
-__all__ = ["Accelerator", "Code", "DatasetMount", "InputMount", "JobSpec", "WorkspaceMount"]
+__all__ = ["Accelerator", "Code", "DatasetMount", "InputMount", "JobSpec", "Metrics", "WorkspaceMount"]

@@ -111,6 +111,16 @@ def _checkpoint(value: Any) -> int | str:
     return text if text == "latest" else int(text)
 
 
+def _pattern(text: str) -> str:
+    try:
+        groups = set(re.compile(text).groupindex) - {"step"}
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"This is not a Python regular expression: {error}.") from None
+    if not groups or groups == {"name"}:
+        raise ValueError(r"Name a group after each series, as in step (?P<step>\d+): (?P<loss>\S+).")
+    return text
+
+
 def _whole(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("Give a whole number.")
@@ -149,6 +159,7 @@ Variable = Annotated[
     Text,
     _matching(r"[A-Za-z_][A-Za-z0-9_]*", "Name it with letters, digits and underscores, not a digit first."),
 ]
+Pattern = Annotated[Line, Field(max_length=1000), AfterValidator(_pattern)]
 AbsolutePath = Annotated[Line, AfterValidator(_absolute)]
 MountPoint = Annotated[AbsolutePath, AfterValidator(_outside_system)]
 Count = Annotated[int, Field(ge=1, le=1024), BeforeValidator(_whole)]

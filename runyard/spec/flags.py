@@ -32,6 +32,7 @@ _NESTED = {
         "upload": "--code-upload",
         "requirements": "--requirements",
     },
+    "metrics": {"folders": "--metrics-folder", "patterns": "--metrics-pattern", "ignore": "--metrics-ignore"},
 }
 _GOES_WITH = {"command": (), "script": ("args", "processes"), "recipe": ("params", "processes")}
 
@@ -195,7 +196,9 @@ def _flags(spec: Mapping[str, Any]) -> Iterator[list[str]]:
         if key in _REPEATED:
             yield from ([_REPEATED[key], _item_text(key, item)] for item in value)
         elif key in _NESTED:
-            yield from ([_NESTED[key][name], str(item)] for name, item in value.items() if item is not None)
+            for name, given in value.items():
+                items = given if isinstance(given, list) else [given]
+                yield from ([_NESTED[key][name], str(item)] for item in items if item is not None)
         elif key in _PAIRS:
             spell = _param_text if key == "params" else str
             yield from ([_PAIRS[key], f"{name}={spell(item)}"] for name, item in value.items())

@@ -114,7 +114,15 @@ class Code(_Strict):
         return self
 
 
-NESTED_KINDS: dict[str, type[Accelerator | Code]] = {"accelerator": Accelerator, "code": Code}
+class Metrics(_Strict):
+    """Where else curves and traces come from, and which of the usual sources to leave out."""
+
+    folders: list[fields.Line] = Field(default=[], max_length=20)
+    patterns: list[fields.Pattern] = Field(default=[], max_length=20)
+    ignore: list[Literal["trainer", "tensorboard", "printed"]] = []
+
+
+NESTED_KINDS: dict[str, type[_Strict]] = {"accelerator": Accelerator, "code": Code, "metrics": Metrics}
 MOUNT_KINDS: dict[str, type[DatasetMount | WorkspaceMount | InputMount]] = {
     "datasets": DatasetMount,
     "workspaces": WorkspaceMount,
@@ -149,6 +157,7 @@ class JobSpec(_Strict):
     access: Literal["owner", "team"] = "owner"
     env: dict[fields.Variable, fields.Text] = {}
     secrets: dict[fields.Variable, fields.Name] = {}
+    metrics: Metrics | None = None
     max_runtime: fields.Duration | None = None
     idle_timeout: fields.Duration | None = None
     labels: list[fields.Label] = Field(default=[], max_length=100)

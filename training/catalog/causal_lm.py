@@ -18,6 +18,7 @@ STARTER_PARAMS: dict[str, Any] = {
     "dropout": 0.0,
     "eval_every": 50,
     "checkpoint_every": 200,
+    "sample_prompt": "The",
 }
 # No train_data, so that a dataset mounted over the template is the one it trains on.
 TEMPLATE_PARAMS: dict[str, Any] = {"model": "gpt2-tiny", "max_steps": 300, "batch_size": 16, "eval_every": 50}
@@ -52,6 +53,9 @@ class CausalLMParams(RecipeParams):
     )
     dropout: float | None = param(
         None, "Dropout", "Replaces every dropout rate of the model. Empty: the model's own.", ge=0, lt=1
+    )
+    sample_prompt: str | None = param(
+        None, "Sample prompt", "Text for the model to continue at each evaluation. Empty: no samples."
     )
     text_column: str | None = param(
         None, "Text column", "The column or key that holds the text. Empty: input_ids, else text."

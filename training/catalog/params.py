@@ -88,6 +88,9 @@ class RecipeParams(BaseModel):
         500, "Checkpoint every", "Steps between checkpoints; 0: only at the end.", ge=0
     )
     keep_checkpoints: int = param(3, "Checkpoints to keep", "Older ones are deleted; 0 keeps all.", ge=0)
+    profile_steps: int = param(
+        0, "Steps to profile", "Record this many steps, after the first five, with PyTorch's profiler.", ge=0, le=100
+    )
     resume_from: str | None = param(
         None,
         "Resume from",

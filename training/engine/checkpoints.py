@@ -33,6 +33,7 @@ class Progress:
     data_fingerprint: str
     params: dict[str, Any]
     scaler: dict[str, Any]
+    tokens_seen: int = 0
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from training.catalog.params import RecipeParams
 from training.engine.checkpoints import Checkpoint, Progress, prune_checkpoints, write_checkpoint, write_model
 from training.engine.console import say
 from training.engine.optimization import Optimization, StepResult, autocast, choose_precision
+from training.engine.profiling import Profiler
 from training.engine.randomness import SampleOrder, seed_step
 from training.engine.reporting import Reporter
 from training.engine.resume import check_same_data
@@ -51,7 +52,8 @@ class _Loop:
         self.step = checkpoint.progress.step if checkpoint else 0
         self.samples_seen = checkpoint.progress.samples_seen if checkpoint else 0
         self.precision = choose_precision(params.precision, world.device)
-        self.reporter = Reporter(results, params, self.step, world)
+        tokens_seen = checkpoint.progress.tokens_seen if checkpoint else 0
+        self.reporter = Reporter(results, params, self.step, tokens_seen, world)
         say(
             f"{task.model.num_parameters():,} parameters in {self.precision} on {world.device.type}, "
             f"{world.size} {'process' if world.size == 1 else 'processes'}."
@@ -83,19 +85,24 @@ class _Loop:
         self.task.model.eval()
         with torch.no_grad(), autocast(self.precision, self.world.device):
             self.reporter.evaluation(self.step, self.task.evaluate())
+            if self.task.write_sample and self.world.is_leader:
+                self.reporter.sample(self.step, self.task.write_sample())
 
     def _steps(self, optimization: Optimization) -> Iterator[StepResult]:
         params, count = self.params, len(self.task.samples)
         order = SampleOrder(count, params.seed)
+        profiler = Profiler(params.profile_steps, self.step, params.max_steps, self.results, self.world)
         skipped = 0
         while self.step < params.max_steps:
-            began = time.perf_counter()
             self.step += 1
             self.task.model.train()
             seed_step(params.seed, self.step, self.world.rank, self.world.device)
-            result = optimization.step(self.step, order.take(self.samples_seen, params.batch_size))
+            with profiler.step(self.step):
+                began = time.perf_counter()
+                result = optimization.step(self.step, order.take(self.samples_seen, params.batch_size))
+                seconds = time.perf_counter() - began
             self.samples_seen += params.batch_size
-            self.reporter.training(self.step, result, time.perf_counter() - began, self.samples_seen / count)
+            self.reporter.training(self.step, result, seconds, self.samples_seen / count)
             skipped = 0 if math.isfinite(result.grad_norm) else skipped + 1
             if skipped == 1 and self.precision != "fp16":
                 say(f"Step {self.step} is skipped: its gradients are not finite.")
@@ -116,6 +123,7 @@ class _Loop:
             samples_seen=self.samples_seen,
             data_fingerprint=self.task.samples.fingerprint,
             params=self.params.model_dump(),
+            tokens_seen=self.reporter.tokens_seen,
             scaler=optimization.scaler.state_dict(),
         )
         folder = write_checkpoint(self.results, self.task, optimization.moments(), progress)

@@ -17,8 +17,8 @@ FIRST_LINE_GAP, LONGEST_LINE_GAP = 2.0, 60.0
 
 
 class Reporter:
-    def __init__(self, results: Path, params: RecipeParams, start: int, world: World) -> None:
-        self._params = params
+    def __init__(self, results: Path, params: RecipeParams, start: int, tokens_seen: int, world: World) -> None:
+        self._params, self.tokens_seen = params, tokens_seen
         self._writer = self._trackers = None
         if world.is_leader:
             # TensorBoard then hides what an interrupted attempt logged after its last checkpoint.
@@ -32,6 +32,8 @@ class Reporter:
     def training(self, step: int, result: StepResult, seconds: float, epochs: float) -> None:
         self._tokens += result.tokens
         self._seconds += seconds
+        self.tokens_seen += result.tokens
+        track.progress(step, self._params.max_steps)
         last = step == self._params.max_steps
         if step % self._params.log_every and step != 1 and not last:
             return
@@ -42,6 +44,7 @@ class Reporter:
             "train/learning_rate": result.learning_rate,
             "train/grad_norm": result.grad_norm,
             "train/tokens_per_second": speed,
+            "train/tokens": self.tokens_seen,
         }
         self._log(step, series)
         now = time.monotonic()
@@ -56,6 +59,11 @@ class Reporter:
         self._log(step, series)
         figures = (f"{name.removeprefix('eval/')} {_figure(value)}" for name, value in series.items())
         say(f"Evaluation at step {step}  " + "  ".join(figures))
+
+    def sample(self, step: int, text: str) -> None:
+        track.text("sample", text, step)
+        if self._writer:
+            self._writer.add_text("sample", text, step)
 
     def close(self, outcome: str) -> None:
         if self._writer:

@@ -37,6 +37,8 @@ class Task:
     """Runs in every process, without gradients, and returns the series to report."""
     learning_rate: float
     micro_batch_size: int
+    write_sample: Callable[[], str] | None = None
+    """Runs in the leader after each evaluation, and returns text that shows what the model has learnt."""
 
 
 def micro_batches(samples: Samples, indices: Sequence[int], size: int) -> Iterator[Batch]:

@@ -5,6 +5,7 @@ torchrun --nproc-per-node 2 -m training.recipes.causal_lm --train-data corpus/ -
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -18,7 +19,7 @@ from transformers import (
 
 from training.catalog.causal_lm import CausalLMParams
 from training.catalog.presets import PRESETS
-from training.engine import loop, next_token
+from training.engine import loop, next_token, sampling
 from training.engine.console import UserError, say
 from training.engine.data.corpus import Corpus, ModelNeeds, prepare_corpus
 from training.engine.pretrained import load_config, load_weights, set_dropout
@@ -59,6 +60,11 @@ def causal_lm(params: CausalLMParams, results: Path, world: World) -> None:
 
     longest = max(corpus.train.longest, corpus.eval.longest)
     micro_batch_size = params.micro_batch_size or next_token.fitting_micro_batch(model, longest)
+    write_sample = None
+    if params.sample_prompt and corpus.tokenizer:
+        write_sample = partial(sampling.continuation, model, corpus.tokenizer, params.sample_prompt, longest)
+    elif params.sample_prompt:
+        say("sample_prompt is not used, because the model has no tokenizer.")
     task = Task(
         model=model,
         tokenizer=corpus.tokenizer,
@@ -67,6 +73,7 @@ def causal_lm(params: CausalLMParams, results: Path, world: World) -> None:
         evaluate=next_token.Evaluation(model, corpus.eval, micro_batch_size, world),
         learning_rate=params.learning_rate or default_learning_rate(params),
         micro_batch_size=micro_batch_size,
+        write_sample=write_sample,
     )
     loop.run(task, params, results, world, checkpoint)
 

@@ -77,6 +77,8 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
         "RUNYARD_ATTEMPT": str(launch.attempt),
         "RUNYARD_RESULTS": launch.results.target,
         "RUNYARD_METRICS": f"{given}/metrics.jsonl",
+        "RUNYARD_METRICS_FORMAT": "2",
+        **({} if "trainer" in launch.metrics.ignore else {"RUNYARD_TRAINER_HOOK": "1"}),
         **({"RUNYARD_OWN_NETWORK": "1"} if launch.own_network else {}),
         "NGC_JOB_ID": str(launch.job),
         "NGC_GPUS_PER_NODE": str(len(launch.gpus)),

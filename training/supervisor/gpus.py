@@ -1,7 +1,7 @@
 """NVIDIA GPUs, through NVML. With no binding or no driver there are none."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +9,6 @@ from typing import Any
 from training.supervisor.launch import SetupError
 
 _SHARED_NODES = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "dxg")
-_READINGS: dict[str, Callable[[Any, Any], float]] = {
-    "utilization_percent": lambda nvml, handle: nvml.nvmlDeviceGetUtilizationRates(handle).gpu,
-    "memory_bytes": lambda nvml, handle: nvml.nvmlDeviceGetMemoryInfo(handle).used,
-    "power_watts": lambda nvml, handle: nvml.nvmlDeviceGetPowerUsage(handle) / 1000,
-    "temperature_celsius": lambda nvml, handle: nvml.nvmlDeviceGetTemperature(
-        handle, nvml.NVML_TEMPERATURE_GPU
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -85,28 +77,8 @@ def device_nodes(uuids: Sequence[str], dev: str = "/dev") -> list[str]:
     return [path for name in names if os.path.exists(path := f"{dev}/{name}")]
 
 
-class GpuMeter:
-    def __init__(self, uuids: Sequence[str]) -> None:
-        self._uuids = uuids
-        self._nvml: Any = None
-
-    def read(self) -> dict[str, dict[str, float | None]]:
-        if self._uuids and self._nvml is None:
-            self._nvml = _connect()
-        return {f"gpu{position}": self._read(uuid) for position, uuid in enumerate(self._uuids)}
-
-    def _read(self, uuid: str) -> dict[str, float | None]:
-        values: dict[str, float | None] = dict.fromkeys(_READINGS)
-        if nvml := self._nvml:
-            with suppress(nvml.NVMLError):
-                handle = nvml.nvmlDeviceGetHandleByUUID(uuid)
-                for name, reading in _READINGS.items():
-                    with suppress(nvml.NVMLError):
-                        values[name] = reading(nvml, handle)
-        return values
-
-
-def _connect() -> Any:
+def connect() -> Any:
+    """The initialised binding, or None."""
     try:
         import pynvml
     except ImportError:
@@ -120,7 +92,7 @@ def _connect() -> Any:
 
 @contextmanager
 def _session() -> Iterator[Any]:
-    nvml = _connect()
+    nvml = connect()
     try:
         yield nvml
     finally:

@@ -71,6 +71,15 @@ class Image:
 
 
 @dataclass(frozen=True)
+class MetricSources:
+    # As the job sees them: further places for event files and traces.
+    folders: list[str] = field(default_factory=list)
+    patterns: list[str] = field(default_factory=list)
+    # Those of "trainer", "tensorboard" and "printed" that are not to be read.
+    ignore: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Secrets:
     env: dict[str, str] = field(default_factory=dict, repr=False)
     # The values to keep out of the job's records.
@@ -125,6 +134,7 @@ class Launch:
     image: Image | None = None
     # Paths in the job to copy into the results at the end.
     outputs: list[str] = field(default_factory=list)
+    metrics: MetricSources = field(default_factory=MetricSources)
     ports: list[int] = field(default_factory=list)
     # Whether the job gets a network of its own, which only the supervisor's door leads into.
     own_network: bool = False
@@ -158,5 +168,6 @@ class Launch:
         fields["mounts"] = [Mount(**mount) for mount in fields["mounts"]]
         for name, kind in (("code", Code), ("requirements", Requirements), ("image", Image)):
             fields[name] = kind(**fields[name]) if fields.get(name) else None
+        fields["metrics"] = MetricSources(**fields.get("metrics", {}))
         fields["secrets"] = receive() if fields.get("secrets") else Secrets()
         return cls(**fields)

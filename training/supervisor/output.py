@@ -17,6 +17,7 @@ from training.supervisor.terminal import WIDTH, Lines, Terminal
 _PIPE_BYTES = 1 << 20
 _READ_BYTES = 1 << 18
 _SCREEN_SECONDS = 0.1
+_ENDLESS_LINE_BYTES = 1 << 20
 # In place of a descriptor, for the stream that set-up writes to.
 _SET_UP = -1
 
@@ -29,8 +30,12 @@ class _Stream:
         self.terminal = Terminal()
         self._masker = masker
         self._masked = MaskedStream(masker)
+        self.longest_line = self._line_bytes = 0
 
     def feed(self, data: bytes) -> None:
+        last_break = max(data.rfind(b"\n"), data.rfind(b"\r"))
+        self._line_bytes = len(data) + (self._line_bytes if last_break < 0 else -last_break)
+        self.longest_line = max(self.longest_line, self._line_bytes)
         self.terminal.feed(self._masked.feed(data), time.time())
 
     def open_lines(self) -> list[tuple[float, str]]:
@@ -53,8 +58,9 @@ class Output:
     def __init__(self, spool: Spool, masker: Masker) -> None:
         self.file = RecordFile(spool.log)
         self.pipes: list[int] = []
-        # Gets each piece of the log once it is settled and masked.
-        self.on_text: Callable[[str], None] = lambda text: None
+        # These get each record of the log, and each change of the open lines, once masked.
+        self.on_settled: Callable[[dict[str, Any]], None] = lambda record: None
+        self.on_open: Callable[[list[dict[str, Any]]], None] = lambda lines: None
         self._spool = spool
         self._streams: dict[int, _Stream] = {}
         self._masker = masker
@@ -63,6 +69,10 @@ class Output:
         self._shown: list[dict[str, Any]] = []
         self._shown_at = 0.0
         self._phase: dict[str, str] = {}
+
+    @property
+    def has_endless_line(self) -> bool:
+        return any(stream.longest_line > _ENDLESS_LINE_BYTES for stream in self._streams.values())
 
     def begin_phase(self, name: str) -> None:
         self._phase = {"phase": name}
@@ -147,12 +157,13 @@ class Output:
                 records.append({"time": written, "rank": rank, "text": text, **self._phase})
         for record in records:
             self.file.append(record)
-            self.on_text(record["text"])
+            self.on_settled(record)
         self.file.flush()
 
     def _show(self, lines: list[dict[str, Any]]) -> bool:
         self._shown_at = time.monotonic()
         if lines or self._shown:
+            self.on_open(lines)
             try:
                 publish(self._spool.screen, json.dumps({"offset": self.file.size, "lines": lines}))
             except OSError:

@@ -55,13 +55,22 @@ class Outputs:
             paths = with_host_paths(replace(self.launch, args=paths)).args
         return dict(zip(paths, self._names.values(), strict=True))
 
+    def seen(self, path: str) -> str:
+        """A path of the spec's, as the job's processes find it."""
+        path = _absolute(path, self.launch, self._scratch)
+        return with_host_paths(replace(self.launch, args=[path])).args[0] if self._on_host else path
+
+    def job_files(self) -> JobFiles:
+        if self._on_host:
+            return JobFiles([with_host_paths(self.launch).results, Mount("/", "/", True, "")])
+        return JobFiles(self._mounts(), self.launch.hidden)
+
     def collect(self) -> None:
         """Call once the job's processes are gone."""
         if not (self._names or self._code_changes):
             return
         if self._on_host:
-            seen = with_host_paths(self.launch)
-            files = JobFiles([seen.results, Mount("/", "/", True, "")])
+            seen, files = with_host_paths(self.launch), self.job_files()
         else:
             seen, files = self.launch, JobFiles([*self._mounts(), *self._fetched()], self.launch.hidden)
         paths = {name: path for path, name in self.places().items()}

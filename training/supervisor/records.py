@@ -2,6 +2,8 @@
 
 import json
 import os
+import reprlib
+import sys
 import time
 from collections import deque
 from contextlib import suppress
@@ -83,6 +85,18 @@ class Events:
         if subject not in self._noticed:
             self._noticed.add(subject)
             self.add("notice", text=self.mask(text))
+
+    def skipped(self, subject: str, problem: str, example: object) -> None:
+        if subject not in self._noticed:
+            self.notice(subject, f"{problem}. Skipped, as are others like it: {self.excerpt(example)}")
+
+    def excerpt(self, value: object) -> str:
+        # Masked before it is cut, since a part of a secret would not be recognised.
+        if isinstance(value, str):
+            return repr(self.mask(value)[:80])
+        uncut = reprlib.Repr()
+        uncut.maxstring = uncut.maxlong = sys.maxsize
+        return self.mask(uncut.repr(value))[:80]
 
     def flush(self) -> None:
         while self._waiting:

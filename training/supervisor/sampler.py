@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from training.supervisor import processes
-from training.supervisor.gpus import GpuMeter
+from training.supervisor.meters.gpu import GpuMeter
 from training.supervisor.network import NetworkMeter, OpenSocket
 from training.supervisor.usage import ProcMeter, PsutilMeter, Usage
 

@@ -37,6 +37,8 @@ class Scratch:
         for name in ("tmp", "root", "job", "job/cache", "job/home", "job/pipes", "job/python"):
             os.mkdir(f"{self.folder}/{name}")
         _write(self.metrics, "")
+        with open(f"{interpreter.SUPERVISOR}/curves/job_site.py") as source:
+            _write(f"{self.given}/python/sitecustomize.py", source.read())
         for name, folder in interpreter.PACKAGES.items():
             if self._launch.image:
                 os.mkdir(f"{self.given}/python/{name}")  # a mount point

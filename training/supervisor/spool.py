@@ -1,6 +1,7 @@
 """The spool: one folder per replica, written by its supervisor and read by the server.
 
 `log.jsonl` and `events.jsonl` only grow, one JSON object to a line, so a byte offset is a cursor.
+The server makes a hole of the events that it stored long ago.
 The other files appear whole, by rename. The launch file's format number covers the whole folder.
 
 log.jsonl     {"time", "rank", "text"}: settled lines, each ending in a newline. `rank` is null for
@@ -12,7 +13,12 @@ events.jsonl  {"type": "phase", "time", "name"}
               {"type": "resolved", "time", "values": {key: {name: value}}}: pins learnt in set-up
               {"type": "started", "time"}
               {"type": "ports", "time", "answering": [port]}
-              {"type": "points", "time", "source", "step", "values": {name: number}}
+              {"type": "columns", "time", "series": [[source, run, name, data]]}: `data` is the base64
+              of N int64 steps, N float64 times and N float64 values, little-endian
+              {"type": "points", "time", "source", "step", "values": {name: number}}: one step's
+              {"type": "text", "time", "name", "step", "text"}
+              {"type": "params", "time", "values": {name: text}}
+              {"type": "progress", "time", "step", "total", "seconds_left"}
               {"type": "sample", "time", "devices": {device: {name: number or null}}}
               {"type": "checkpoint", "time", "step", "path"}
               {"type": "link", "time", "name", "url"}

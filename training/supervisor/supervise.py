@@ -10,17 +10,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 from training.supervisor import changes, prepare, script_path, steps
 from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
+from training.supervisor.curves.sources import Sources
 from training.supervisor.door import Door
 from training.supervisor.ending import Ending
 from training.supervisor.idleness import Idleness
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch, Secrets, SetupError
 from training.supervisor.masking import Masker
-from training.supervisor.metrics import Metrics
 from training.supervisor.output import Output
 from training.supervisor.outputs import Outputs
 from training.supervisor.records import Events
@@ -34,6 +35,7 @@ _IDLE_SECONDS = 0.1
 _BULK_BYTES = 16384
 # The most of a core that a periodic task may take before it is run less often.
 _SCAN_BUDGET = 0.004
+_EVENT_FILE_SECONDS = 0.25
 _PUBLISH_ATTEMPTS = 60
 
 
@@ -96,8 +98,9 @@ class Supervisor:
         launch = self._outputs.launch
         self._launch = with_host_paths(launch) if launch.isolation == "none" else launch
         self._checkpoints = Checkpoints(self._launch, self._events, self._outputs.places())
-        self._metrics = Metrics(scratch.metrics, self._events, self._checkpoints.announce)
-        self._output.on_text = self._metrics.links.find_in
+        self._curves = Sources(self._outputs, scratch.metrics, self._events, self._checkpoints.announce)
+        self._output.on_settled = self._surviving("Reading printed metrics", self._curves.take_settled)
+        self._output.on_open = self._surviving("Reading printed metrics", self._curves.take_open)
         self._rank_failure = scratch.open_pipe("failure")
         if launch.script or launch.module:
             for local_rank in range(launch.processes):
@@ -134,7 +137,10 @@ class Supervisor:
                 behind = self._output.read() >= _BULK_BYTES
                 self._output.flush()
             with self._survived("Recording metrics"):
-                behind |= self._ending.started and self._metrics.read()
+                behind |= self._ending.started and self._curves.read_metrics_file()
+                self._curves.flush()
+            if self._output.has_endless_line:
+                self._events.notice("endless line", "A line of over 1 MB was printed. The log has it in pieces.")
             if self._keeper.connected and not self._ending.ending:
                 with self._survived("Watching the network"):
                     self._network.check()
@@ -152,7 +158,7 @@ class Supervisor:
         with self._survived("Recording output"):
             self._output.close()
         with self._survived("Recording metrics"):
-            self._metrics.close()
+            self._curves.close()
         rank_failure = ""
         with suppress(BlockingIOError):
             rank_failure = os.read(self._rank_failure, 2000).decode(errors="replace")
@@ -168,6 +174,8 @@ class Supervisor:
         if self._ending.started:
             with self._survived("Copying the outputs"):
                 self._outputs.collect()
+            with self._survived("Recording metrics"):
+                self._curves.read_collected()
             self._checkpoints.scan(ended=True, succeeded=(record.cause, record.exit_code) == ("exit", 0))
         if self._outputs.losses and (record.cause, record.exit_code) == ("exit", 0):
             record = replace(record, cause="lost", message=" ".join(self._outputs.losses))
@@ -218,18 +226,20 @@ class Supervisor:
 
         self._repeat("Measuring the hardware", measure)
         self._repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)
+        self._repeat("Looking for event files", self._curves.search_files, budget=_SCAN_BUDGET)
+        self._repeat("Reading event files", self._curves.read_files, every=_EVENT_FILE_SECONDS)
 
-    def _repeat(self, activity: str, task: Callable[[], None], budget: float = 1) -> None:
-        """Run a task each second, on a thread: a driver or a filesystem that hangs must not block output."""
+    def _repeat(self, activity: str, task: Callable[[], None], budget: float = 1, every: float = 1) -> None:
+        """Run a task on a thread: a driver or a filesystem that hangs must not block output."""
 
         def loop() -> None:
-            pause = 1.0
+            pause = every
             while not self._finished.wait(pause):
                 began, used = time.monotonic(), time.thread_time()
                 with self._survived(activity):
                     task()
                 pause = max(
-                    0.1, 1 - (time.monotonic() - began), min(30, (time.thread_time() - used) / budget)
+                    0.1, every - (time.monotonic() - began), min(30, (time.thread_time() - used) / budget)
                 )
 
         threading.Thread(target=loop, daemon=True).start()
@@ -241,6 +251,13 @@ class Supervisor:
             yield
         except Exception as error:
             self._events.notice(activity, f"{activity} failed: {error!r}")
+
+    def _surviving(self, activity: str, listener: Callable[[Any], None]) -> Callable[[Any], None]:
+        def listen(news: Any) -> None:
+            with self._survived(activity):
+                listener(news)
+
+        return listen
 
     def _on_signal(self, *_: object) -> None:
         self._signalled = True

@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from jobs.runs import actions
-from jobs.runs.models import Attempt, Checkpoint, Event, Job, Replica, Template
+from jobs.runs.models import Attempt, Checkpoint, Event, Job, Label, Parameter, Replica, Template
 from webapp.admin.base import ReadOnlyAdmin
 from webapp.lookups import signed_in
 
@@ -54,3 +54,13 @@ class CheckpointAdmin(ReadOnlyAdmin):
 class TemplateAdmin(ReadOnlyAdmin):
     list_display = ["name", "scope", "team", "owner", "updated_at"]
     list_filter = ["team"]
+
+
+@admin.register(Parameter)
+class ParameterAdmin(ReadOnlyAdmin):
+    list_display = ["job", "name", "text"]
+
+
+@admin.register(Label)
+class LabelAdmin(ReadOnlyAdmin):
+    list_display = ["job", "text"]

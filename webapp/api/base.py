@@ -1,5 +1,6 @@
 """What the API's views share."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, cast
 
@@ -22,6 +23,13 @@ class _IgnoreAccept(DefaultContentNegotiation):
     ) -> tuple[BaseRenderer, str]:
         renderer = next(iter(renderers))
         return renderer, renderer.media_type
+
+
+class FiniteField(serializers.FloatField):
+    def to_internal_value(self, data: Any) -> float:
+        if not math.isfinite(number := super().to_internal_value(data)):
+            self.fail("invalid")
+        return number
 
 
 class NameFilter(serializers.Serializer[Any]):

@@ -8,6 +8,7 @@ from rest_framework import serializers
 
 from jobs.runs.models import Checkpoint, Event, Job, State
 from jobs.scheduler.queue import waiting_for
+from jobs.telemetry.news import progress_of
 from jobs.usage.costs import Cost, cost_of
 from webapp.proxy.links import PortLink, port_links
 
@@ -94,15 +95,20 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 class JobDetailSerializer(JobSerializer):
     waiting_for = serializers.SerializerMethodField()
     cost = serializers.SerializerMethodField()
+    progress = serializers.SerializerMethodField()
     history = EventSerializer(source="events", many=True)
 
     class Meta(JobSerializer.Meta):
-        fields = [*JobSerializer.Meta.fields, "waiting_for", "cost", "history"]
+        fields = [*JobSerializer.Meta.fields, "waiting_for", "cost", "progress", "history"]
 
     @extend_schema_field(CostSerializer(allow_null=True))
     def get_cost(self, job: Job) -> dict[str, Any] | None:
         cost = cost_of(job)
         return CostSerializer(cost).data if cost else None
+
+    def get_progress(self, job: Job) -> dict[str, float | None] | None:
+        """`{step, total, seconds_left, time}`, as last reported."""
+        return progress_of([job.pk]).get(job.pk)
 
     def get_waiting_for(self, job: Job) -> str | None:
         return waiting_for(job)

@@ -4,19 +4,32 @@ from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
 
 from jobs.runs import actions, tensorboard
-from jobs.runs.models import Job, State
+from jobs.runs.models import Job, JobQuerySet, State
+from jobs.telemetry import listing
+from jobs.telemetry.columns import json_number
 from runyard.spec import JobSpec, documents
 from webapp.api.base import ApiView, NameFilter
 from webapp.api.files import FolderView
 from webapp.api.job_json import CheckpointSerializer, JobDetailSerializer, JobSerializer
+from webapp.api.pagination import NewestFirst
 from webapp.lookups import jobs_that_mounted, visible_job
 
 
 class JobFilter(NameFilter):
     state = serializers.ChoiceField(State.values, required=False)
     mine = serializers.BooleanField(default=False)
+    user = serializers.CharField(default="", help_text="The owner's name.")
+    label = serializers.CharField(default="")  # type: ignore[assignment]
+    search = serializers.CharField(default="", help_text="A part of the name.")
+    sort = serializers.CharField(default="", help_text="metric:NAME or param:NAME; a minus before it reverses.")
+
+
+class SortedPage(serializers.Serializer[Any]):
+    limit = serializers.IntegerField(min_value=1, default=NewestFirst.page_size)
+    offset = serializers.IntegerField(min_value=0, max_value=2**31, default=0)
 
 
 class JobView(ApiView):
@@ -37,7 +50,21 @@ class JobList(JobView):
         filters = self.query(JobFilter)
         if filters.pop("mine"):
             filters["owner"] = self.user
-        return self.page(Job.objects.visible_to(self.user).filter(**filters).with_names())
+        sort, wanted = filters.pop("sort"), {key: filters.pop(key) for key in ("user", "label", "search")}
+        jobs = listing.filtered(Job.objects.visible_to(self.user).filter(**filters), **wanted)
+        return self._sorted_page(jobs, listing.Sort.parse(sort)) if sort else self.page(jobs.with_names())
+
+    def _sorted_page(self, jobs: JobQuerySet, sort: listing.Sort) -> Response:
+        query = self.query(SortedPage)
+        offset, limit = query["offset"], min(query["limit"], NewestFirst.max_page_size)
+        found = listing.page(jobs, sort, offset, limit + 1)
+        values = sort.values(found)
+        results = self.get_serializer(found[:limit], many=True).data
+        for job in results:
+            value = values.get(job["id"])
+            job["sort_value"] = json_number(value) if isinstance(value, float) else value
+        following = replace_query_param(self.request.build_absolute_uri(), "offset", offset + limit)
+        return Response({"results": results, "next": following if found[limit:] else None})
 
     @extend_schema(
         operation_id="submit_job",

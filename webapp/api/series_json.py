@@ -3,19 +3,31 @@
 from typing import Any
 
 from jobs.telemetry import columns
-from jobs.telemetry.store import Reading
+from jobs.telemetry.history import Reading
+from jobs.telemetry.models import Series
 
 
-def metric_json(reading: Reading) -> dict[str, Any]:
-    return _identity(reading) | {"source": reading.series.source} | columns.to_json(reading.points)
+def metric_json(reading: Reading, with_means: bool = False) -> dict[str, Any]:
+    series = reading.series
+    own = _identity(reading) | {"name": series.shown_as or series.name, "source": series.source}
+    means = {"means": _finite(columns.json_numbers(reading.points["mean"]))} if with_means else {}
+    return own | columns.to_json(reading.points) | means
 
 
-def hardware_json(reading: Reading) -> dict[str, Any]:
-    points = columns.to_json(reading.points)
-    values = [None if isinstance(value, str) else value for value in points["values"]]
-    return _identity(reading) | {"device": reading.series.device, "times": points["times"], "values": values}
+def hardware_json(reading: Reading, with_means: bool = False) -> dict[str, Any]:
+    points = metric_json(reading, with_means)
+    del points["steps"], points["source"]
+    return points | {"device": reading.series.device, "values": _finite(points["values"])}
+
+
+def latest_json(series: Series) -> dict[str, Any]:
+    last = {"step": series.last_step, "time": series.last_time / 1000, "value": columns.json_number(series.last)}
+    return {"name": series.shown_as, "source": series.source, **last}
 
 
 def _identity(reading: Reading) -> dict[str, Any]:
-    series = reading.series
-    return {"name": series.name, "count": reading.count, "attempt": series.attempt, "replica": series.replica}
+    return {"count": reading.count, "attempt": reading.series.attempt, "replica": reading.series.replica}
+
+
+def _finite(values: list[Any]) -> list[float | None]:
+    return [None if isinstance(value, str) else value for value in values]

@@ -13,7 +13,7 @@ from runyard.errors import SpecError
 from runyard.spec import Code, JobSpec
 from runyard.spec.model import DEFAULT_RESULTS, RUN_KEYS
 from training.catalog import RECIPES
-from webapp.forms import accelerator, image, mountable
+from webapp.forms import accelerator, image, metrics, mountable
 from webapp.forms.params import param_fields, params_from
 from webapp.forms.rows import COLUMNS, MENUS, VARIABLE_COLUMN, Row, number, to_item, to_rows
 
@@ -26,6 +26,7 @@ _OWN_ERROR_SLOT = {
     "accelerator",
     "outputs",
     "code",
+    "metrics",
     *("args", "processes", "ports", "access", "labels", "template_name", "template_scope"),
 }
 
@@ -47,7 +48,7 @@ class JobForm:
     def from_spec(cls, spec: Mapping[str, Any], **more: str) -> Self:
         typed = {key: [str(spec[key])] for key in (*TEXT_FIELDS, *RUN_KEYS, "processes") if key in spec}
         typed["run"] = [key for key in _WAYS_TO_RUN if key in spec][:1]
-        typed |= accelerator.typed_from(spec) | image.typed_from(spec)
+        typed |= accelerator.typed_from(spec) | image.typed_from(spec) | metrics.typed_from(spec)
         typed["access"] = [spec.get("access", "owner")]
         typed["args"] = [shlex.join(spec.get("args", []))]
         typed["outputs"] = [shlex.join(spec.get("outputs", []))]
@@ -100,6 +101,7 @@ class JobForm:
             self.errors["image"] = ["Give the image's name, or choose the node's Python."]
         data |= self._run_data()
         data["code"] = {name: text for name in Code.model_fields if (text := self._text(f"code.{name}"))}
+        data["metrics"] = metrics.spec_data(self.typed)
         data["ports"] = [number(port) for port in re.findall(r"[^\s,;]+", self._text("ports"))]
         if self._text("access") != "owner":
             data["access"] = self._text("access")
@@ -159,6 +161,15 @@ class JobForm:
         }
         boxes["repository"]["errors"] += self.errors.get("code", [])
         return boxes
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        ignored = self.typed.getlist("metrics_ignore")
+        return {
+            "sources": [(source, label, source in ignored) for source, label in metrics.SOURCES.items()],
+            "is_set": bool(metrics.spec_data(self.typed)),
+            "errors": {key: self._errors_under(f"metrics.{key}") for key in ("folders", "patterns", "ignore")},
+        }
 
     @property
     def recipes(self) -> list[dict[str, Any]]:

@@ -1,18 +1,21 @@
 """Each socket pulls from its own cursor when hinted, or after a while without a hint.
 
-Nothing is queued for a client, so a slow one only falls behind, and a lost hint only delays it.
+Only a few hints are kept for a client, so a slow one only falls behind, and a lost hint only delays it.
 """
 
 import asyncio
-import json
 import logging
+import random
 import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
-from urllib.parse import parse_qs
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
 
-from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
+from django.db import DatabaseError, connection
 from django.http import Http404
 
 from jobs.accounts.models import User
@@ -23,10 +26,26 @@ from webapp.scopes import header, user_of
 
 logger = logging.getLogger(__name__)
 
-RECHECK_SECONDS = 2.0
-# Hints that come faster than this are answered together.
+RECHECK_SECONDS = 5.0
+# Hints that send a socket to the database or the log faster than this are answered together.
 PAUSE_SECONDS = 0.08
+KEPT_HINTS = 16
 BAD_REQUEST, GONE, SERVER_ERROR = 4400, 4404, 4500
+
+Result = TypeVar("Result")
+# Its threads keep their connections: opening one takes longer than a socket's few queries.
+_readers = ThreadPoolExecutor(4, "socket")
+
+
+async def _off_the_loop(work: Callable[[], Result]) -> Result:
+    def run() -> Result:
+        try:
+            return work()
+        except DatabaseError:
+            connection.close()
+            raise
+
+    return await asyncio.get_running_loop().run_in_executor(_readers, run)
 
 
 class StreamConsumer(AsyncWebsocketConsumer):
@@ -38,9 +57,11 @@ class StreamConsumer(AsyncWebsocketConsumer):
 
     async def connect(self) -> None:
         self.hinted = asyncio.Event()
-        self.recheck_at = 0.0
+        self.hinted_about: set[str] = set()
+        self.relayed: deque[dict[str, Any]] = deque(maxlen=KEPT_HINTS)
+        self.recheck_at = self.rest_until = 0.0
         try:
-            stream = await database_sync_to_async(lambda: self.open_stream(self._user()))()
+            stream = await _off_the_loop(lambda: self.open_stream(self._user()))
         except Http404:
             await self.close()
         except SpecError as error:
@@ -55,9 +76,14 @@ class StreamConsumer(AsyncWebsocketConsumer):
             self.pump.cancel()
             await self.channel_layer.group_discard(self.group, self.channel_name)
 
-    async def hint(self, message: dict[str, Any]) -> None:
-        if message["state"]:
-            self.recheck_at = 0.0
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        if message["type"] != "hint":
+            await super().dispatch(message)  # which first goes to a thread, to close old connections
+            return
+        if message["about"] == "series":
+            self.relayed.append(message)
+        else:
+            self.hinted_about.add(message["about"])
         self.hinted.set()
 
     def _user(self) -> User:
@@ -69,11 +95,18 @@ class StreamConsumer(AsyncWebsocketConsumer):
     async def _pump(self, stream: Stream) -> None:
         try:
             while not stream.ended:
-                await self._send_news(stream)
-                if not stream.behind and not stream.ended:
-                    await asyncio.sleep(PAUSE_SECONDS)
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(self.hinted.wait(), RECHECK_SECONDS)
+                self.hinted.clear()
+                while self.relayed:
+                    for text in stream.relay(self.relayed.popleft()):
+                        await self.send(text)
+                stream.due |= self.hinted_about
+                self.hinted_about.clear()
+                if (wait := (self.rest_until if stream.due else self.recheck_at) - time.monotonic()) <= 0:
+                    await self._pull(stream)
+                    continue
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wait):
+                        await self.hinted.wait()
             code = 1000
         except Http404:
             code = GONE
@@ -85,29 +118,30 @@ class StreamConsumer(AsyncWebsocketConsumer):
         with suppress(OSError, RuntimeError):
             await self.close(code)
 
-    async def _send_news(self, stream: Stream) -> None:
-        self.hinted.clear()
-        recheck = time.monotonic() >= self.recheck_at
+    async def _pull(self, stream: Stream) -> None:
+        recheck = "state" in stream.due or time.monotonic() >= self.recheck_at
         if recheck:
-            self.recheck_at = time.monotonic() + RECHECK_SECONDS
+            # Sockets that opened together, as after a restart, must not keep asking together.
+            self.recheck_at = time.monotonic() + RECHECK_SECONDS * random.uniform(0.5, 1)
             await self.channel_layer.group_add(self.group, self.channel_name)  # membership expires
 
         def read() -> list[str]:
             if recheck:
-                stream.refresh(self._user())
-            return [json.dumps(message, allow_nan=False) for message in stream.read()]
+                stream.check(self._user())
+            return list(stream.read())
 
-        for text in await database_sync_to_async(read, thread_sensitive=False)():
+        for text in await _off_the_loop(read):
             await self.send(text)
+        self.rest_until = 0 if stream.due else time.monotonic() + PAUSE_SECONDS
 
 
 class JobConsumer(StreamConsumer):
     def open_stream(self, user: User) -> Stream:
         job_id = self.scope["url_route"]["kwargs"]["job_id"]
         self.group = job_group(job_id)
-        cursor = parse_qs(self.scope["query_string"].decode("latin-1")).get("cursor", ["0"])[-1]
+        options = dict(parse_qsl(self.scope["query_string"].decode("latin-1")))
         scheme = "https" if self.scope.get("scheme") == "wss" else "http"
-        return JobStream(user, job_id, cursor, origin=f"{scheme}://{header(self.scope, b'host')}")
+        return JobStream(user, job_id, options, origin=f"{scheme}://{header(self.scope, b'host')}")
 
 
 class JobListConsumer(StreamConsumer):

@@ -1,13 +1,20 @@
 """Pass the control plane's hints to the channel layer."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from typing import Any
 
 from channels.layers import get_channel_layer
+from django.dispatch import Signal
 
 from jobs import hints
+from jobs.telemetry.news import News
+from webapp.live import messages
 
 ALL_JOBS = "jobs"
+# More than this is left for each socket to fetch at its own pace.
+MOST_RELAYED_POINTS = 1000
 
 
 def job_group(job_id: int) -> str:
@@ -19,22 +26,42 @@ class Publisher:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
+        self._watched_until: dict[int, float] = {}
+        self._receivers: dict[Signal, Callable[..., None]] = {
+            hints.state_changed: self._state_changed,
+            hints.output_arrived: self._output_arrived,
+            hints.news_arrived: self._news_arrived,
+            hints.watched: self._watched,
+        }
 
     def __enter__(self) -> None:
-        hints.state_changed.connect(self._state_changed)
-        hints.output_arrived.connect(self._output_arrived)
+        for signal, receiver in self._receivers.items():
+            signal.connect(receiver)
 
     def __exit__(self, *_: object) -> None:
-        hints.state_changed.disconnect(self._state_changed)
-        hints.output_arrived.disconnect(self._output_arrived)
+        for signal, receiver in self._receivers.items():
+            signal.disconnect(receiver)
+
+    def _watched(self, job_id: int, **_: Any) -> None:
+        self._watched_until[job_id] = time.monotonic() + hints.WATCHED_SECONDS
 
     def _state_changed(self, job_id: int, **_: Any) -> None:
-        self._send(job_group(job_id), state=True)
-        self._send(ALL_JOBS, state=True)
+        now = time.monotonic()
+        for stale in [job for job, until in self._watched_until.copy().items() if until < now]:
+            self._watched_until.pop(stale, None)
+        self._send(job_group(job_id), about="state")
+        self._send(ALL_JOBS, about="state")
 
     def _output_arrived(self, job_id: int, **_: Any) -> None:
-        self._send(job_group(job_id), state=False)
+        self._send(job_group(job_id), about="logs")
 
-    def _send(self, group: str, state: bool) -> None:
-        sending = get_channel_layer().group_send(group, {"type": "hint", "state": state})
+    def _news_arrived(self, job_id: int, news: News, **_: Any) -> None:
+        """The hint carries the messages, so that sockets which are up to date need not ask the database."""
+        is_small = sum(len(reading.points) for reading in news.readings) <= MOST_RELAYED_POINTS
+        is_watched = self._watched_until.get(job_id, 0) > time.monotonic()
+        texts = messages.of_news(news) if is_small and is_watched else None
+        self._send(job_group(job_id), about="series", after=news.after, last=news.last, messages=texts)
+
+    def _send(self, group: str, **hint: Any) -> None:
+        sending = get_channel_layer().group_send(group, {"type": "hint", **hint})
         asyncio.run_coroutine_threadsafe(sending, self.loop)

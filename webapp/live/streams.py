@@ -1,134 +1,167 @@
 """What a socket has yet to send."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
 from django.db.models import Max
+from django.http import Http404
 
 from jobs import hints
 from jobs.accounts.models import User
-from jobs.runs.models import Event, Replica
-from jobs.telemetry import logs, store
-from jobs.telemetry.store import Reading
+from jobs.runs.models import Event, Job, Replica
+from jobs.telemetry import curves, history, logs, news
 from runyard.errors import SpecError
 from webapp.api.job_json import JobDetailSerializer
-from webapp.api.series_json import hardware_json, metric_json
+from webapp.live import messages
+from webapp.live.messages import Message, encode
 from webapp.lookups import visible_job
 
-Message = dict[str, Any]
+_BEGINNINGS = ("0", "recent", "now")
 
 
 class Stream(Protocol):
-    behind: bool  # there is more to read at once
+    # Those of "state", "series" and "logs" that may have something to send.
+    due: set[str]
     ended: bool
 
-    def refresh(self, user: User) -> None:
-        """Look at state and permission again. Raises Http404 once the user may not watch."""
+    def check(self, user: User) -> None:
+        """Look at permission and state again. Raises Http404 once the user may not watch."""
 
-    def read(self) -> Iterator[Message]: ...
+    def read(self) -> Iterator[str]:
+        """What is due, or as much of it as fits a turn. This may query the database."""
+
+    def relay(self, hint: Mapping[str, Any]) -> list[str]:
+        """The messages that came with a hint, if they are the very next ones. This queries nothing."""
 
 
 class JobListStream:
     """Says only that some job has changed: capacity is shared, and the page fetches what it may show."""
 
-    behind = ended = False
+    ended = False
 
     def __init__(self) -> None:
+        self.due: set[str] = set()
         self.sent: int | None = -1
         self.newest: int | None = None
 
-    def refresh(self, user: User) -> None:
+    def check(self, user: User) -> None:
         self.newest = Event.objects.aggregate(newest=Max("id"))["newest"]
 
-    def read(self) -> Iterator[Message]:
+    def read(self) -> Iterator[str]:
+        self.due.clear()
         if self.sent != self.newest:
             self.sent = self.newest
-            yield {"type": "changed"}
+            yield encode({"type": "changed"})
+
+    def relay(self, hint: Mapping[str, Any]) -> list[str]:
+        return []
 
 
 class JobStream:
-    def __init__(self, user: User, job_id: int, cursor: str, origin: str) -> None:
+    def __init__(self, user: User, job_id: int, options: Mapping[str, str], origin: str) -> None:
         self.job_id, self.origin = job_id, origin
-        self.behind = self.ended = False
+        self.due, self.ended = {"state", "series", "logs"}, False
+        self.may_skip, self.wants_logs = options.get("skip") == "true", options.get("logs") != "false"
+        self.log_of = (_number(options, "replica") or 0, _number(options, "attempt"))
         self.replica: Replica | None = None
         self.sent_state: Message | None = None
         self.sent_live: list[Message] = []
-        self.refresh(user)
-        self.recent = cursor == "recent"
-        self.batch, self.offset = (0, 0) if cursor in ("0", "recent") else self._parse(cursor)
+        self.fingerprint: object = None
+        self.check(user)
+        cursor = options.get("cursor", "0")
+        self.beginning = cursor if cursor in _BEGINNINGS else None
+        self.batch, self.offset = (0, 0) if self.beginning else self._parse(cursor)
         # A client that reconnects may still show live lines, so its first page is always sent.
-        self.resumed = cursor not in ("0", "recent")
+        self.resumed = not self.beginning
 
-    def refresh(self, user: User) -> None:
-        self.job = visible_job(user, self.job_id)
-        self.replica = self.job.replica()
+    def check(self, user: User) -> None:
         hints.announce(hints.watched, job_id=self.job_id)
-        job = JobDetailSerializer(self.job, context={"origin": self.origin}).data
-        self.state = {"type": "state", "job": job}
+        job = Job.objects.visible_to(user).filter(pk=self.job_id).order_by().annotate(event=Max("events"))
+        fingerprint = list(job.values_list("state", "phase", "stale_since", "links", "event"))
+        if not fingerprint:
+            raise Http404
+        # Describing a job takes a dozen queries. Only a queued one changes without a trace in its row.
+        if "state" in self.due or fingerprint != self.fingerprint or self.replica is None:
+            self.fingerprint, self.job = fingerprint, visible_job(user, self.job_id)
+            self.replica = self.job.replica(*self.log_of)
+            self.state = {"type": "state", "job": JobDetailSerializer(self.job, context={"origin": self.origin}).data}
+        self.due = {"series", "logs"}
 
-    def read(self) -> Iterator[Message]:
-        self.behind = False
+    def read(self) -> Iterator[str]:
+        due, self.due = self.due, set()
         if not self.job.has_ended:
             yield from self._read_state()
-        if self.recent:
-            yield from self._read_recent()
-        yield from self._read_series()
-        yield from self._read_logs()
+        if self.beginning in ("recent", "now"):
+            yield from self._jump_to_the_present()
+        if "series" in due:
+            found = news.since(self.job_id, self.batch, may_skip=self.may_skip)
+            yield from self._stamped(messages.of_news(found), found.last)
+            self.due |= {"series"} if found.more else set()
+        if "logs" in due and self.wants_logs and self.replica:
+            yield from self._read_logs(self.replica)
         # The job was read before its output, so a final state is the last word.
-        if self.job.has_ended and not self.behind:
+        if self.job.has_ended and not self.due:
             yield from self._read_state()
             self.ended = True
+
+    def relay(self, hint: Mapping[str, Any]) -> list[str]:
+        if hint["after"] == self.batch and hint["messages"] is not None and self.beginning in (None, "0"):
+            return list(self._stamped(hint["messages"], hint["last"]))
+        if hint["last"] > self.batch:
+            self.due.add("series")
+        return []
 
     def _parse(self, cursor: str) -> tuple[int, int]:
         if match := re.fullmatch(r"([0-9]{1,12})-([0-9]{1,12})", cursor):
             batch, offset = int(match[1]), int(match[2])
             in_log = logs.is_cursor(self.replica.spool, offset) if self.replica else offset == 0
-            if in_log and batch <= store.latest_batch(self.job_id):
+            if in_log and batch <= news.latest_batch(self.job_id):
                 return batch, offset
-        raise SpecError({"cursor": "Give 0, recent, or the cursor of an earlier message."})
+        raise SpecError({"cursor": "Give 0, recent, now, or the cursor of an earlier message."})
 
-    def _stamped(self, message: Message) -> Message:
-        return message | {"cursor": f"{self.batch}-{self.offset}"}
+    def _stamped(self, texts: list[tuple[int, str]], last: int) -> Iterator[str]:
+        for batch, text in texts:
+            yield messages.with_cursor(text, f"{batch}-{self.offset}")
+        self.batch = last
 
-    def _read_state(self) -> Iterator[Message]:
+    def _now(self, message: Message) -> Iterator[str]:
+        return self._stamped([(self.batch, encode(message))], self.batch)
+
+    def _read_state(self) -> Iterator[str]:
         if self.state != self.sent_state:
             self.sent_state = self.state
-            yield self.state
+            yield encode(self.state)
 
-    def _read_recent(self) -> Iterator[Message]:
-        """Start with each series thinned, and with the log's last page."""
-        self.recent = False
+    def _jump_to_the_present(self) -> Iterator[str]:
+        """The log goes on from its last page. `recent` first gets each series thinned."""
+        beginning, self.beginning = self.beginning, None
         self.offset = logs.tail_cursor(self.replica.spool) if self.replica else 0
-        series = list(self.job.series.all())  # one query, so one moment
-        self.batch = max((one.last_batch for one in series), default=0)
-        message = _series_message([store.history(one) for one in series])
-        yield self._stamped(message | {"log_skipped": self.offset > 0})
-
-    def _read_series(self) -> Iterator[Message]:
-        before = self.batch
-        readings, last = store.since(self.job, before)
-        for page, batch in store.in_pages(readings):
-            self.batch = batch
-            yield self._stamped(_series_message(page))
-        self.batch = last
-        self.behind |= last != before and last < store.latest_batch(self.job_id)
-
-    def _read_logs(self) -> Iterator[Message]:
-        if self.replica is None:
+        if beginning == "now":
+            skipped = news.skipping(self.job_id, 0)
+            self.batch = skipped.last
+            yield from self._stamped([(self.batch, text) for _, text in messages.of_news(skipped)], self.batch)
             return
-        page = logs.read_page(self.replica.spool, self.offset)
+        stored = list(self.job.series.order_by("attempt", "id"))  # one query, so one moment
+        self.batch = max((series.last_batch for series in stored), default=0)
+        found = [*curves.grouped(stored).values(), *([series] for series in stored if series.device)]
+        message = messages.of_series([history.read(curve) for curve in found])
+        yield from self._now(message | {"log_skipped": self.offset > 0})
+
+    def _read_logs(self, replica: Replica) -> Iterator[str]:
+        tail = logs.tail_cursor(replica.spool) if self.may_skip else 0
+        skipped, self.offset = tail > self.offset, max(tail, self.offset)
+        page = logs.read_page(replica.spool, self.offset)
         self.offset = page.cursor
-        self.behind |= not page.at_end
+        self.due |= set() if page.at_end else {"logs"}
         if page.settled or page.live != self.sent_live or self.resumed:
             self.sent_live, self.resumed = page.live, False
-            place = {"attempt": self.replica.attempt.number, "replica": self.replica.index}
-            yield self._stamped({"type": "logs", **place, "settled": page.settled, "live": page.live})
+            place = {"attempt": replica.attempt.number, "replica": replica.index}
+            lines = {"settled": page.settled, "live": page.live, **({"skipped": True} if skipped else {})}
+            yield from self._now({"type": "logs", **place, **lines})
 
 
-def _series_message(readings: list[Reading]) -> Message:
-    return {
-        "type": "series",
-        "metrics": [metric_json(reading) for reading in readings if not reading.series.device],
-        "telemetry": [hardware_json(reading) for reading in readings if reading.series.device],
-    }
+def _number(options: Mapping[str, str], name: str) -> int | None:
+    if name in options and not re.fullmatch("[0-9]{1,6}", options[name]):
+        raise SpecError({name: "Give a whole number."})
+    return int(options[name]) if name in options else None
