@@ -54,7 +54,9 @@ def _add_node(gauges: _Gauges, status: nodes.NodeStatus) -> None:
     for gpu in status.gpus:
         labels = {**node, "gpu": gpu.index, "uuid": gpu.uuid, "model": gpu.name}
         job = gpu.holder and gpu.holder.job
-        gauges.set("gpu_held", "1 while a job holds it.", bool(gpu.holder), **labels, job_id=job.pk if job else "")
+        gauges.set(
+            "gpu_held", "1 while a job holds it.", bool(gpu.holder), **labels, job_id=job.pk if job else ""
+        )
         gauges.set("gpu_memory_total_bytes", "Memory of the GPU.", gpu.memory_total_bytes or None, **labels)
         for name, value in gpu.readings.items():
             gauges.set(f"gpu_{name}", "The GPU's latest reading.", value, **labels)
@@ -69,7 +71,9 @@ def _add_jobs(gauges: _Gauges, jobs: list[Job]) -> None:
         about = {"name": job.name, "owner": job.owner, "team": job.team, "state": job.state}
         gauges.set("job_info", "A job that holds resources.", 1, job_id=job.pk, **about)
     for job_id, progress in news.progress_of([job.pk for job in jobs]).items():
-        gauges.set("job_progress_ratio", "Steps done of all.", progress["step"] / progress["total"], job_id=job_id)
+        gauges.set(
+            "job_progress_ratio", "Steps done of all.", progress["step"] / progress["total"], job_id=job_id
+        )
         gauges.set("job_remaining_seconds", "At the recent pace.", progress["seconds_left"], job_id=job_id)
     served: Counter[int] = Counter()
     found = Series.objects.filter(Q(is_latest=True) | Q(device="job"), job__in=jobs).order_by("attempt", "id")
@@ -79,4 +83,10 @@ def _add_jobs(gauges: _Gauges, jobs: list[Job]) -> None:
             gauges.set(f"job_{series.name}", "The job's latest reading.", series.last_value, **place)
         elif served[series.job_id] < MOST_METRICS_PER_JOB:
             served[series.job_id] += 1
-            gauges.set("job_metric", "A metric's last value.", series.last, job_id=series.job_id, name=series.shown_as)
+            gauges.set(
+                "job_metric",
+                "A metric's last value.",
+                series.last,
+                job_id=series.job_id,
+                name=series.shown_as,
+            )

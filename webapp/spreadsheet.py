@@ -27,7 +27,9 @@ def csv_blocks(tables: Iterable[Iterable[Sequence[object]]]) -> Iterator[bytes]:
     cell_text = lru_cache(maxsize=16)(as_text)
     for rows in tables:
         block = io.StringIO()
-        csv.writer(block).writerows([cell_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+        csv.writer(block).writerows(
+            [cell_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        )
         yield block.getvalue().encode()
 
 

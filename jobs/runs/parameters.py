@@ -58,10 +58,12 @@ def _words(command: str) -> list[str]:
 
 
 def _flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """`--lr 0.1`, `--lr=0.1`, `--amp` and Hydra's `lr=0.1`. A dash in a name is an underscore, as to argparse."""
+    """`--lr 0.1`, `--lr=0.1`, `--amp` and Hydra's `lr=0.1`. As to argparse, a dash is an underscore."""
     for word, following in zip(words, [*words[1:], ";"], strict=False):
         if match := _FLAG.fullmatch(word):
             value = match[2] if match[1] else match[4]
             if value is None:
-                value = "true" if _ENDS_VALUES.fullmatch(following) or _FLAG.fullmatch(following) else following
+                value = (
+                    "true" if _ENDS_VALUES.fullmatch(following) or _FLAG.fullmatch(following) else following
+                )
             yield (match[1] or match[3]).replace("-", "_"), value

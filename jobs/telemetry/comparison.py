@@ -58,7 +58,9 @@ def settings(jobs: Sequence[Job]) -> list[Setting]:
 def metrics(jobs: Sequence[Job]) -> list[Metric]:
     found = curves.of_jobs([job.pk for job in jobs])
     names = sorted({name for _, name in found}, key=lambda name: (naming.goal(name) is None, name))
-    return [Metric(name, naming.goal(name), [_score(found.get((job.pk, name))) for job in jobs]) for name in names]
+    return [
+        Metric(name, naming.goal(name), [_score(found.get((job.pk, name))) for job in jobs]) for name in names
+    ]
 
 
 def _score(curve: list[Series] | None) -> Score | None:

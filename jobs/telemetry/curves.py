@@ -15,7 +15,9 @@ def named(job: Job, name: str, attempt: int | None = None, source: str | None = 
         found = found.filter(attempt=attempt)
     curve = list(found.filter(shown_as=name)) if name else []
     if source:
-        curve = [series for series in curve if series.source == source] or list(found.filter(name=name, source=source))
+        curve = [series for series in curve if series.source == source] or list(
+            found.filter(name=name, source=source)
+        )
     first_of_each = {series.attempt: series for series in sorted(curve, key=lambda series: -series.pk)}
     return [first_of_each[number] for number in sorted(first_of_each)]
 
@@ -48,7 +50,9 @@ def rename(job_id: int, attempt: int) -> dict[int, tuple[str, str]]:
     rows = list(metrics.filter(attempt=attempt).values_list(*naming.Reported._fields, "shown_as"))
     names = naming.shown_names([naming.Reported(*row[:-1]) for row in rows])
     changes = {row[0]: (row[-1], names[row[0]]) for row in rows if row[-1] != names[row[0]]}
-    renamed = [Series(pk=series_id, shown_as=name, is_latest=bool(name)) for series_id, (_, name) in changes.items()]
+    renamed = [
+        Series(pk=series_id, shown_as=name, is_latest=bool(name)) for series_id, (_, name) in changes.items()
+    ]
     tables.update(Series, ("shown_as", "is_latest"), renamed)
     if attempt > 1:
         own = metrics.filter(attempt=attempt, is_latest=True).values("shown_as")

@@ -18,7 +18,9 @@ def store(replica: Replica, feed: Feed, record: Record) -> str | None:
             return "progress"
         case "text":
             content = {"time": _time(record), "text": storable(record["text"])}
-            Text.objects.update_or_create(job_id=job_id, name=record["name"], step=record["step"], defaults=content)
+            Text.objects.update_or_create(
+                job_id=job_id, name=record["name"], step=record["step"], defaults=content
+            )
             return "texts"
         case "checkpoint":
             # A script that overwrites one file leaves one checkpoint, at its latest step.
@@ -26,7 +28,9 @@ def store(replica: Replica, feed: Feed, record: Record) -> str | None:
             Checkpoint.objects.update_or_create(job_id=job_id, path=storable(record["path"]), defaults=saved)
             return "checkpoints"
         case "params":
-            parameters.note(job_id, {storable(name): storable(text) for name, text in record["values"].items()})
+            parameters.note(
+                job_id, {storable(name): storable(text) for name, text in record["values"].items()}
+            )
         case "phase":
             lifecycle.enter_phase(lifecycle.locked(job_id), record["name"])
         case "resolved":

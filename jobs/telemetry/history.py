@@ -55,7 +55,8 @@ def superseded(curve: Sequence[Series], most: int = DEFAULT_POINTS, steps: Steps
     pieces: list[Piece] = []
     below = math.inf
     for series in reversed(curve):
-        for part in (_tail(series), *reversed(tables.blocks(series.pk, 0, 0, series.sealed_count))):
+        parts: list[Block | Points] = [*tables.blocks(series.pk, 0, 0, series.sealed_count), _tail(series)]
+        for part in reversed(parts):
             if isinstance(part, Block) and part.standing == part.end - part.start and part.last_step < below:
                 below = part.first_step
             elif len(points := _whole(series, part) if isinstance(part, Block) else part):
@@ -88,7 +89,10 @@ def _standing(curve: Sequence[Series], steps: Steps) -> Iterator[_Part]:
     """From the newest back, since what came later decides what stands. Only borders are read whole."""
     below = math.inf
     for series in reversed(curve):
-        pending: list[Block | Points] = [*_cover(series, len(LEVELS) - 1, 0, series.sealed_count), _tail(series)]
+        pending: list[Block | Points] = [
+            *_cover(series, len(LEVELS) - 1, 0, series.sealed_count),
+            _tail(series),
+        ]
         while pending and below > steps.first:
             part = pending.pop()
             if not isinstance(part, Block):

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from django.db import transaction
@@ -66,7 +66,7 @@ class _Intake:
         self.replica, self.feed, self.after = replica, feed, latest_batch
         self._place = (replica.attempt.job_id, replica.attempt.number, replica.index)
         # Steps, times and values.
-        self._columns: dict[Key, tuple[array[int], array[float], array[float]]] = defaultdict(
+        self._columns: dict[Key, tuple[array[Any], ...]] = defaultdict(
             lambda: (array("q"), array("d"), array("d"))
         )
         self.marked: set[str] = set()
@@ -87,14 +87,23 @@ class _Intake:
                 for device, readings in record["devices"].items():
                     for name, value in readings.items():
                         # NaN stands for "unavailable", which the API gives as null.
-                        self._add(device, name, "supervisor", step, record["time"], np.nan if value is None else value)
+                        self._add(
+                            device,
+                            name,
+                            "supervisor",
+                            step,
+                            record["time"],
+                            np.nan if value is None else value,
+                        )
             case _:
                 if mark := happenings.store(self.replica, self.feed, record):
                     self.marked.add(mark)
 
     def points(self) -> dict[Key, Points]:
         """Cut into batches. Moves the feed to the last of them."""
-        steps, times, values = (b"".join([each[index] for each in self._columns.values()]) for index in range(3))
+        steps, times, values = (
+            b"".join([each[index] for each in self._columns.values()]) for index in range(3)
+        )
         points = np.empty(len(steps) // 8, columns.POINT)
         points["step"], points["value"] = np.frombuffer(steps, "<i8"), np.frombuffer(values, "<f8")
         points["time"] = np.rint(np.frombuffer(times, "<f8") * 1000)
@@ -159,7 +168,9 @@ def _store(intakes: dict[_Intake, dict[Key, Points]]) -> None:
             feed.save(update_fields=["marks", "progress"])
         shown = [series for key in points if (series := known[key]).device or series.shown_as]
         readings = [Reading(series, added[series], series.count) for series in shown if series in added]
-        hints.announce(hints.news_arrived, job_id, news=news.of_feeds([feed], intake.after, feed.batch, readings))
+        hints.announce(
+            hints.news_arrived, job_id, news=news.of_feeds([feed], intake.after, feed.batch, readings)
+        )
     tables.update(Feed, ("offset", "batch"), [intake.feed for intake in intakes])
 
 
@@ -168,7 +179,10 @@ def _series_for(keys: list[Key]) -> tuple[dict[Key, Series], set[int]]:
 
     The supervisor has already checked the names, and limited their number.
     """
-    stored, names = Series.objects.filter(job__in={key.job_id for key in keys}).order_by(), {key.name for key in keys}
+    stored, names = (
+        Series.objects.filter(job__in={key.job_id for key in keys}).order_by(),
+        {key.name for key in keys},
+    )
     if len(names) <= _MOST_NAMES:
         stored = stored.filter(name__in=names)
     known = {Key(*(getattr(series, field) for field in Key._fields)): series for series in stored}

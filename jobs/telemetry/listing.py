@@ -1,4 +1,4 @@
-"""Filter jobs, and sort them by a metric or a parameter, in a time that does not grow with their number."""
+"""Filter jobs, and sort them by a metric or a parameter."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,9 @@ from jobs.accounts.models import User
 from jobs.runs.models import Job, JobQuerySet, Label, Parameter
 from jobs.telemetry.models import Series
 from runyard.errors import SpecError
+
+_KINDS = ("metric", "param")
+_MOST_SUGGESTED = 300
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,21 @@ class Sort:
     @classmethod
     def parse(cls, text: str) -> "Sort":
         kind, _, name = text.removeprefix("-").partition(":")
-        if kind not in ("metric", "param") or not name or "\0" in name:
+        if kind not in _KINDS or not name or "\0" in name:
             raise SpecError({"sort": "Give metric:NAME or param:NAME, after a minus for the highest first."})
         return cls(kind, name, text.startswith("-"))
 
-    @property
-    def key(self) -> str:
-        return f"{self.kind}:{self.name}"
+    @classmethod
+    def guess(cls, text: str, descending: bool, jobs: JobQuerySet) -> "Sort":
+        """From a bare name too: the metric if one of the jobs has it, else the parameter."""
+        kind, _, name = text.partition(":")
+        if kind in _KINDS and name:
+            return cls(kind, name, descending)
+        metric = cls("metric", text, descending)
+        return metric if metric.rows_of(jobs).exists() else cls("param", text, descending)
+
+    def rows_of(self, jobs: JobQuerySet) -> QuerySet[Any]:
+        return self.rows().filter(Exists(jobs.filter(pk=OuterRef("job"))))
 
     def values(self, jobs: Sequence[Job]) -> dict[int, float | str]:
         if self.kind == "param":
@@ -41,14 +52,18 @@ class Sort:
     def rows(self) -> QuerySet[Any]:
         """One for each job that has a value, in order."""
         if self.kind == "param":
-            rows: QuerySet[Any] = Parameter.objects.filter(name=self.name).order_by("number", "text", "job_id")
+            rows: QuerySet[Any] = Parameter.objects.filter(name=self.name).order_by(
+                "number", "text", "job_id"
+            )
         else:
             rows = Series.objects.filter(is_latest=True, shown_as=self.name, last_value__isnull=False)
             rows = rows.order_by("last_value", "job_id")
         return rows.reverse() if self.descending else rows
 
 
-def filtered(jobs: JobQuerySet, state: str = "", user: str = "", label: str = "", search: str = "") -> JobQuerySet:
+def filtered(
+    jobs: JobQuerySet, state: str = "", user: str = "", label: str = "", search: str = ""
+) -> JobQuerySet:
     if state:
         jobs = jobs.filter(state=state)
     if user:
@@ -62,7 +77,7 @@ def page(jobs: JobQuerySet, sort: Sort | None, start: int, size: int) -> list[Jo
     ids: list[int] = []
     rest = jobs
     if sort:
-        ranked = sort.rows().filter(Exists(jobs.filter(pk=OuterRef("job"))))
+        ranked = sort.rows_of(jobs)
         ids = list(ranked.values_list("job", flat=True)[start : start + size])
         rest = jobs.exclude(pk__in=sort.rows().values("job"))
         start = max(0, start - ranked.count()) if start and not ids else 0
@@ -70,3 +85,11 @@ def page(jobs: JobQuerySet, sort: Sort | None, start: int, size: int) -> list[Jo
         ids += rest.values_list("pk", flat=True)[start : start + size - len(ids)]
     found = Job.objects.with_names().in_bulk(ids)
     return [found[job_id] for job_id in ids]
+
+
+def sort_names(jobs: Sequence[Job]) -> list[str]:
+    """The metrics, then the parameters, of these jobs, as `Sort.guess` takes them."""
+    shown = Series.objects.shown().filter(job__in=jobs).order_by()
+    metrics = set(shown.values_list("shown_as", flat=True).distinct()[:_MOST_SUGGESTED])
+    names = Parameter.objects.filter(job__in=jobs).values_list("name", flat=True).distinct()[:_MOST_SUGGESTED]
+    return [*sorted(metrics), *(f"param:{name}" if name in metrics else name for name in sorted(names))]

@@ -132,7 +132,9 @@ def _block(log: Path, start: int, stop: int) -> bytes:
     return data[: data.rfind(b"\n") + 1]
 
 
-def _lines(block: bytes, offset: int, wanted: Filter, backwards: bool = False) -> Iterator[tuple[Place, Record]]:
+def _lines(
+    block: bytes, offset: int, wanted: Filter, backwards: bool = False
+) -> Iterator[tuple[Place, Record]]:
     if not wanted.may_match(block):
         return
     records = []

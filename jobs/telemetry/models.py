@@ -76,7 +76,9 @@ class Series(models.Model):
             )
         ]
         indexes = [
-            models.Index(fields=["shown_as", "last_value", "job"], condition=Q(is_latest=True), name="jobs_by_metric")
+            models.Index(
+                fields=["shown_as", "last_value", "job"], condition=Q(is_latest=True), name="jobs_by_metric"
+            )
         ]
 
     def __str__(self) -> str:
@@ -118,7 +120,9 @@ class Summary(models.Model):
 
     class Meta:
         verbose_name_plural = "summaries"
-        constraints = [models.UniqueConstraint(fields=["series", "level", "start"], name="one_summary_per_start")]
+        constraints = [
+            models.UniqueConstraint(fields=["series", "level", "start"], name="one_summary_per_start")
+        ]
 
     def __str__(self) -> str:
         return f"{self.series} from point {self.start}, level {self.level}"

@@ -1,6 +1,5 @@
 """Decide under which name each of an attempt's series is shown, so that no value appears twice."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -37,7 +36,7 @@ def shown_names(reported: Sequence[Reported]) -> dict[int, str]:
     for each in reported:
         if each.source == "tensorboard":
             runs[each.name].add(each.run)
-    shared = {name: os.path.commonprefix([run.split("/") for run in own]) for name, own in runs.items()}
+    shared = {name: _shared_depth(own) for name, own in runs.items()}
 
     names: dict[int, str] = {}
     taken: dict[str, Reported] = {}
@@ -45,8 +44,11 @@ def shown_names(reported: Sequence[Reported]) -> dict[int, str]:
     for each in sorted(reported, key=_precedence):
         name, meaning = each.name, words(each.name)
         if each.source == "tensorboard":
-            folder = "/".join(each.run.split("/")[len(shared[name]) :])
-            name, meaning = f"{folder}/{name}".removeprefix("/") if folder else name, meaning | _splits(folder)
+            folder = "/".join(each.run.split("/")[shared[name] :])
+            name, meaning = (
+                f"{folder}/{name}".removeprefix("/") if folder else name,
+                meaning | _splits(folder),
+            )
             if name in taken and taken[name].source == each.source and taken[name].run != each.run:
                 name = f"{each.run}/{each.name}"
         is_shown = best_sources.setdefault(meaning, each.source) == each.source and name not in taken
@@ -67,6 +69,11 @@ def goal(name: str) -> str | None:
     """Either "min" or "max", where the name tells."""
     meaning = {word.rstrip("0123456789") if word != "f1" else word for word in words(name)}
     return "min" if meaning & _LOWER_IS_BETTER else "max" if meaning & _HIGHER_IS_BETTER else None
+
+
+def _shared_depth(folders: set[str]) -> int:
+    levels = list(zip(*(folder.split("/") for folder in folders), strict=False))
+    return next((depth for depth, names in enumerate(levels) if len(set(names)) > 1), len(levels))
 
 
 def _splits(folder: str) -> frozenset[str]:

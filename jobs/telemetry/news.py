@@ -33,11 +33,13 @@ def latest_batch(job_id: int) -> int:
 
 
 def progress_of(job_ids: Iterable[int]) -> dict[int, dict[str, Any]]:
-    feeds = Feed.objects.filter(replica__attempt__job__in=job_ids, progress__isnull=False).order_by("batch")
-    return dict(feeds.values_list("replica__attempt__job", "progress"))
+    feeds = Feed.objects.filter(replica__attempt__job__in=job_ids).order_by("batch")
+    return {job: found for job, found in feeds.values_list("replica__attempt__job", "progress") if found}
 
 
-def of_feeds(feeds: Iterable[Feed], after: int, last: int, readings: list[Reading], more: bool = False) -> News:
+def of_feeds(
+    feeds: Iterable[Feed], after: int, last: int, readings: list[Reading], more: bool = False
+) -> News:
     marks = {what: feed for feed in feeds for what, batch in feed.marks.items() if after < batch <= last}
     progress = marks.pop("progress").progress if "progress" in marks else None
     return News(after, last, readings, sorted(marks), progress, more)

@@ -96,7 +96,8 @@ def statuses(user: User) -> list[NodeStatus]:
     for node in Node.objects.filter(cluster__in=Cluster.objects.visible_to(user)).select_related("cluster"):
         is_here = node.cluster.executor == "local"
         devices = _this_machine.read([gpu["uuid"] for gpu in node.gpus]) if is_here else {}
-        holders, by_gpu = [], {}
+        holders: list[Holder] = []
+        by_gpu: dict[str, Holder] = {}
         for replica in replicas:
             if replica.node_id == node.pk:
                 job = replica.job if replica.job.team_id in teams else None

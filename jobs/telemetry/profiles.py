@@ -29,7 +29,9 @@ def traces_of(job: Job) -> list[Entry]:
     files = JobFiles([Mount(str(job.results.root), _RESULTS, False, "")])
     candidates = islice(folders.search(files, _RESULTS, folders.is_json), _MOST_JSON_FILES)
     found = []
-    for path in sorted(islice((each.path for each in candidates if folders.is_trace(files, each.path)), MOST_TRACES)):
+    for path in sorted(
+        islice((each.path for each in candidates if folders.is_trace(files, each.path)), MOST_TRACES)
+    ):
         try:
             name = os.fsencode(os.path.relpath(path, _RESULTS)).decode(errors="backslashreplace")
             found.append(job.results.entry(name))

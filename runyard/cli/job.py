@@ -1,6 +1,8 @@
 """Look at jobs, and end them."""
 
+import re
 import sys
+from datetime import timedelta
 from itertools import islice
 from typing import Annotated
 
@@ -31,16 +33,26 @@ app = group("Launch, inspect and stop jobs.")
 def list_jobs(
     state: Annotated[str | None, typer.Option(help="Only jobs in this state.")] = None,
     mine: Annotated[bool, typer.Option("--mine", help="Only your own jobs.")] = False,
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's jobs.")] = None,
+    label: Annotated[str | None, typer.Option(help="Only jobs with this label.")] = None,
+    search: Annotated[str | None, typer.Option(help="Only jobs with this in their name.")] = None,
+    sort: Annotated[
+        str | None, typer.Option(help="metric:NAME or param:NAME; a minus before it puts the highest first.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=0, help="At most this many; 0 for all.")] = 100,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
     print_listing(
-        islice(connect().jobs(state=state, mine=mine), limit or None),
+        islice(
+            connect().jobs(state=state, mine=mine, user=user, label=label, search=search, sort=sort),
+            limit or None,
+        ),
         {
             "ID": lambda job: job["id"],
             "NAME": lambda job: job["name"],
             "STATE": outcome,
+            **({sort.partition(":")[2]: lambda job: figure(job["sort_value"])} if sort else {}),
             "INSTANCE": lambda job: job["instance"],
             "OWNER": lambda job: job["owner"],
             "SUBMITTED": lambda job: local_time(job["created_at"]),
@@ -77,6 +89,7 @@ def info(
         ("Failed phase" if job["diagnosis"] else "Phase", job["phase"]),
         ("Cause", job["diagnosis"] and job["diagnosis"]["summary"]),
         *(("Notice", text) for text in notices(job)),
+        ("Progress", _progress(job)),
         ("Waiting", job["waiting_for"]),
         ("Runs on", f"{job['instance']} in {job['cluster']}"),
         *hardware_facts(job),
@@ -94,6 +107,18 @@ def info(
     print(f"\n{documents.dump(job['spec'])}", end="")
 
 
+def figure(value: float | str | None) -> str:
+    return "-" if value is None else value if isinstance(value, str) else f"{value:.6g}"
+
+
+def _progress(job: Row) -> str:
+    if not (progress := job.get("progress")):
+        return ""
+    left = progress["seconds_left"] if job["state"] == "running" else None
+    done = f"step {progress['step']:,} of {progress['total']:,}"
+    return f"{done}, about {timedelta(seconds=round(left))} left" if left else done
+
+
 def _image(job: Row) -> str:
     pins = job["resolved"].get("image")
     if not pins:
@@ -106,10 +131,19 @@ def logs(
     job_id: JobId,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")] = False,
     rank: Annotated[int | None, typer.Option(min=0, help="Only this torchrun rank.")] = None,
+    replica: Annotated[int | None, typer.Option(min=0, help="Of this replica. Default: the first.")] = None,
+    attempt: Annotated[int | None, typer.Option(min=1, help="Of this attempt. Default: the newest.")] = None,
+    search: Annotated[str | None, typer.Option(help="Only lines that hold this, in any letter case.")] = None,
 ) -> None:
     """Print a job's output."""
+    if search and follow:
+        raise typer.BadParameter("Give --search or --follow. To watch for a text, pipe --follow into grep.")
     client = connect()
-    for text in client.logs(job_id, rank=rank, follow=follow):
+    if search:
+        for line in client.search_logs(job_id, search, rank=rank, replica=replica, attempt=attempt):
+            print(re.sub(r"\x1b\[[0-9;:]*m", "", line["text"]))
+        return
+    for text in client.logs(job_id, rank=rank, follow=follow, replica=replica, attempt=attempt):
         sys.stdout.write(text)
         sys.stdout.flush()
     job = client.job(job_id)

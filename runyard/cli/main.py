@@ -17,6 +17,7 @@ from runyard.cli import (
     dataset,
     job,
     job_exec,
+    job_metrics,
     job_ports,
     job_run,
     login,
@@ -42,6 +43,8 @@ app = typer.Typer(
 job.app.command("run")(job_run.run)
 job.app.command("exec", epilog=job_exec.EXAMPLE)(job_exec.exec_in_job)
 job.app.command(epilog="Example: runyard job port-forward 12")(job_ports.port_forward)
+job.app.command(epilog="Example: runyard job metrics 12 train/loss --csv")(job_metrics.metrics)
+job.app.command(epilog="Example: runyard job compare 12 15")(job_metrics.compare)
 app.add_typer(job.app, name="job")
 app.add_typer(code.app, name="code")
 app.add_typer(dataset.app, name="dataset")

@@ -7,6 +7,7 @@ from runyard.client.console import Console
 from runyard.client.datasets import Datasets
 from runyard.client.execs import Execs
 from runyard.client.jobs import FINAL_STATES, Jobs
+from runyard.client.monitoring import Monitoring
 from runyard.client.mounting import Mounting
 from runyard.client.ports import Ports
 from runyard.client.registry import Registry
@@ -28,6 +29,7 @@ class Client(
     Execs,
     Ports,
     Jobs,
+    Monitoring,
     Mounting,
     Registry,
     Secrets,

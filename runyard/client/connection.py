@@ -101,8 +101,8 @@ class Connection:
             yield from page["results"]
             if not page["next"]:
                 return
-            # Only the cursor is taken, since behind a proxy the link may name another host.
-            query["cursor"] = httpx.URL(page["next"]).params["cursor"]
+            # Only the query is taken, since behind a proxy the link may name another host.
+            query |= httpx.URL(page["next"]).params
 
     def _json(self, method: str, route: str, **options: Any) -> Json:
         return self._request(method, route, **options).json()

@@ -27,10 +27,27 @@ class Jobs(Connection):
         return self._json("GET", f"jobs/{job_id}/")
 
     def jobs(
-        self, *, state: str | None = None, mine: bool = False, team: str | None = None
+        self,
+        *,
+        state: str | None = None,
+        mine: bool = False,
+        team: str | None = None,
+        user: str | None = None,
+        label: str | None = None,
+        search: str | None = None,
+        sort: str | None = None,
     ) -> Iterator[Json]:
-        """Newest first."""
-        return self._pages("jobs/", state=state, mine=mine or None, team=team)
+        """Newest first, or by `sort`: "metric:NAME" or "param:NAME", after a minus for the highest first."""
+        return self._pages(
+            "jobs/",
+            state=state,
+            mine=mine or None,
+            team=team,
+            user=user,
+            label=label,
+            search=search,
+            sort=sort,
+        )
 
     def kill(self, job_id: int) -> Json:
         return self._json("POST", f"jobs/{job_id}/kill/")
@@ -49,14 +66,22 @@ class Jobs(Connection):
             time.sleep(POLL_SECONDS)
         return job
 
-    def logs(self, job_id: int, *, rank: int | None = None, follow: bool = False) -> Iterator[str]:
+    def logs(
+        self,
+        job_id: int,
+        *,
+        rank: int | None = None,
+        follow: bool = False,
+        replica: int | None = None,
+        attempt: int | None = None,
+    ) -> Iterator[str]:
         """The log, in pieces of text. With `follow`, until the job has ended."""
-        route = f"jobs/{job_id}/logs/"
+        route, whose = f"jobs/{job_id}/logs/", given(rank=rank, replica=replica, attempt=attempt)
         if not follow:
-            with self._open("GET", route, params=given(rank=rank)) as response:
+            with self._open("GET", route, params=whose) as response:
                 yield from response.iter_text()
             return
-        query = given(rank=rank, cursor=0)
+        query = whose | {"cursor": 0}
         while True:
             response = patiently(lambda: self._request("GET", route, params=query))
             if response.text:
@@ -67,16 +92,21 @@ class Jobs(Connection):
                 time.sleep(POLL_SECONDS)
             query["cursor"] = response.headers["Runyard-Cursor"]
 
-    def metric_names(self, job_id: int) -> list[str]:
-        return self._json("GET", f"jobs/{job_id}/metrics/")["names"]
-
-    def metric(self, job_id: int, name: str, *, points: int | None = None) -> Json:
-        """One series, thinned to about `points`. Non-finite values come back as floats."""
-        series = self._json("GET", f"jobs/{job_id}/metrics/", params=given(name=name, points=points))
-        return series | {"values": [float(value) for value in series["values"]]}
-
-    def telemetry(self, job_id: int) -> Json:
-        return self._json("GET", f"jobs/{job_id}/telemetry/")
+    def search_logs(
+        self,
+        job_id: int,
+        text: str,
+        *,
+        rank: int | None = None,
+        replica: int | None = None,
+        attempt: int | None = None,
+    ) -> Iterator[Json]:
+        """The lines that hold `text` in any letter case, each `{id, time, rank, text}` with its colours."""
+        query = given(search=text, rank=rank, replica=replica, attempt=attempt, limit=5000, start="0-0")
+        while query["start"]:
+            answer = self._json("GET", f"jobs/{job_id}/logs/lines/", params=query)
+            yield from answer["lines"]
+            query["start"] = answer["later"]
 
     def checkpoints(self, job_id: int) -> list[Json]:
         return self._json("GET", f"jobs/{job_id}/checkpoints/")["results"]

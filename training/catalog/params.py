@@ -89,7 +89,11 @@ class RecipeParams(BaseModel):
     )
     keep_checkpoints: int = param(3, "Checkpoints to keep", "Older ones are deleted; 0 keeps all.", ge=0)
     profile_steps: int = param(
-        0, "Steps to profile", "Record this many steps, after the first five, with PyTorch's profiler.", ge=0, le=100
+        0,
+        "Steps to profile",
+        "Record this many steps, after the first five, with PyTorch's profiler.",
+        ge=0,
+        le=100,
     )
     resume_from: str | None = param(
         None,

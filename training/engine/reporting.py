@@ -17,7 +17,9 @@ FIRST_LINE_GAP, LONGEST_LINE_GAP = 2.0, 60.0
 
 
 class Reporter:
-    def __init__(self, results: Path, params: RecipeParams, start: int, tokens_seen: int, world: World) -> None:
+    def __init__(
+        self, results: Path, params: RecipeParams, start: int, tokens_seen: int, world: World
+    ) -> None:
         self._params, self.tokens_seen = params, tokens_seen
         self._writer = self._trackers = None
         if world.is_leader:

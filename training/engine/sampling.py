@@ -14,7 +14,9 @@ def continuation(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, pro
     ids = tokenizer.encode(prompt, add_special_tokens=False)[-(room - new_tokens) :]
     unseen, cache = ids, None
     for _ in range(new_tokens if ids else 0):
-        output = model(input_ids=torch.tensor([unseen], device=model.device), past_key_values=cache, use_cache=True)
+        output = model(
+            input_ids=torch.tensor([unseen], device=model.device), past_key_values=cache, use_cache=True
+        )
         scores = output.logits[0, -1, : len(tokenizer)].float().cpu()
         if not scores.isfinite().all():
             break

@@ -140,7 +140,9 @@ class Supervisor:
                 behind |= self._ending.started and self._curves.read_metrics_file()
                 self._curves.flush()
             if self._output.has_endless_line:
-                self._events.notice("endless line", "A line of over 1 MB was printed. The log has it in pieces.")
+                self._events.notice(
+                    "endless line", "A line of over 1 MB was printed. The log has it in pieces."
+                )
             if self._keeper.connected and not self._ending.ending:
                 with self._survived("Watching the network"):
                     self._network.check()

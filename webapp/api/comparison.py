@@ -43,7 +43,9 @@ class Comparison(ApiView):
 
 
 class ComparisonCsv(ApiView):
-    @extend_schema(operation_id="export_compared_metrics", parameters=[ExportQuery], responses={(200, "text/csv"): str})
+    @extend_schema(
+        operation_id="export_compared_metrics", parameters=[ExportQuery], responses={(200, "text/csv"): str}
+    )
     def get(self, request: Request) -> HttpResponseBase:
         query = self.query(ExportQuery)
         return csv_of(compared_jobs(self.user, query["jobs"]), query, "compared-metrics.csv")

@@ -24,7 +24,9 @@ class JobFilter(NameFilter):
     user = serializers.CharField(default="", help_text="The owner's name.")
     label = serializers.CharField(default="")  # type: ignore[assignment]
     search = serializers.CharField(default="", help_text="A part of the name.")
-    sort = serializers.CharField(default="", help_text="metric:NAME or param:NAME; a minus before it reverses.")
+    sort = serializers.CharField(
+        default="", help_text="metric:NAME or param:NAME; a minus before it reverses."
+    )
 
 
 class SortedPage(serializers.Serializer[Any]):

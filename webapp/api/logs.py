@@ -24,7 +24,9 @@ _PLACES = ("start", "end", "around", "time")
 
 class WhoseQuery(serializers.Serializer[Any]):
     replica = serializers.IntegerField(min_value=0, max_value=2**31, default=0)
-    attempt = serializers.IntegerField(min_value=1, max_value=2**31, default=None, help_text="Default: the newest.")
+    attempt = serializers.IntegerField(
+        min_value=1, max_value=2**31, default=None, help_text="Default: the newest."
+    )
     rank = serializers.IntegerField(min_value=0, default=None)
 
 
@@ -34,7 +36,9 @@ class LogQuery(WhoseQuery):
 
 def _line_id(help_text: str) -> serializers.RegexField:
     messages = {"invalid": "Give a line's id, as in 1024-0."}
-    return serializers.RegexField(r"^[0-9]{1,15}-[0-9]{1,6}$", default=None, help_text=help_text, error_messages=messages)
+    return serializers.RegexField(
+        r"^[0-9]{1,15}-[0-9]{1,6}$", default=None, help_text=help_text, error_messages=messages
+    )
 
 
 class LinesQuery(WhoseQuery):
@@ -93,7 +97,9 @@ class LogLines(ApiView):
             later = log_lines.after(log, place, wanted, limit - len(earlier.lines))
         nearest = later.lines[:1] or earlier.lines[-1:]
         if given == ["time"]:
-            nearest = sorted(later.lines[:1] + earlier.lines[-1:], key=lambda line: abs(line["time"] - query["time"]))
+            nearest = sorted(
+                later.lines[:1] + earlier.lines[-1:], key=lambda line: abs(line["time"] - query["time"])
+            )
         return Response(
             {
                 "lines": earlier.lines + later.lines,

@@ -42,7 +42,12 @@ def _node_json(status: nodes.NodeStatus) -> dict[str, Any]:
 
 def _holder_json(holder: nodes.Holder) -> dict[str, Any]:
     job = holder.job
-    return {"job": job and job.pk, "owner": job and job.owner.username, "cpus": holder.cpus, "gpus": holder.gpus}
+    return {
+        "job": job and job.pk,
+        "owner": job and job.owner.username,
+        "cpus": holder.cpus,
+        "gpus": holder.gpus,
+    }
 
 
 urlpatterns = [path("telemetry/", Nodes.as_view(), name="node-telemetry")]

@@ -24,7 +24,9 @@ class Profiles(ApiView):
         """`{results: [{path, size}]}`, or with `path` that trace's summary. 409 if it cannot be read."""
         job, wanted = visible_job(self.user, job_id), self.query(ProfileQuery)["path"]
         if wanted is None:
-            return Response({"results": [{"path": each.path, "size": each.size} for each in profiles.traces_of(job)]})
+            return Response(
+                {"results": [{"path": each.path, "size": each.size} for each in profiles.traces_of(job)]}
+            )
         with places.of_results(job).reading(wanted):
             return Response(profiles.summary(job, wanted))
 

@@ -1,4 +1,4 @@
-"""A job's metrics, texts and telemetry."""
+"""A job's metrics and texts."""
 
 import math
 from collections.abc import Iterator
@@ -18,20 +18,24 @@ from jobs.telemetry import columns, curves, history, naming
 from jobs.telemetry.history import Steps
 from jobs.telemetry.models import Series, Text
 from runyard.errors import suggest
-from webapp.api.base import ApiView, FiniteField
+from webapp.api.base import ApiView
 from webapp.api.downloads import attachment
 from webapp.api.pagination import NewestFirst
-from webapp.api.series_json import hardware_json, latest_json, metric_json
+from webapp.api.series_json import latest_json, metric_json
 from webapp.lookups import visible_job
 from webapp.spreadsheet import CSV_TYPE, csv_blocks
 
 
 def _step(help_text: str) -> serializers.IntegerField:
-    return serializers.IntegerField(min_value=-(2**63), max_value=2**63 - 1, default=None, help_text=help_text)
+    return serializers.IntegerField(
+        min_value=-(2**63), max_value=2**63 - 1, default=None, help_text=help_text
+    )
 
 
 class PointsQuery(serializers.Serializer[Any]):
-    points = serializers.IntegerField(min_value=2, default=history.DEFAULT_POINTS, help_text="At most this many.")
+    points = serializers.IntegerField(
+        min_value=2, default=history.DEFAULT_POINTS, help_text="At most this many."
+    )
     means = serializers.BooleanField(default=False, help_text="Add the mean of each point's stretch.")
 
 
@@ -46,11 +50,6 @@ class MetricQuery(PointsQuery, CurveQuery):
     source = serializers.ChoiceField(naming.SOURCES, default=None, help_text="Default: the best.")  # type: ignore[assignment]
     superseded = serializers.BooleanField(default=False, help_text="The points that a restart replaced.")
     latest = serializers.BooleanField(default=False, help_text="Without `name`: add each one's last point.")
-
-
-class TelemetryQuery(PointsQuery):
-    from_time = FiniteField(default=None, min_value=0, max_value=2**40, help_text="A Unix time.")
-    to_time = FiniteField(default=None, min_value=0, max_value=2**40)
 
 
 class TextQuery(serializers.Serializer[Any]):
@@ -104,17 +103,6 @@ class Texts(ApiView):
         return self.page(visible_job(self.user, job_id).texts.filter(**self.query(TextQuery)))
 
 
-class Telemetry(ApiView):
-    @extend_schema(operation_id="get_telemetry", parameters=[TelemetryQuery], responses=dict[str, Any])
-    def get(self, request: Request, job_id: int) -> Response:
-        """`{series: [{replica, device, name, count, times, values}]}`; an unavailable reading is null."""
-        hardware, query = visible_job(self.user, job_id).series.hardware(), self.query(TelemetryQuery)
-        first, last = query["from_time"], query["to_time"]
-        period = Steps(-math.inf if first is None else first * 1000, math.inf if last is None else last * 1000)
-        readings = (history.read([series], query["points"], period) for series in hardware)
-        return Response({"series": [hardware_json(reading, query["means"]) for reading in readings]})
-
-
 def steps_of(query: dict[str, Any]) -> Steps:
     first, last = query["from_step"], query["to_step"]
     return Steps(-math.inf if first is None else first, math.inf if last is None else last)
@@ -126,9 +114,14 @@ def csv_of(jobs: list[Job], query: dict[str, Any], file_name: str) -> HttpRespon
     def tables() -> Iterator[list[tuple[Any, ...]]]:
         yield [("job", "name", "step", "time", "value")]
         for (job_id, name), curve in sorted(found.items()):
-            for points in history.every_point(curve, steps_of(query)) if query["name"] in (None, name) else ():
+            for points in (
+                history.every_point(curve, steps_of(query)) if query["name"] in (None, name) else ()
+            ):
                 listed = zip(*columns.to_json(points).values(), strict=True)
-                yield [(job_id, name, step, datetime.fromtimestamp(time, UTC), value) for step, time, value in listed]
+                yield [
+                    (job_id, name, step, datetime.fromtimestamp(time, UTC), value)
+                    for step, time, value in listed
+                ]
 
     return attachment(csv_blocks(tables()), CSV_TYPE, file_name)
 
@@ -146,5 +139,4 @@ urlpatterns = [
     path("jobs/<int:job_id>/metrics/", Metrics.as_view(), name="metrics"),
     path("jobs/<int:job_id>/metrics.csv", MetricsCsv.as_view(), name="metrics-csv"),
     path("jobs/<int:job_id>/texts/", Texts.as_view(), name="texts"),
-    path("jobs/<int:job_id>/telemetry/", Telemetry.as_view(), name="telemetry"),
 ]

@@ -21,7 +21,11 @@ def hardware_json(reading: Reading, with_means: bool = False) -> dict[str, Any]:
 
 
 def latest_json(series: Series) -> dict[str, Any]:
-    last = {"step": series.last_step, "time": series.last_time / 1000, "value": columns.json_number(series.last)}
+    last = {
+        "step": series.last_step,
+        "time": series.last_time / 1000,
+        "value": columns.json_number(series.last),
+    }
     return {"name": series.shown_as, "source": series.source, **last}
 
 

@@ -168,7 +168,9 @@ class JobForm:
         return {
             "sources": [(source, label, source in ignored) for source, label in metrics.SOURCES.items()],
             "is_set": bool(metrics.spec_data(self.typed)),
-            "errors": {key: self._errors_under(f"metrics.{key}") for key in ("folders", "patterns", "ignore")},
+            "errors": {
+                key: self._errors_under(f"metrics.{key}") for key in ("folders", "patterns", "ignore")
+            },
         }
 
     @property

@@ -20,4 +20,6 @@ def spec_data(typed: MultiValueDict[str, str]) -> dict[str, list[str]]:
         key: [line.strip() for line in typed.get(f"metrics_{key}", "").split("\n") if line.strip()]
         for key in _ONE_TO_A_LINE
     }
-    return {key: items for key, items in (given | {"ignore": typed.getlist("metrics_ignore")}).items() if items}
+    return {
+        key: items for key, items in (given | {"ignore": typed.getlist("metrics_ignore")}).items() if items
+    }

@@ -85,7 +85,10 @@ class JobStream:
         if "state" in self.due or fingerprint != self.fingerprint or self.replica is None:
             self.fingerprint, self.job = fingerprint, visible_job(user, self.job_id)
             self.replica = self.job.replica(*self.log_of)
-            self.state = {"type": "state", "job": JobDetailSerializer(self.job, context={"origin": self.origin}).data}
+            self.state = {
+                "type": "state",
+                "job": JobDetailSerializer(self.job, context={"origin": self.origin}).data,
+            }
         self.due = {"series", "logs"}
 
     def read(self) -> Iterator[str]:
@@ -140,7 +143,9 @@ class JobStream:
         if beginning == "now":
             skipped = news.skipping(self.job_id, 0)
             self.batch = skipped.last
-            yield from self._stamped([(self.batch, text) for _, text in messages.of_news(skipped)], self.batch)
+            yield from self._stamped(
+                [(self.batch, text) for _, text in messages.of_news(skipped)], self.batch
+            )
             return
         stored = list(self.job.series.order_by("attempt", "id"))  # one query, so one moment
         self.batch = max((series.last_batch for series in stored), default=0)

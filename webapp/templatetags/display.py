@@ -1,5 +1,6 @@
 """Filters that every template has."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -13,6 +14,7 @@ from django.utils.html import format_html
 from jobs.registry.models import ModelVersion
 from jobs.runs.models import Job, Reason
 from jobs.storage.models import DatasetVersion
+from jobs.telemetry.columns import json_number
 from runyard.units import format_bytes, format_cost, format_price
 
 register = template.Library()
@@ -92,8 +94,39 @@ def as_name(text: str) -> str:
 
 
 @register.filter
-def figure(value: float) -> str:
-    return f"{value:.6g}"
+def figure(value: float | str | None) -> str:
+    if value is None or isinstance(value, str):
+        return "–" if value is None else value
+    return f"{value:.6g}" if math.isfinite(value) else str(json_number(value))
+
+
+@register.filter
+def reading(value: float | None, unit: str) -> str:
+    if value is None:
+        return format_html('<span class="muted">{}</span>', "unavailable")
+    return format_bytes(int(value)) if unit == "B" else f"{value:.0f}{unit}"
+
+
+@register.filter
+def microseconds(value: float) -> str:
+    size, unit = (1e6, "s") if value >= 1e6 else (1e3, "ms") if value >= 1e3 else (1, "µs")
+    return f"{value / size:,.1f} {unit}"
+
+
+@register.filter
+def share(value: float) -> str:
+    return f"{value:.1%}"
+
+
+@register.filter
+def line_style(index: int) -> str:
+    """The classes that match the chart's line at this place."""
+    return f"series-{index % 8} {('solid', 'dashed', 'dotted')[index // 8 % 3]}"
+
+
+@register.filter
+def at(mapping: Mapping[Any, Any], key: Any) -> Any:
+    return mapping.get(key)
 
 
 @register.filter

@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -10,7 +9,7 @@ from django.views.decorators.http import require_POST, require_safe
 from jobs.accounts.models import Team, User
 from jobs.registry.models import ModelVersion
 from jobs.runs import actions, tensorboard
-from jobs.runs.models import Job, State
+from jobs.runs.models import Job, Replica, State
 from jobs.scheduler.queue import waiting_for
 from jobs.usage import costs, retention
 from runyard.errors import Conflict
@@ -19,27 +18,11 @@ from runyard.spec.model import DEFAULT_RESULTS
 from webapp import places
 from webapp.lookups import signed_in, visible_job
 from webapp.proxy.origins import open_from, origin_of
-from webapp.team_choice import in_chosen_team
 from webapp.views import ports
 from webapp.views.files import browser
 
-TABS = ("overview", "charts", "telemetry", "logs", "results")
-JOBS_PER_PAGE = 50
+TABS = ("overview", "charts", "telemetry", "logs", "profiles", "results")
 MOST_CHECKPOINTS = 100
-
-
-@require_safe
-def job_list(request: HttpRequest) -> HttpResponse:
-    jobs = in_chosen_team(request, Job.objects.visible_to(signed_in(request))).with_names()
-    state, search = request.GET.get("state", ""), request.GET.get("q", "").strip()
-    if state:
-        jobs = jobs.filter(state=state)
-    if search:
-        jobs = jobs.filter(name__icontains=search)
-    page = Paginator(jobs, JOBS_PER_PAGE).get_page(request.GET.get("page"))
-    return render(
-        request, "jobs/list.html", {"page": page, "state": state, "search": search, "states": State.values}
-    )
 
 
 @require_safe
@@ -48,7 +31,7 @@ def job_page(request: HttpRequest, job_id: int, tab: str = "overview") -> HttpRe
         raise Http404
     user = signed_in(request)
     job = visible_job(user, job_id)
-    context = {"tabs": TABS, "tab": tab, "spec_yaml": documents.dump(job.spec)}
+    context = {"tabs": TABS, "tab": tab, "spec_yaml": documents.dump(job.spec)} | _log_choices(request, job)
     if tab == "results":
         context |= _results(request, job)
     return render(request, "jobs/page.html", context | _summary(user, job) | ports.on_job_page(request, job))
@@ -87,11 +70,28 @@ def open_tensorboard(request: HttpRequest, job_id: int) -> HttpResponse:
     return redirect(f"{origin_of(board.pk, tensorboard.PORT, dashboard)}/")
 
 
+def _log_choices(request: HttpRequest, job: Job) -> dict[str, Any]:
+    newest_first = Replica.objects.filter(attempt__job=job).order_by("-attempt__number", "index")
+    replicas = list(newest_first.select_related("attempt"))
+    asked = (
+        each
+        for each in replicas
+        if request.GET.get("attempt") in (None, str(each.attempt.number))
+        and request.GET.get("replica", "0") == str(each.index)
+    )
+    logged = next(asked, replicas[0] if replicas else None)
+    processes = job.resolved.get("processes") or 1
+    first = logged.index * processes if logged else 0
+    return {"replicas": replicas, "logged": logged, "ranks": range(first, first + processes)}
+
+
 def _summary(user: User, job: Job) -> dict[str, Any]:
+    events = list(job.events.select_related("user"))
     return {
         "job": job,
         "replica": job.replica(),
-        "events": job.events.select_related("user"),
+        "events": events,
+        "notices": [event.message for event in events if not event.state],
         "waiting_for": waiting_for(job),
         "cost": costs.cost_of(job),
         "results_mount": job.spec.get("results", DEFAULT_RESULTS),

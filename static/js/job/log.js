@@ -1,100 +1,186 @@
-// The Logs tab and the overview's last lines. Live lines, such as progress bars, are replaced each time.
+// The Logs tab: a window on a log of any size. While it reaches the log's end, the socket extends it.
+import { uncoloured } from "../logs/colours.js";
+import { linesOf, logRow } from "../logs/rows.js";
+import { Sheet } from "../logs/sheet.js";
+import { Address } from "../shared/address.js";
+import { read } from "../shared/api.js";
+import { byId } from "../shared/elements.js";
+import { opensElsewhere } from "../shared/tabs.js";
 
-const MOST_CHARACTERS = 600_000;
-const MOST_BLOCKS = 5000;
-const TAIL_LINES = 10;
-const COLOURS = /\x1b\[[0-9;:]*m/g;
+const PAGE_LINES = 500;
+const MOST_LINES = 3000;
+const MOST_CHARACTERS = 1_500_000;
+const TYPING_MILLISECONDS = 200;
 
-const log = document.getElementById("log");
-// Every settled block, oldest first. Those of a set-up phase lie in that phase's section.
-const blocks = [];
-const sections = new Map();
-let liveBlocks = [];
-let characters = 0;
-let following = true;
+const [box, panel, form, follow] = ["log", "logs", "log-controls", "follow"].map(byId);
+const address = new Address(byId("tab-logs"));
+export const whoseLog = Object.fromEntries(["replica", "attempt"].map((name) => [name, address.get(name)]).filter(([, value]) => /^\d{1,6}$/.test(value)));
 
-function block({ time, rank, text }) {
-  const element = document.createElement("div");
-  element.dataset.time = new Date(time * 1000).toTimeString().slice(0, 8);
-  element.dataset.rank = rank === null ? "" : `rank ${rank}`;
-  element.append(Object.assign(document.createElement("pre"), { textContent: text.replace(COLOURS, "") }));
-  return element;
+function isAfter(id, other) {
+  const [[offset, line], [otherOffset, otherLine]] = [id, other].map((each) => each.split("-").map(Number));
+  return offset > otherOffset || (offset === otherOffset && line > otherLine);
 }
 
-// Once output moves on, a section folds, unless the reader has opened or closed it.
-function foldSections() {
-  for (const section of sections.values()) {
-    if (!section.dataset.settled) section.open = false;
-    section.dataset.settled = true;
+// How many lines from the front of the list fit the page.
+function fitting(lines) {
+  let characters = 0;
+  const first = lines.findIndex((line, index) => (characters += line.text.length) > MOST_CHARACTERS || index >= MOST_LINES);
+  return first < 0 ? lines.length : Math.max(1, first);
+}
+
+export class LogView {
+  #lines = [];
+  // Where the API goes on from on each side, or null at that end of the log.
+  #earlier = null;
+  #later = null;
+  // The socket's last lines. A fetch may have been answered before some of them were written.
+  #recent = [];
+  #live = [];
+  #connected = false;
+  #current = false;
+  #turns = 0;
+  #sheet = new Sheet(box, (line) => logRow(line, this.#urlOf(line.id), line.id === address.get("line"), address.get("q")));
+
+  constructor(run) {
+    this.run = run;
+    run.on("changed", () => {
+      if (this.#connected) return;
+      this.#connected = true;
+      this.#open();
+    });
+    run.on("logs", (message) => this.#take(message));
+    byId("tab-logs").addEventListener("tab-shown", () => (this.#current ? this.#scroll() : this.#open()));
+    follow.checked = !address.get("line");
+    this.#listenToControls();
+    this.#listenToRows();
+  }
+
+  #urlOf(id) {
+    return `${byId("tab-logs").pathname}?${new URLSearchParams({ ...whoseLog, line: id })}`;
+  }
+
+  #listenToControls() {
+    let typing;
+    for (const name of ["q", "rank"]) if (form.elements[name]) form.elements[name].value = address.get(name);
+    form.addEventListener("submit", (event) => event.preventDefault());
+    form.addEventListener("input", ({ target }) => {
+      if (target.name === "whose") return location.assign(`?${target.value}`);
+      if (target === follow && !follow.checked) return;
+      address.set({ line: "", ...(target.name && { [target.name]: target.value }) });
+      follow.checked = true;
+      this.#current = false;
+      clearTimeout(typing);
+      typing = setTimeout(() => this.#open(), target.name === "q" ? TYPING_MILLISECONDS : 0);
+    });
+    byId("log-earlier").onclick = () => this.#extend({ end: this.#earlier });
+    byId("log-later").onclick = () => this.#extend({ start: this.#later });
+    byId("log-start").onclick = () => {
+      follow.checked = false;
+      address.set({ line: "" });
+      this.#open({ start: "0-0" });
+    };
+  }
+
+  #listenToRows() {
+    box.addEventListener("click", (event) => {
+      const id = event.target.closest("a[href]")?.parentElement.dataset.id;
+      if (!id || opensElsewhere(event)) return;
+      event.preventDefault();
+      // A line that a search has found is shown among its neighbours.
+      form.elements.q.value = "";
+      follow.checked = false;
+      address.set({ line: id, q: "" });
+      this.#open();
+    });
+    // Scrolling up stops the following; scrolling back to the end resumes it.
+    let lastTop = 0;
+    box.addEventListener("scroll", () => {
+      const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 30;
+      if (!address.get("line")) follow.checked = !this.#later && (atEnd || (follow.checked && box.scrollTop >= lastTop));
+      lastTop = box.scrollTop;
+    });
+  }
+
+  #read(place) {
+    const filter = { search: address.get("q"), rank: address.get("rank") };
+    return read(`jobs/${this.run.id}/logs/lines/`, { ...whoseLog, ...filter, limit: PAGE_LINES, ...place });
+  }
+
+  async #open(place) {
+    if (panel.hidden || !this.#connected) return;
+    const turn = ++this.#turns;
+    this.#current = false;
+    const around = address.get("line");
+    const asked = await this.#read(place ?? { around });
+    const answer = asked ?? (await this.#read({})) ?? { lines: [], earlier: null, later: null };
+    if (turn !== this.#turns) return;
+    byId("log-problem").hidden = Boolean(asked);
+    this.#show(answer.lines, answer.earlier, answer.later);
+    box.scrollTop = 0;
+    this.#sheet.row(around)?.scrollIntoView({ block: "center" });
+    this.#scroll();
+  }
+
+  async #extend(place) {
+    const turn = ++this.#turns;
+    follow.checked = false;
+    const answer = await this.#read(place);
+    if (!answer || turn !== this.#turns) return;
+    const anchor = this.#lines.at(place.end ? 0 : -1)?.id ?? "";
+    if (place.end) {
+      const lines = [...answer.lines, ...this.#lines];
+      const kept = fitting(lines);
+      this.#show(lines.slice(0, kept), answer.earlier, lines[kept]?.id ?? this.#later);
+    } else {
+      const lines = [...this.#lines, ...answer.lines];
+      const dropped = lines.length - fitting(lines.toReversed());
+      this.#show(lines.slice(dropped), dropped ? lines[dropped].id : this.#earlier, answer.later);
+    }
+    this.#sheet.row(anchor)?.scrollIntoView({ block: place.end ? "end" : "start" });
+  }
+
+  #show(lines, earlier, later) {
+    [this.#lines, this.#earlier, this.#later, this.#current] = [lines, earlier, later, true];
+    box.classList.toggle("filtered", Boolean(address.get("q") || address.get("rank")));
+    this.#sheet.replace(lines, Boolean(address.get("q") || lines.find((line) => line.id === address.get("line"))?.phase));
+    this.#append(this.#recent);
+  }
+
+  #take({ settled, live, skipped }) {
+    const lines = settled.flatMap(linesOf);
+    this.#recent = (skipped ? lines : this.#recent.concat(lines)).slice(-Math.max(MOST_LINES, lines.length));
+    this.#live = live.flatMap(linesOf);
+    if (!this.#current || this.#later) return;
+    if (panel.hidden && follow.checked) this.#current = false;
+    else if (skipped && follow.checked) this.#open();
+    else if (skipped) this.#detach();
+    else this.#append(lines);
+  }
+
+  // Lines do not move under a reader who is not following.
+  #detach() {
+    const [offset, line] = this.#lines.at(-1)?.id.split("-") ?? [0, -1];
+    this.#later = `${offset}-${Number(line) + 1}`;
+    this.#append([]);
+  }
+
+  #append(candidates) {
+    const [search, rank, last] = [address.get("q").toLowerCase(), address.get("rank"), this.#lines.at(-1)?.id];
+    const matches = (line) => (!rank || line.rank === Number(rank)) && (!search || uncoloured(line.text).toLowerCase().includes(search));
+    const added = this.#later ? [] : candidates.filter((line) => (!last || isAfter(line.id, last)) && matches(line));
+    const lines = this.#lines.concat(added);
+    const dropped = lines.length - fitting(lines.toReversed());
+    if (dropped && !follow.checked && !this.#later) return this.#detach();
+    this.#sheet.dropFirst(Math.min(dropped, this.#lines.length));
+    this.#sheet.append(lines.slice(Math.max(dropped, this.#lines.length)), this.#later ? [] : this.#live.filter(matches));
+    this.#lines = lines.slice(dropped);
+    if (dropped) this.#earlier = this.#lines[0].id;
+    byId("log-before").hidden = !this.#earlier;
+    byId("log-after").hidden = !this.#later;
+    requestAnimationFrame(() => this.#scroll());
+  }
+
+  #scroll() {
+    if (follow.checked) box.scrollTop = box.scrollHeight;
   }
 }
-
-function sectionOf(phase) {
-  if (!sections.has(phase)) {
-    foldSections();
-    const section = Object.assign(document.createElement("details"), { open: true });
-    const summary = Object.assign(document.createElement("summary"), { textContent: `Set-up: ${phase}` });
-    summary.addEventListener("click", () => (section.dataset.settled = true));
-    section.dataset.phase = phase;
-    section.append(summary);
-    sections.set(phase, log.appendChild(section));
-  }
-  return sections.get(phase);
-}
-
-function add(record) {
-  if (!record.phase) foldSections();
-  return (record.phase ? sectionOf(record.phase) : log).appendChild(block(record));
-}
-
-function dropOldest() {
-  const oldest = blocks.shift();
-  const parent = oldest.parentElement;
-  characters -= oldest.textContent.length;
-  oldest.remove();
-  if (parent !== log && parent.childElementCount === 1) {
-    parent.remove();
-    sections.delete(parent.dataset.phase);
-  }
-  noteSkippedLog();
-}
-
-function scrollToEnd() {
-  if (following) log.scrollTop = log.scrollHeight;
-}
-
-function showTail() {
-  let text = "";
-  for (const element of [...blocks.slice(-TAIL_LINES), ...liveBlocks].reverse()) {
-    if (text.split("\n").length > TAIL_LINES) break;
-    const { phase } = element.parentElement.dataset;
-    text = (phase ? element.textContent.replace(/[^\n]*\n/g, (line) => `[${phase}] ${line}`) : element.textContent) + text;
-  }
-  const lines = text.split("\n").slice(-TAIL_LINES - 1);
-  document.getElementById("log-tail").textContent = lines.map((line) => (line.length > 400 ? `${line.slice(0, 400)}…` : line)).join("\n");
-}
-
-export function noteSkippedLog() {
-  document.getElementById("log-skipped").hidden = false;
-}
-
-export function showLog({ settled, live }) {
-  liveBlocks.forEach((element) => element.remove());
-  for (const record of settled) {
-    blocks.push(add(record));
-    characters += blocks.at(-1).textContent.length;
-  }
-  while (characters > MOST_CHARACTERS || blocks.length > MOST_BLOCKS) dropOldest();
-  liveBlocks = live.map(add);
-  showTail();
-  requestAnimationFrame(scrollToEnd);
-}
-
-// Scrolling up stops the following; scrolling back to the end resumes it.
-let lastTop = 0;
-log.addEventListener("scroll", () => {
-  const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 30;
-  following = atEnd || (following && log.scrollTop >= lastTop);
-  lastTop = log.scrollTop;
-});
-document.getElementById("tab-logs").addEventListener("tab-shown", scrollToEnd);

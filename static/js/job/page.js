@@ -1,34 +1,35 @@
 // The job page: one socket feeds every tab.
-import { keepConnected } from "../shared/socket.js";
-import { showHardware } from "./hardware.js";
-import { showLog, noteSkippedLog } from "./log.js";
-import { showMetrics } from "./metrics.js";
+import { Board } from "../charts/board.js";
+import { Run } from "../charts/run.js";
+import { Address } from "../shared/address.js";
+import { byId } from "../shared/elements.js";
+import { Hardware } from "./hardware.js";
+import { LogView, whoseLog } from "./log.js";
+import { showLastLines, showLatestValues } from "./overview.js";
+import { showProgress } from "./progress.js";
 import { followResults } from "./results.js";
+import { showTexts } from "./texts.js";
 
-const FINAL_STATES = ["succeeded", "failed", "killed"];
-const jobId = document.getElementById("job").dataset.id;
-let cursor = "recent";
+const { id, label, startedAt } = byId("job").dataset;
+const run = new Run(id, label, startedAt);
 
-function stopExpectingOutput() {
-  document.getElementById("first-point")?.remove();
-  for (const log of document.querySelectorAll("[data-empty]")) log.dataset.empty = "The job printed nothing.";
+new Board([run], new Address(byId("tab-charts")));
+new Hardware(run);
+new LogView(run);
+for (const show of [showLatestValues, showLastLines, showProgress, showTexts]) show(run);
+
+const profilesTab = new Address(byId("tab-profiles")).tab;
+function loadProfiles() {
+  if (!byId("profiles").hidden) htmx.ajax("GET", byId("profiles").dataset.source + profilesTab.search, "#profiles");
 }
+profilesTab.addEventListener("tab-shown", loadProfiles);
 
-keepConnected(
-  () => `/ws/jobs/${jobId}/?cursor=${cursor}`,
-  (message) => {
-    cursor = message.cursor ?? cursor;
-    if (message.type === "logs") showLog(message);
-    if (message.type === "series") {
-      if (message.log_skipped) noteSkippedLog();
-      showMetrics(message.metrics);
-      showHardware(message.telemetry);
-    }
-    if (message.type === "state") {
-      const ended = FINAL_STATES.includes(message.job.state);
-      htmx.trigger(document.body, "job-changed");
-      followResults(!ended);
-      if (ended) stopExpectingOutput();
-    }
-  },
-);
+run.on("state", () => {
+  htmx.trigger(document.body, "job-changed");
+  followResults(!run.ended);
+  loadProfiles();
+  if (!run.ended) return;
+  byId("first-point")?.remove();
+  for (const log of document.querySelectorAll("#job [data-empty]")) log.dataset.empty = "The job printed nothing.";
+});
+run.connect(whoseLog);

@@ -23,3 +23,20 @@ export async function call(method, url, body) {
   if (!response.ok) throw new Refusal(response.status, answer);
   return answer;
 }
+
+export function apiUrl(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== null && value !== "");
+  return `/api/v1/${path}?${new URLSearchParams(given)}`;
+}
+
+// For what a live page shows: it waits for a server that is away. Null if the server refuses.
+export async function read(path, query) {
+  for (;;) {
+    try {
+      return await call("GET", apiUrl(path, query));
+    } catch (error) {
+      if (error instanceof Refusal && error.status < 500) return null;
+      await new Promise((resolve) => setTimeout(resolve, 2000));
+    }
+  }
+}

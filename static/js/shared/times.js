@@ -2,7 +2,7 @@
 
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 
-function duration(seconds, parts) {
+export function duration(seconds, parts) {
   const first = UNITS.findIndex(([, size]) => seconds >= size);
   if (first < 0) return "<1s";
   return UNITS.slice(first, first + parts)

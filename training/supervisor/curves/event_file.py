@@ -132,7 +132,11 @@ def _scalar(message: bytes) -> float | None:
         content = struct.pack("<H", first_varint(tensor[_HALVES]))
     if content and dtype == _BFLOAT:
         return struct.unpack_from("<f", b"\0\0" + content)[0]
-    for data, layout in ((content, _FORMATS.get(dtype or 0)), (tensor.get(_FLOATS), "f"), (tensor.get(_DOUBLES), "d")):
+    for data, layout in (
+        (content, _FORMATS.get(dtype or 0)),
+        (tensor.get(_FLOATS), "f"),
+        (tensor.get(_DOUBLES), "d"),
+    ):
         if data and layout:
             return float(struct.unpack_from(f"<{layout}", data)[0])
     return next((float(first_varint(tensor[number])) for number in _INTEGERS if number in tensor), None)

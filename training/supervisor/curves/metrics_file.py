@@ -193,4 +193,6 @@ class MetricsFile:
             elif (isinstance(value, int) and value.bit_length() < 1024) or value in _NOT_FINITE:
                 yield name, float(value)
             else:
-                self._events.skipped("value", "A metric's value is not a number (text goes to track.text)", name)
+                self._events.skipped(
+                    "value", "A metric's value is not a number (text goes to track.text)", name
+                )

@@ -17,10 +17,13 @@ _STEP_NAMES = ("step", "global_step", "iter", "iteration", "batch")
 # What a text must hold, in lower case, to be worth reading line by line.
 CUES = tuple({*_KNOWN, "step", "iter", "epoch"} - {"accuracy", "rmse"})
 _SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|eval(?:uation)?|test"
-_NUMBER = r"[-+]?(?:(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|[-+]?(?:nan|inf)"
+_GROUPED = "[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])"
+_COUNT = f"{_GROUPED}|[0-9]{{1,18}}"
+_NUMBER = rf"[-+]?(?:(?:{_GROUPED}|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|[-+]?(?:nan|inf)"
 _COUNTER = re.compile(
-    r"(?<![\w/.-])(?P<name>global[_ ]step|step|iter(?:ation)?|batch|epoch|rank|default)['\"]?\s*[:=#]?\s*\[?\s*['\"]?"
-    r"(?P<count>[0-9]{1,3}(?:,[0-9]{3})+|[0-9]{1,18})(?!\.?[0-9]|\w|%)(?:\s*/\s*(?P<total>[0-9]{1,3}(?:,[0-9]{3})+|[0-9]{1,18}))?",
+    r"(?<![\w/.-])(?P<name>global[_ ]step|step|iter(?:ation)?|batch|epoch|rank|default)"
+    r"['\"]?\s*[:=#]?\s*\[?\s*['\"]?"
+    rf"(?P<count>{_COUNT})(?!\.?[0-9]|\w|%)(?:\s*/\s*(?P<total>{_COUNT}))?",
     re.IGNORECASE,
 )
 _PAIR = re.compile(
@@ -30,7 +33,9 @@ _PAIR = re.compile(
     re.IGNORECASE,
 )
 _BAR = re.compile(r"\|\s*(?P<count>[0-9]{1,18})/(?P<total>[0-9]{1,18}) \[[0-9:]+<[^,\]]*,[^,\]]*(?P<rest>.*)")
-_HEADING = re.compile(r"(?<![\w/.-])(?:(val(?:id(?:ation)?)?|eval(?:uation)?)|test)(?![\w/.=-])", re.IGNORECASE)
+_HEADING = re.compile(
+    r"(?<![\w/.-])(?:(val(?:id(?:ation)?)?|eval(?:uation)?)|test)(?![\w/.=-])", re.IGNORECASE
+)
 _ENDS_KNOWN = re.compile(rf"(?:^|[\W_])(?:{'|'.join(_KNOWN)})(?:$|[/@]|_?[0-9l]$|_(?:{_SPLIT}|step|epoch)$)")
 _NAMES_SPLIT = re.compile(rf"(?:^|[\W_])(?:{_SPLIT})(?:$|[\W_])")
 _NO_SERIES = ("rank", "pid", "timestamp", "line", "port", "seed", "eta")
@@ -105,7 +110,11 @@ def _numbers(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, fl
             yield from _numbers(value, f"{prefix}{key}/")
         elif type(value) is float or (type(value) is int and value.bit_length() < 1024):
             yield prefix + key, float(value)
-        elif isinstance(value, str) and _is_known(key) and re.fullmatch(f"(?:{_NUMBER})(?:inity)?", value, re.IGNORECASE):
+        elif (
+            isinstance(value, str)
+            and _is_known(key)
+            and re.fullmatch(f"(?:{_NUMBER})(?:inity)?", value, re.IGNORECASE)
+        ):
             yield prefix + key, float(value.replace(",", ""))
 
 

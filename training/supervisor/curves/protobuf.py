@@ -14,7 +14,9 @@ def fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
             value, position = _varint(data, position)
             yield key >> 3, value
             continue
-        size, position = _varint(data, position) if key & 7 == 2 else (_FIXED_BYTES.get(key & 7, -1), position)
+        size, position = (
+            _varint(data, position) if key & 7 == 2 else (_FIXED_BYTES.get(key & 7, -1), position)
+        )
         if not 0 <= size <= len(data) - position:
             raise ValueError("a field is cut short")
         yield key >> 3, data[position : position + size]

@@ -21,7 +21,9 @@ _MAX_TRACES = 100
 class WatchedFiles:
     """Paths are as the job sees them. `began_ns` is the end of set-up, by the file system's clock."""
 
-    def __init__(self, launch: Launch, outputs: Outputs, points: Points, events: Events, began_ns: int) -> None:
+    def __init__(
+        self, launch: Launch, outputs: Outputs, points: Points, events: Events, began_ns: int
+    ) -> None:
         self._launch, self._events = launch, events
         self._files, self._results = outputs.job_files(), outputs.seen(launch.results.target)
         self._tensorboard = TensorBoard(self._files, points, events)
@@ -56,7 +58,9 @@ class WatchedFiles:
         """Outputs that were out of sight inside a container have now reached the results."""
         if self._wants_events and self._usual and self._launch.image:
             collected = filter(self._is_new, self._search([self._results], folders.is_event_file))
-            self._tensorboard.follow(each for each in collected if not self._tensorboard.knows_name(each.name))
+            self._tensorboard.follow(
+                each for each in collected if not self._tensorboard.knows_name(each.name)
+            )
 
     def read(self, every_file: bool = False) -> bool:
         return self._tensorboard.read(every_file)

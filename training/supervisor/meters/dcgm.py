@@ -52,7 +52,11 @@ class Dcgm:
     def _start(self) -> None:
         import subprocess  # most launches do not need it
 
-        quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        quiet: dict[str, Any] = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.DEVNULL,
+        }
         with suppress(OSError, subprocess.SubprocessError):
             listing = subprocess.run(["dcgmi", "discovery", "-l"], timeout=5, **quiet).stdout
             listed = _LISTED.findall(listing.decode(errors="replace"))
