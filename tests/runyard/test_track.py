@@ -94,6 +94,6 @@ if child:
     assert sorted(record["step"] for record in written()) == sorted([*range(100)] * 6)
 
 
-@pytest.mark.parametrize("name", ["track.py", "__init__.py"])
+@pytest.mark.parametrize("name", ["track.py", "_trainer_hook.py", "__init__.py"])
 def test_the_syntax_is_that_of_python_3_8(name):
     assert ast.parse(Path(track.__file__).with_name(name).read_text(), feature_version=(3, 8)).body

@@ -1,9 +1,11 @@
 """Run real replicas through an executor, with no server, and read what they leave in the spool."""
 
+import base64
 import json
 import os
 import socket
 import sys
+from array import array
 from contextlib import contextmanager, suppress
 from functools import cache
 
@@ -45,6 +47,19 @@ def read_records(path):
     return [json.loads(line) for line in whole_lines]
 
 
+def points_in(events):
+    """The steps and values of each series, by its source, run and name."""
+    found = {}
+    for event in events:
+        for *key, text in event["series"] if event["type"] == "columns" else ():
+            data = base64.b64decode(text)
+            size = len(data) // 3
+            found.setdefault(tuple(key), []).extend(
+                zip(array("q", data[:size]), array("d", data[2 * size :]), strict=True)
+            )
+    return found
+
+
 class Replica:
     def __init__(self, executor, spool, launch):
         self.executor, self.spool, self.launch = executor, spool, launch
@@ -82,6 +97,13 @@ class Replica:
 
     def events(self, kind):
         return [event for event in read_records(self.spool.events) if event["type"] == kind]
+
+    def curves(self, source="track"):
+        return {
+            name: own
+            for (found, _, name), own in points_in(self.events("columns")).items()
+            if found == source
+        }
 
     def until(self, condition):
         """Wait, while the replica lives, for something to become true."""

@@ -23,6 +23,7 @@ UPDATE runs_job SET resolved = json_remove(
     resolved, '$.inputs', '$.secrets', '$.connections', '$.datasets[0].lease', '$.workspaces[0].lease'
 )
 """
+LOGGING = "from time import sleep; from runyard.track import log; [log(dict(loss=n), n % 9000) for n in range(17000)]"
 MOUNTS = {"datasets": [{"name": "d"}], "workspaces": [{"name": "w"}]}
 
 
@@ -34,7 +35,11 @@ def test_the_first_homes_data_and_jobs_carry_over(tmp_path):
         client.push_dataset("d", source)
         client.create_workspace("w")
         client.upload_to_workspace("w", source)
-        ended = server.run("true", **MOUNTS)["id"]
+        ended = server.run(f'python -c "{LOGGING}; sleep(1.5)" --lr 3', labels=["old"], **MOUNTS)["id"]
+        curves = (
+            [client.metric(ended, "loss", superseded=old) for old in (False, True)],
+            client.telemetry(ended),
+        )
         running = server.submit("echo up; sleep 600")
         queued = server.submit("cat $RUNYARD_DATASET_D/a $RUNYARD_WORKSPACE_W/a", **MOUNTS)
         server.wait_for_text(running, "up")
@@ -46,6 +51,12 @@ def test_the_first_homes_data_and_jobs_carry_over(tmp_path):
             database.execute(FIRST_PINS)
         server.start()
 
+        assert curves == (
+            [client.metric(ended, "loss", superseded=old) for old in (False, True)],
+            client.telemetry(ended),
+        )
+        assert [job["sort_value"] for job in client.jobs(label="old", sort="param:lr")] == ["3"]
+        assert client.compare([ended])["metrics"][0]["scores"][0]["last"] == 16999
         for used_by in (client.dataset_jobs("d"), client.workspace_jobs("w")):
             assert [job["id"] for job in used_by] == [queued, ended]
         for delete, name in ((client.delete_dataset, "d"), (client.delete_workspace, "w")):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobs.telemetry import columns
+from jobs.telemetry import columns, sketches
 
 INT64 = st.integers(-(2**63), 2**63 - 1)
 
@@ -20,14 +20,14 @@ def test_a_chunk_of_format_1_still_opens():
 
 
 def test_a_newer_format_is_refused_and_not_misread():
-    with pytest.raises(ValueError, match="format 2"):
-        columns.decode(b"\x02")
+    with pytest.raises(ValueError, match="format 3"):
+        columns.decode(b"\x03")
 
 
 @given(st.lists(st.floats(), min_size=1, max_size=300), st.integers(5, 60))
 def test_thinning_keeps_order_ends_extremes_and_a_sign_of_trouble(values, most):
     points = np.array([(step, 0, 0, value) for step, value in enumerate(values)], columns.POINT)
-    thinned = columns.thin(points, most)
+    thinned = sketches.thin([sketches.piece_of(points)], most)
     assert len(thinned) <= most
     assert (np.diff(thinned["step"]) > 0).all()
     assert (thinned["step"][0], thinned["step"][-1]) == (0, len(values) - 1)

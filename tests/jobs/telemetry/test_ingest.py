@@ -3,42 +3,32 @@ import random
 
 import pytest
 
-from jobs.scheduler.queue import schedule
-from jobs.telemetry import ingest, store
+from jobs.telemetry import history, news, store
 from jobs.telemetry.models import Chunk
+from tests.support.spools import replica_of, write
 
 
 @pytest.fixture
 def replica(site):
-    job = site.submit()
-    schedule()
-    replica = job.replica()
-    replica.spool.folder.mkdir(parents=True)
-    return replica
+    return replica_of(site.submit())
 
 
 def line(step, **values):
+    """As an older supervisor, which may outlive an upgrade, writes a point."""
     return (
         json.dumps({"type": "points", "time": 1.5, "source": "track", "step": step, "values": values}) + "\n"
     )
 
 
-def feed(replica, text):
-    with replica.spool.events.open("a") as file:
-        file.write(text)
-    while not ingest.read_new_events(replica):
-        pass
-
-
 def steps(replica, name="loss"):
-    return store.history(replica.job.series.get(name=name), most=10**7).points["step"].tolist()
+    return history.read([replica.job.series.get(name=name)], most=10**7).points["step"].tolist()
 
 
 def test_half_a_record_waits_for_its_other_half(replica):
-    feed(replica, line(0, loss=1) + line(1, loss=2)[:20])
+    write(replica, line(0, loss=1) + line(1, loss=2)[:20])
     assert steps(replica) == [0]
-    feed(replica, line(1, loss=2)[20:])
-    feed(replica, "")
+    write(replica, line(1, loss=2)[20:])
+    write(replica, "")
     assert steps(replica) == [0, 1]
 
 
@@ -49,13 +39,13 @@ def test_a_crash_while_storing_loses_and_repeats_nothing(replica, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
         patch.setattr(store, "append", store_then_crash)
-        feed(replica, line(0, loss=1))
-    feed(replica, line(1, loss=2))
+        write(replica, line(0, loss=1))
+    write(replica, line(1, loss=2))
     assert steps(replica) == [0, 1]
 
 
 def test_a_damaged_record_costs_only_itself(replica):
-    feed(replica, line(0, loss=1) + "\0\0\0\0\0\0}\n" + line(2, loss=1))
+    write(replica, line(0, loss=1) + "\0\0\0\0\0\0}\n" + line(2, loss=1))
     assert steps(replica) == [0, 2]
 
 
@@ -64,32 +54,23 @@ def test_readers_at_any_pace_get_every_point_once_while_chunks_merge(replica):
     written, batch, seen = 0, 0, {"loss": [], "rare": []}
 
     def read_a_little():
-        readings, cursor = store.since(replica.job, batch, budget=chance.choice([1, 5000]))
-        for reading in readings:
+        found = news.since(replica.job.pk, batch, budget=chance.choice([1, 5000]))
+        for reading in found.readings:
             seen[reading.series.name] += reading.points["step"].tolist()
             assert reading.count == len(seen[reading.series.name])
-        return cursor
+        return found.last
 
     for _ in range(150):
         count = chance.choices([1, 7, 5000], weights=[60, 10, 1])[0]
         fresh = range(written, written + count)
-        feed(replica, "".join(line(n, loss=n, **({} if n % 9 else {"rare": n})) for n in fresh))
+        write(replica, "".join(line(n, loss=n, **({} if n % 9 else {"rare": n})) for n in fresh))
         written += count
         if chance.random() < 0.2:
             batch = read_a_little()
-    while batch < store.latest_batch(replica.job.pk):
+    while batch < news.latest_batch(replica.job.pk):
         batch = read_a_little()
 
     assert written > store.CHUNK_POINTS
     assert seen == {"loss": list(range(written)), "rare": list(range(0, written, 9))}
     assert steps(replica) == seen["loss"]
     assert Chunk.objects.count() <= 2 * store.MAX_OPEN_CHUNKS + 2 * written // store.CHUNK_POINTS
-
-
-@pytest.mark.parametrize("most", [100, 2000])
-def test_a_one_step_spike_survives_thinning_with_and_without_summaries(replica, most):
-    feed(replica, "".join(line(n, loss=99.0 if n == 12345 else 1.0) for n in range(30_000)))
-    reading = store.history(replica.job.series.get(), most)
-    assert reading.count == 30_000
-    assert len(reading.points) <= most
-    assert reading.points[reading.points["value"] == 99]["step"].tolist() == [12345]

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.replicas import MODES, SANDBOXES, open_bench, read_records
+from tests.support.replicas import MODES, SANDBOXES, open_bench, points_in, read_records
+from training.supervisor.curves.points import Points
 from training.supervisor.records import Events
 
 
@@ -27,6 +28,20 @@ class ReadableEvents(Events):
     def of(self, kind):
         self.flush()
         return [event for event in read_records(self.path) if event["type"] == kind]
+
+
+class ReadablePoints(Points):
+    def by_name(self):
+        self.flush()
+        found = {}
+        for (_, _, name), own in points_in(self._events.of("columns")).items():
+            found.setdefault(name, []).extend(own)
+        return found
+
+
+@pytest.fixture
+def points(events):
+    return ReadablePoints(events)
 
 
 @pytest.fixture

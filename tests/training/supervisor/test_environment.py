@@ -51,7 +51,7 @@ def test_a_job_gets_its_variables_and_a_working_python(each_mode, tmp_path, monk
     }
     assert {name: seen.get(name) for name in expected} == expected
     assert (tmp_path / "cache" / "written").exists()
-    assert [event["values"] for event in replica.events("points")] == [{"loss": 1.0}]
+    assert replica.curves() == {"loss": [(0, 1)]}
 
 
 def test_the_jobs_variables_reach_only_the_job(each_mode):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 from tests.support import nvml
 from tests.support.replicas import open_bench
 from training.supervisor import gpus, isolation
+from training.supervisor.meters.gpu import GpuMeter
 
 CARDS = nvml.h100s(4)
 CARDS[3].utilization = None
@@ -54,7 +56,7 @@ def test_the_operators_choice_of_gpus_is_honoured(driver, visible, indexes):
 def test_without_a_driver_or_a_binding_there_are_no_gpus_and_no_readings(monkeypatch):
     monkeypatch.setitem(sys.modules, "pynvml", None)
     assert gpus.discover() == []
-    assert set(gpus.GpuMeter(["GPU-gone"]).read()["gpu0"].values()) == {None}
+    assert set(GpuMeter(["GPU-gone"]).read()["gpu0"].values()) == {None}
 
 
 def test_only_the_assigned_gpus_device_nodes_are_chosen(driver, tmp_path):
@@ -71,7 +73,7 @@ def test_only_assigned_gpus_are_sampled_and_a_refused_field_is_null(sandbox, dri
     devices = replica.until(lambda: replica.events("sample"))[0]["devices"]
     del devices["job"]
     names = ["utilization_percent", "memory_bytes", "power_watts", "temperature_celsius"]
-    assert devices == {
+    assert {device: {name: own[name] for name in names} for device, own in devices.items()} == {
         "gpu0": dict(zip(names, [None, 4 << 30, 303.5, 63], strict=True)),
         "gpu1": dict(zip(names, [51, 2 << 30, 301.5, 61], strict=True)),
     }
@@ -90,13 +92,21 @@ def test_a_real_gpu_computes_in_a_job_and_is_measured(tmp_path):
     if not (found := gpus.discover()):
         pytest.skip("there is no NVIDIA GPU")
     source = """
-import time, torch
+import torch
 held = torch.ones(1 << 28, device="cuda")
+square = torch.ones(8192, 8192, device="cuda", dtype=torch.float16)
+(square @ square).sum().item()
 print(f"sees {torch.cuda.device_count()}, sums {held[:3].sum().item()}")
-time.sleep(600)
+while True:
+    (square @ square).sum().item()
 """
     with open_bench(tmp_path, isolation.detect().mode) as bench:
         replica = bench.python(source, gpus=[found[-1].uuid]).until_printed("sees 1, sums 3.0")
         earlier = len(replica.events("sample"))
-        sample = replica.until(lambda: replica.events("sample")[earlier + 1 :])[0]
-    assert sample["devices"]["gpu0"]["memory_bytes"] >= 1 << 30
+        sample = replica.until(lambda: replica.events("sample")[earlier + 3 :])[0]
+    readings = sample["devices"]["gpu0"]
+    assert readings["memory_bytes"] >= 1 << 30
+    assert readings["utilization_percent"] > 50
+    assert 30 < readings["power_watts"] < 2000
+    if re.search(r"\b(G?H[12]00|G?B[23]00)\b", found[-1].name):
+        assert readings["tensor_active_percent"] > 10

@@ -169,10 +169,7 @@ with open(os.environ["RUNYARD_METRICS"], "a") as file:
 """
     replica = bench.python(source, secrets=secrets(KEY=TOKEN))
     replica.succeed()
-    assert [points["values"] for points in replica.events("points")] == [
-        {"***": 1, "under/***": 2},
-        {"***": 3},
-    ]
+    assert replica.curves() == {"***": [(1, 1), (2, 3)], "under/***": [(1, 2)]}
     assert [checkpoint["path"] for checkpoint in replica.events("checkpoint")] == ["***.pt"]
     assert ["***" in notice["text"] for notice in replica.events("notice")] == [True] * 3
     assert TOKEN[:8] not in on_disk(replica)

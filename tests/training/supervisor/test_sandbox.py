@@ -57,7 +57,7 @@ def test_a_job_sees_its_mounts_and_a_read_only_system_and_nothing_else(sandbox):
     replica = inspect(sandbox).start()
     assert replica.succeed() == ""
     assert os.path.exists(f"{replica.launch.mounts[-1].source}/new")
-    assert len(replica.events("points")) == 1
+    assert len(replica.curves()) == 1
 
 
 @pytest.mark.parametrize("mode", SANDBOXES)
@@ -105,7 +105,7 @@ def test_the_metrics_file_cannot_be_swapped(sandbox):
     command = 'ln -sf /etc/passwd "$RUNYARD_METRICS" 2>/dev/null; echo \'{"a": 1}\' >> "$RUNYARD_METRICS"'
     replica = sandbox.start(command)
     replica.succeed()
-    assert [event["values"] for event in replica.events("points")] == [{"a": 1.0}]
+    assert replica.curves() == {"a": [(0, 1)]}
 
 
 def test_a_mount_point_over_python_is_refused(sandbox):

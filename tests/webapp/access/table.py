@@ -104,6 +104,20 @@ ROUTES = {
     # Jobs
     **gets(team(), "job", "job-tab", "job-summary", "job-files"),
     **gets(team(), "api:job", "api:logs", "api:metrics", "api:telemetry", "api:checkpoints"),
+    **gets(
+        team(),
+        "api:log-lines",
+        "api:metrics-csv",
+        "api:telemetry-csv",
+        "api:texts",
+        "api:profiles",
+        "job-profile",
+    ),
+    **{
+        f"GET {route}": Row(team(), query="jobs={job_id}")
+        for route in ("compare", "api:compare", "api:compare-csv")
+    },
+    **gets(signed_in(), "cluster", "api:node-telemetry", "prometheus"),
     "GET job-port": Row((410, 403, 403, 404, OUT, 403, 403)),  # the job has ended
     "GET job-create": Row(members(200, outsider=200)),
     "POST job-create": Row(members(400, outsider=400)),

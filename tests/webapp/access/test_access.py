@@ -142,7 +142,7 @@ def call(site, settings, tmp_path):
         undone._from_testcase = True  # as Django's TestCase does, so that durable blocks may run inside
         with undone:
             response = clients[checks_csrf].generic(
-                method, f"{url}?{row.query}", body, "application/json", headers=headers
+                method, f"{url}?{row.query.format_map(things)}", body, "application/json", headers=headers
             )
             transaction.set_rollback(True)
         if method != "GET" and response.status_code < 400:

@@ -3,6 +3,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support.server import strict_json
+from tests.support.waiting import wait_for
 
 COUNTER = """python -c "
 import time
@@ -112,3 +113,28 @@ def test_a_long_history_comes_in_messages_that_a_default_client_accepts(server):
     assert all(one["count"] == one["steps"][-1] + 1 for one in series)
     with server.socket(f"/ws/jobs/{job}/?cursor={messages[3]['cursor']}") as socket:
         assert sorted(steps(messages[:4] + [strict_json(text) for text in socket])) == sorted(steps(messages))
+
+
+@pytest.mark.parametrize("skips", [False, True])
+def test_a_client_that_stops_reading_holds_nothing_up_and_then_catches_up(server, skips):
+    source = "for n in range(150000): track.log({name: 1 / (n + 3) for name in 'abcd'}, n)"
+    job = server.submit(
+        f'until [ -e go ]; do sleep 0.05; done; python -c "from runyard import track\n{source}"'
+    )
+    with server.socket(f"/ws/jobs/{job}/?skip={str(skips).lower()}", max_queue=1, compression=None) as socket:
+        wait_for(lambda: server.state(job) == "running")
+        (server.results(job) / "go").touch()
+        server.wait(job)
+        messages = [strict_json(text) for text in socket]
+    found = [
+        step
+        for message in messages
+        for one in message.get("metrics", [])
+        if one["name"] == "c"
+        for step in one["steps"]
+    ]
+    if skips:
+        assert found == sorted(set(found))
+        assert len(found) == 150000 or any("curves" in message.get("what", []) for message in messages)
+    else:
+        assert found == list(range(150000))

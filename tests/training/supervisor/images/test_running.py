@@ -50,7 +50,7 @@ def test_a_command_gets_its_mounts_variables_and_metrics(each_runtime, podman):
         "read-only",
         "/run/runyard/python/runyard/track.py",
     ]
-    assert [(point["step"], point["values"]) for point in replica.events("points")] == [(3, {"loss": 0.5})]
+    assert replica.curves() == {"loss": [(3, 0.5)]}
     assert {path.stat().st_uid for path in (odd / "new", replica.results / "new")} == {os.getuid()}
     assert podman.containers() == []
 
