@@ -119,7 +119,19 @@ def test_an_open_page_catches_up_after_the_server_was_killed(sign_in, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", ["/", "/jobs/", "/jobs/new/", "/jobs/{}/", "/jobs/{}/results/", "/datasets/"]
+    "path",
+    [
+        "/",
+        "/jobs/",
+        "/jobs/new/",
+        "/jobs/{}/",
+        "/jobs/{}/results/",
+        "/datasets/",
+        "/jobs/{}/charts/",
+        "/jobs/{}/logs/",
+        "/jobs/compare/?jobs={}",
+        "/cluster/",
+    ],
 )
 def test_no_page_is_wider_than_a_phone(sign_in, server, path):
     job = server.run(f"echo {'x' * 300}; touch {'y' * 200}", name="n" * 150)["id"]

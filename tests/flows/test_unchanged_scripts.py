@@ -12,9 +12,11 @@ TRAINER = """
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
-model = GPT2LMHeadModel(GPT2Config(vocab_size=50, n_positions=8, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0))
+model = GPT2LMHeadModel(GPT2Config(n_positions=8, n_embd=8, n_layer=1, n_head=1))
 data = [{"input_ids": ids, "labels": ids} for ids in torch.randint(50, (64, 8))]
-settings = TrainingArguments("out", max_steps=12, logging_steps=3, eval_strategy="steps", eval_steps=6, use_cpu=True)
+settings = TrainingArguments(
+    "out", max_steps=12, logging_steps=3, eval_strategy="steps", eval_steps=6, use_cpu=True
+)
 trainer = Trainer(model, settings, train_dataset=data, eval_dataset=data)
 trainer.train()
 trainer.save_state()
@@ -36,7 +38,7 @@ dist.destroy_process_group()
 
 
 def run_script(server, source, processes):
-    command = f'echo "$SOURCE" > train.py; torchrun --nproc-per-node {processes} --master-port $MASTER_PORT train.py'
+    command = f'echo "$SOURCE" > t.py; torchrun --nproc-per-node {processes} --master-port $MASTER_PORT t.py'
     job = server.run(command, env={"SOURCE": source}, instance="cpu.2")
     assert job["state"] == "succeeded", server.text(job["id"])
     return job["id"]

@@ -23,7 +23,7 @@ UPDATE runs_job SET resolved = json_remove(
     resolved, '$.inputs', '$.secrets', '$.connections', '$.datasets[0].lease', '$.workspaces[0].lease'
 )
 """
-LOGGING = "from time import sleep; from runyard.track import log; [log(dict(loss=n), n % 9000) for n in range(17000)]"
+LOGGING = "from runyard.track import log; [log(dict(loss=n), n % 9000) for n in range(17000)]"
 MOUNTS = {"datasets": [{"name": "d"}], "workspaces": [{"name": "w"}]}
 
 
@@ -35,7 +35,7 @@ def test_the_first_homes_data_and_jobs_carry_over(tmp_path):
         client.push_dataset("d", source)
         client.create_workspace("w")
         client.upload_to_workspace("w", source)
-        ended = server.run(f'python -c "{LOGGING}; sleep(1.5)" --lr 3', labels=["old"], **MOUNTS)["id"]
+        ended = server.run(f'python -c "{LOGGING}" --lr 3; sleep 1.5', labels=["old"], **MOUNTS)["id"]
         curves = (
             [client.metric(ended, "loss", superseded=old) for old in (False, True)],
             client.telemetry(ended),

@@ -12,11 +12,8 @@ def continuation(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, pro
     dice = torch.Generator().manual_seed(0)
     new_tokens = min(SAMPLE_TOKENS, room // 2)
     ids = tokenizer.encode(prompt, add_special_tokens=False)[-(room - new_tokens) :]
-    unseen, cache = ids, None
     for _ in range(new_tokens if ids else 0):
-        output = model(
-            input_ids=torch.tensor([unseen], device=model.device), past_key_values=cache, use_cache=True
-        )
+        output = model(input_ids=torch.tensor([ids], device=model.device))
         scores = output.logits[0, -1, : len(tokenizer)].float().cpu()
         if not scores.isfinite().all():
             break
@@ -24,6 +21,4 @@ def continuation(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, pro
         ids = [*ids, int(best.indices[torch.multinomial(best.values.softmax(0), 1, generator=dice)])]
         if ids[-1] == tokenizer.eos_token_id:
             break
-        cache = getattr(output, "past_key_values", None)
-        unseen = ids[-1:] if cache else ids
     return str(tokenizer.decode(ids, skip_special_tokens=True))

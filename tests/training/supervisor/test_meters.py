@@ -106,7 +106,8 @@ def test_dcgm_is_asked_about_older_cards_by_its_own_numbers(measure, tmp_path):
     (tmp_path / "dcgmi").write_text(DCGMI)
     (tmp_path / "dcgmi").chmod(0o755)
     rows = (
-        f"| {number}      | Name: NVIDIA |\n|        | PCI Bus ID: 0 |\n|        | Device UUID: {card.uuid} |\n+--+\n"
+        f"| {number}      | Name: NVIDIA |\n|        | PCI Bus ID: 0 |\n"
+        f"|        | Device UUID: {card.uuid} |\n+--+\n"
         for number, card in ((4, hopper), (5, second), (6, first))
     )
     (tmp_path / "dcgmi.listing").write_text("".join(rows))
