@@ -17,9 +17,9 @@ class Footprint:
 
 def measure(pid: int) -> Footprint:
     server = psutil.Process(pid)
-    cpu_before = _cpu_seconds(server)
+    cpu_before = cpu_seconds(server)
     time.sleep(IDLE_SECONDS)
-    cpu_percent = 100 * (_cpu_seconds(server) - cpu_before) / IDLE_SECONDS
+    cpu_percent = 100 * (cpu_seconds(server) - cpu_before) / IDLE_SECONDS
     processes = [server, *server.children(recursive=True)]
     return Footprint(
         resident_bytes=sum(process.memory_info().rss for process in processes),
@@ -28,7 +28,7 @@ def measure(pid: int) -> Footprint:
     )
 
 
-def _cpu_seconds(process: psutil.Process) -> float:
+def cpu_seconds(process: psutil.Process) -> float:
     times = process.cpu_times()
     return times.user + times.system + times.children_user + times.children_system
 

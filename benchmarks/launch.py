@@ -1,16 +1,18 @@
 """Measure how fast Runyard starts a job and itself, and what it costs when idle. Exits 1 on a miss."""
 
 import argparse
+import json
 import math
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import first_line, footprint, ray_peer
+from benchmarks import first_line, footprint, peer_environments
 from benchmarks.report import Row, figure, machine, table
 from benchmarks.server import Server
 
+RAY_VERSION = "2.61.0"
 JOBS = 40
 RESTARTS = 5
 FIRST_LINE_TARGET_MS = 300
@@ -56,11 +58,15 @@ def _measure_runyard() -> list[Row]:
 
 
 def _measure_ray() -> list[Row]:
-    name = f"Ray Jobs {ray_peer.VERSION}"
+    name = f"Ray Jobs {RAY_VERSION}"
     print(f"{name}: {JOBS} shell jobs", flush=True)
     try:
-        return _first_line_rows(name, ray_peer.measure(JOBS))
-    except ray_peer.Unavailable as reason:
+        environment = peer_environments.install("ray", RAY_VERSION, "[default]")
+        # Not the system's temp folder: Ray's socket paths lie under this one and must stay short.
+        with tempfile.TemporaryDirectory(dir="/tmp") as home:
+            printed = peer_environments.run_apart("benchmarks.ray_cluster", environment, str(JOBS), home)
+        return _first_line_rows(name, json.loads(printed))
+    except peer_environments.Unavailable as reason:
         print(f"{name} is skipped, {reason}")
         return [Row(f"Submit to first line, {name}", "skipped")]
 

@@ -1,4 +1,4 @@
-"""Runs inside the namespace that `ray_peer` makes: starts Ray, and prints its times as JSON."""
+"""Runs inside the namespace that `peer_environments` makes: starts Ray, and prints its times as JSON."""
 
 import json
 import os

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -20,8 +21,10 @@ PAGES = ("/", "/jobs/", "/jobs/new/", "/jobs/1/", "/datasets/", "/templates/", "
 
 
 class Server:
-    def __init__(self, folder: Path, settings: dict[str, str] | None = None) -> None:
-        self.home = folder / "home"
+    def __init__(
+        self, folder: Path, settings: dict[str, str] | None = None, flags: Sequence[str] = ()
+    ) -> None:
+        self.home, self._flags = folder / "home", flags
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("RUNYARD_")}
         self._env = inherited | (settings or {})
         self._output = folder / "output"
@@ -33,8 +36,9 @@ class Server:
         except BaseException:
             self._stop()
             raise
-        url = (self.home / URL_FILE).read_text().strip()
-        self.client = Client(url, (self.home / ADMIN_TOKEN_FILE).read_text())
+        self.url = url = (self.home / URL_FILE).read_text().strip()
+        token = (self.home / ADMIN_TOKEN_FILE).read_text().strip()
+        self.client, self.headers = Client(url, token), {"Authorization": f"Bearer {token}"}
         self._browser = httpx.Client(base_url=url, trust_env=False, timeout=60)
         return self
 
@@ -50,6 +54,16 @@ class Server:
     @property
     def sandbox(self) -> str:
         return re.findall(r"Sandbox: +(\w+)", self._printed())[0]
+
+    @property
+    def sign_in_link(self) -> str:
+        return re.findall(r"http\S+/sign-in/\S+", self._printed())[0]
+
+    def get(self, path: str) -> httpx.Response:
+        """As a signed-in browser."""
+        if not self._browser.cookies:
+            self._sign_in()
+        return self._browser.get(path)
 
     def submit(self, command: str) -> str:
         return str(self.client.submit({"name": "benchmark", "command": command})["id"])
@@ -94,13 +108,13 @@ class Server:
         return time.perf_counter() - started
 
     def _sign_in(self) -> None:
-        self._browser.get(re.findall(r"http\S+/sign-in/\S+", self._printed())[0])
+        self._browser.get(self.sign_in_link)
 
     def _spawn(self, port: int) -> None:
         program = Path(sys.executable).with_name("runyard-server")
         with self._output.open("w") as output:
             self._process = subprocess.Popen(
-                [program, "up", "--home", self.home, "--port", str(port)],
+                [program, "up", "--home", self.home, "--port", str(port), *self._flags],
                 env=self._env,
                 stdout=output,
                 stderr=output,

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.core.exceptions import RequestAborted
-from django.core.handlers.asgi import ASGIHandler
 
 from webapp.arriving import ArrivingBody, Message, Receive
+from webapp.threads import OneThreadHandler
 
 MAX_BODY_BYTES = 4 << 20
 
@@ -40,7 +40,7 @@ class _Exchange:
         raise RequestAborted
 
 
-class Handler(ASGIHandler):
+class Handler(OneThreadHandler):
     chunk_size = 1 << 20
 
     async def handle(self, scope: Any, receive: Any, send: Any) -> None:

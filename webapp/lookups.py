@@ -28,6 +28,11 @@ def visible_job(user: User, job_id: int) -> Job:
     return _found(Job.objects.visible_to(user).with_names().filter(pk=job_id), f"job {job_id} in your teams")
 
 
+def visible_job_state(user: User, job_id: int) -> Job:
+    """For what is asked often and needs nothing else of the job."""
+    return _found(Job.objects.visible_to(user).only("state").filter(pk=job_id), f"job {job_id} in your teams")
+
+
 def compared_jobs(user: User, ids: str) -> list[Job]:
     """`ids` is as in "12,15", and gives the order."""
     wanted = list(dict.fromkeys(ids.replace(",", " ").split()))

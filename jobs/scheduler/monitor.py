@@ -17,8 +17,8 @@ logger = logging.getLogger(__name__)
 RECONCILE_SECONDS = 1.0
 GLANCE_SECONDS = 0.025
 TIDY_SECONDS = 3600.0
-# The most of a core that reading ahead of the next pass may take from training.
-INGEST_SHARE = 0.3
+# The most of a core that reading ahead of the next pass may take from training, over so many seconds.
+INGEST_SHARE, INGEST_WINDOW_SECONDS = 0.3, 2.0
 
 Stamp = tuple[int, int] | None
 
@@ -91,7 +91,8 @@ class Monitor(threading.Thread):
         if written:
             began = time.thread_time()
             ingest.read_new_events(written)
-            self._rest_until = now + (time.thread_time() - began) / INGEST_SHARE
+            counted_from = max(self._rest_until, now - INGEST_WINDOW_SECONDS)
+            self._rest_until = counted_from + (time.thread_time() - began) / INGEST_SHARE
         if ended:
             reconcile.follow(ended)
 

@@ -138,7 +138,7 @@ def test_jobs_chosen_in_the_list_are_compared_live_at_an_address(sign_in, server
     (server.results(second) / "go").touch()
     wait_for(lambda: [line["y"] for line in drawn(page).values()] == [[3], [3, 0.25]])
     expect(page.locator("#scores .best")).to_have_text(["best 0.25"])
-    page.mouse.move(*charts.pixel(page, "loss", 0.1))
+    page.mouse.move(*charts.pixel(page, "loss", 0.01))
     expect(page.locator("#charts .hoverlayer")).to_contain_text(markup)
     assert page.locator("#charts svg a").count() == 0
 

@@ -18,7 +18,7 @@ from jobs.telemetry.models import Series
 from webapp.api.base import ApiView, FiniteField
 from webapp.api.downloads import attachment
 from webapp.api.series import PointsQuery
-from webapp.api.series_json import hardware_json
+from webapp.api.series_json import NumbersRenderer, hardware_json
 from webapp.lookups import visible_job
 from webapp.spreadsheet import CSV_TYPE, csv_blocks
 
@@ -49,6 +49,8 @@ class HardwareView(ApiView):
 
 
 class Telemetry(HardwareView):
+    renderer_classes = [NumbersRenderer]
+
     @extend_schema(operation_id="get_telemetry", parameters=[TelemetryQuery], responses=dict[str, Any])
     def get(self, request: Request, job_id: int) -> Response:
         """`{series: [{replica, device, name, count, times, values}]}`; an unavailable reading is null."""

@@ -21,8 +21,8 @@ from runyard.errors import suggest
 from webapp.api.base import ApiView
 from webapp.api.downloads import attachment
 from webapp.api.pagination import NewestFirst
-from webapp.api.series_json import latest_json, metric_json
-from webapp.lookups import visible_job
+from webapp.api.series_json import NumbersRenderer, latest_json, metric_json
+from webapp.lookups import visible_job, visible_job_state
 from webapp.spreadsheet import CSV_TYPE, csv_blocks
 
 
@@ -67,10 +67,12 @@ class ByStep(NewestFirst):
 
 
 class Metrics(ApiView):
+    renderer_classes = [NumbersRenderer]
+
     @extend_schema(operation_id="get_metrics", parameters=[MetricQuery], responses=dict[str, Any])
     def get(self, request: Request, job_id: int) -> Response:
         """`{names}`, or with `name` that series: `{name, count, steps, times, values, restarts}`."""
-        job, query = visible_job(self.user, job_id), self.query(MetricQuery)
+        job, query = visible_job_state(self.user, job_id), self.query(MetricQuery)
         if not job.has_ended:
             hints.announce(hints.watched, job_id=job_id)
         if query["name"] is None:

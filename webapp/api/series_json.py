@@ -2,9 +2,19 @@
 
 from typing import Any
 
+from pydantic_core import to_json
+from rest_framework.renderers import JSONRenderer
+
 from jobs.telemetry import columns
 from jobs.telemetry.history import Reading
 from jobs.telemetry.models import Series
+
+
+class NumbersRenderer(JSONRenderer):
+    """The standard library takes ten times as long to print a float."""
+
+    def render(self, data: Any, *_: Any, **__: Any) -> bytes:
+        return to_json(data, inf_nan_mode="strings")
 
 
 def metric_json(reading: Reading, with_means: bool = False) -> dict[str, Any]:

@@ -8,14 +8,11 @@ import logging
 import random
 import time
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl
 
 from channels.generic.websocket import AsyncWebsocketConsumer
-from django.db import DatabaseError, connection
 from django.http import Http404
 
 from jobs.accounts.models import User
@@ -23,6 +20,7 @@ from runyard.errors import SpecError
 from webapp.live.publishing import ALL_JOBS, job_group
 from webapp.live.streams import JobListStream, JobStream, Stream
 from webapp.scopes import header, user_of
+from webapp.threads import ConnectedThreads
 
 logger = logging.getLogger(__name__)
 
@@ -32,20 +30,7 @@ PAUSE_SECONDS = 0.08
 KEPT_HINTS = 16
 BAD_REQUEST, GONE, SERVER_ERROR = 4400, 4404, 4500
 
-Result = TypeVar("Result")
-# Its threads keep their connections: opening one takes longer than a socket's few queries.
-_readers = ThreadPoolExecutor(4, "socket")
-
-
-async def _off_the_loop(work: Callable[[], Result]) -> Result:
-    def run() -> Result:
-        try:
-            return work()
-        except DatabaseError:
-            connection.close()
-            raise
-
-    return await asyncio.get_running_loop().run_in_executor(_readers, run)
+_readers = ConnectedThreads(4, "socket")
 
 
 class StreamConsumer(AsyncWebsocketConsumer):
@@ -61,7 +46,7 @@ class StreamConsumer(AsyncWebsocketConsumer):
         self.relayed: deque[dict[str, Any]] = deque(maxlen=KEPT_HINTS)
         self.recheck_at = self.rest_until = 0.0
         try:
-            stream = await _off_the_loop(lambda: self.open_stream(self._user()))
+            stream = await _readers.run(lambda: self.open_stream(self._user()))
         except Http404:
             await self.close()
         except SpecError as error:
@@ -130,7 +115,7 @@ class StreamConsumer(AsyncWebsocketConsumer):
                 stream.check(self._user())
             return list(stream.read())
 
-        for text in await _off_the_loop(read):
+        for text in await _readers.run(read):
             await self.send(text)
         self.rest_until = 0 if stream.due else time.monotonic() + PAUSE_SECONDS
 

@@ -78,8 +78,10 @@ def test_a_launch_message_that_arrives_after_a_kill_starts_nothing(site, job):
     assert (reconciled_to_its_end(job), starts(job), job.exit_code) == ("killed", 0, None)
 
 
-def test_no_answer_from_the_backend_marks_the_job_stale_and_not_failed(job):
-    reconcile.follow(job.replica(), Status(Phase.UNKNOWN))
+def test_no_answer_from_the_backend_marks_the_job_stale_and_not_failed(job, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(reconcile, "poll", lambda replicas: [(replicas[0], Status(Phase.UNKNOWN))])
+        reconcile.follow([job.replica()])
     job.refresh_from_db()
     assert (job.state, bool(job.stale_since)) == ("starting", True)
     tasks.launch(job.replica().pk)

@@ -192,9 +192,9 @@ def ended(site, **spec):
     tasks.schedule()
     tasks.launch(job.replica().pk)
     wait_for(lambda: reconcile.poll([job.replica()])[0][1].exit)
-    [(replica, status)] = reconcile.poll([job.replica()])
+    replica = job.replica()
     for _ in range(2):
-        reconcile.follow(replica, status)
+        reconcile.follow([replica])
     return job
 
 

@@ -89,7 +89,8 @@ def test_a_job_lost_with_its_machine_counts_up_to_its_last_sample(site, ran):
         job=job, attempt=1, replica=0, device="job", name="cpu", source="supervisor"
     )
     for batch, time in enumerate([at(10, 9), at(10, 10, 30)], 1):
-        store.append({series: np.array([(0, time.timestamp() * 1000, batch, 1.0)], columns.POINT)})
+        step = time.timestamp() * 1000
+        store.append({series: np.array([(step, step, batch, 1.0)], columns.POINT)})
     assert (total(site, 1, 31), total(site, 11, 31)) == ((2.5, 5, 1), (0, 0, 0))
 
 

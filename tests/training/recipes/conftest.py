@@ -21,7 +21,9 @@ class Run:
 
     @property
     def records(self):
-        return [json.loads(line) for line in self.results.with_suffix(".jsonl").read_text().splitlines()]
+        """Without progress, which goes by the clock."""
+        lines = self.results.with_suffix(".jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines if "_total_steps" not in line]
 
     def series(self, name):
         return {record["step"]: record[name] for record in self.records if name in record}

@@ -12,7 +12,13 @@ from training.catalog import STARTER_PARAMS
 from training.engine import next_token
 from training.recipes import causal_lm
 
-TRAIN_SERIES = ["train/loss", "train/learning_rate", "train/grad_norm", "train/tokens_per_second"]
+TRAIN_SERIES = [
+    "train/loss",
+    "train/learning_rate",
+    "train/grad_norm",
+    "train/tokens",
+    "train/tokens_per_second",
+]
 EVAL_SERIES = ["eval/loss", "eval/perplexity", "eval/accuracy"]
 
 

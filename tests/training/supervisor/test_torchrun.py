@@ -44,7 +44,7 @@ def test_two_jobs_at_once_all_reduce_with_their_own_ports_modules_and_rank_logs(
                     f"bar of {rank}: 199",
                     f"sum 3.0 port {replica.launch.master_port} user script {args}",
                 ]
-            assert replica.curves() == {"sum": [(0, 3)]}
+            assert replica.curves() == {"sum": [(1, 3)]}
 
 
 @pytest.mark.parametrize(

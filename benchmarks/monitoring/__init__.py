@@ -1,0 +1,1 @@
+"""Curves, logs and telemetry, beside Trackio, TensorBoard, Aim and MLflow."""
