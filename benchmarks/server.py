@@ -37,8 +37,7 @@ class Server:
             self._stop()
             raise
         self.url = url = (self.home / URL_FILE).read_text().strip()
-        token = (self.home / ADMIN_TOKEN_FILE).read_text().strip()
-        self.client, self.headers = Client(url, token), {"Authorization": f"Bearer {token}"}
+        self.client = Client(url, (self.home / ADMIN_TOKEN_FILE).read_text())
         self._browser = httpx.Client(base_url=url, trust_env=False, timeout=60)
         return self
 

@@ -5,40 +5,35 @@ Opening a connection takes longer than the few queries of a chart or a socket.
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIHandler
 from django.db import connection
+from django.urls import get_script_prefix, set_script_prefix
 
 Result = TypeVar("Result")
 
 
 class ConnectedThreads:
     def __init__(self, count: int, name: str) -> None:
-        self._run = sync_to_async(_guarded, thread_sensitive=False, executor=ThreadPoolExecutor(count, name))
-        self._count = count
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._executor, self._count = ThreadPoolExecutor(count, name), count
+        self._unfinished: set[Future[Any]] = set()
 
     @property
     def are_busy(self) -> bool:
-        return len(self._tasks) >= self._count
+        return len(self._unfinished) >= self._count
 
     async def run(self, work: Callable[[], Result]) -> Result:
-        task: asyncio.Task[Any] = asyncio.create_task(self._run(work))
-        self._tasks.add(task)
-        task.add_done_callback(self._forget)
-        # A thread cannot be stopped, so it counts as busy after its caller has been cancelled.
-        return await asyncio.shield(task)
-
-    def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled():
-            task.exception()  # or asyncio would log one that no caller was left to hear
+        # A thread cannot be stopped, so it still counts as busy once its caller has been cancelled.
+        future = self._executor.submit(_guarded, work)
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return await asyncio.wrap_future(future)
 
 
-def _guarded(work: Callable[[], Any]) -> Any:
+def _guarded(work: Callable[[], Result]) -> Result:
     try:
         return work()
     finally:
@@ -57,4 +52,10 @@ class OneThreadHandler(ASGIHandler):
         # No request waits for a thread, since some take minutes: the others get one of their own.
         if request.method != "GET" or self._threads.are_busy:
             return await sync_to_async(self.get_response)(request)
-        return await self._threads.run(lambda: self.get_response(request))
+        prefix = get_script_prefix()
+
+        def respond() -> Any:
+            set_script_prefix(prefix)
+            return self.get_response(request)
+
+        return await self._threads.run(respond)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import statistics
 import time
+from itertools import cycle
 from pathlib import Path
 
 import psutil
@@ -15,7 +16,7 @@ from benchmarks.monitoring.side_by_side import p95
 from benchmarks.report import Row, figure
 from benchmarks.server import Server
 
-JOBS, SOCKETS_EACH, SECONDS = 50, 4, 120
+JOBS, SOCKETS_EACH, CLIENTS, SECONDS = 50, 4, 20, 120
 SERIES, STEPS_PER_SECOND = 10, 10
 SCRIPT = f"""
 import os, random, sys, time
@@ -61,11 +62,14 @@ def supervisor(folder: Path) -> list[Row]:
     ]
 
 
-async def _watch(server: Server, job: int, opened: asyncio.Barrier, delays: list[float]) -> int:
+async def _watch(server: Server, job: int, token: str, opened: asyncio.Barrier, delays: list[float]) -> int:
     """The number of its series that did not arrive whole, in order and once."""
     url = f"{server.url.replace('http', 'ws')}/ws/jobs/{job}/"
     counts, broken = dict.fromkeys((f"m{index}" for index in range(SERIES)), 0), set()
-    async with connect(url, additional_headers=server.headers, proxy=None, open_timeout=120) as socket:
+    async with connect(
+        url, additional_headers={"Authorization": f"Bearer {token}"}, proxy=None, open_timeout=120
+    ) as socket:
+        await socket.recv()  # the job's state
         await opened.wait()
         async for text in socket:
             for series in json.loads(text).get("metrics", []):
@@ -81,7 +85,9 @@ async def _watch(server: Server, job: int, opened: asyncio.Barrier, delays: list
 async def _watch_all(server: Server, jobs: list[int]) -> tuple[list[float], int, list[int]]:
     delays: list[float] = []
     opened, sizes = asyncio.Barrier(len(jobs) * SOCKETS_EACH + 1), []
-    watching = asyncio.gather(*(_watch(server, job, opened, delays) for job in jobs * SOCKETS_EACH))
+    tokens = [server.client.create_token(f"watcher-{index}")["token"] for index in range(CLIENTS)]
+    sockets = zip(sorted(jobs * SOCKETS_EACH), cycle(tokens))
+    watching = asyncio.gather(*(_watch(server, job, token, opened, delays) for job, token in sockets))
     await opened.wait()
     _go(server, jobs)
     for _ in range(SECONDS):

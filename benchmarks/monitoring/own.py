@@ -14,7 +14,7 @@ from benchmarks.server import Server
 
 def writing(work: str, run: str) -> dict[str, object]:
     """The spec of a job that runs the training script, and then leaves a file to say so."""
-    command = f'python -c "$SOURCE" runyard {work} {run} && touch logged'
+    command = f'python -c "$SOURCE" runyard {work} {run}; status=$?; touch logged; exit $status'
     source = Path(writers.__file__).read_text()
     return {"name": run, "command": command, "env": {"SOURCE": source}}
 
@@ -31,6 +31,8 @@ class Runyard:
             yield
             for run in self._jobs:
                 self.output(run)
+                if run.startswith("bulk"):
+                    self._check_is_whole(run)
             time.sleep(3)  # an ended job is cleaned up in the background
 
     def start(self, work: str, run: str) -> None:
@@ -50,3 +52,8 @@ class Runyard:
     def parse(self, data: bytes) -> Answer:
         found = json.loads(data)
         return Answer(max(found.get("steps", []), default=None), writers.SPIKE in found.get("values", []))
+
+    def _check_is_whole(self, run: str) -> None:
+        counts = [self.server.client.metric(self._jobs[run], f"m{n}")["count"] for n in range(writers.SERIES)]
+        if set(counts) != {writers.STEPS}:
+            raise RuntimeError(f"Points of {run} were lost: its series have {counts}.")

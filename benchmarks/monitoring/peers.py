@@ -28,6 +28,7 @@ QUIET = {
     "HF_HUB_OFFLINE": "1",
     "GRADIO_ANALYTICS_ENABLED": "False",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # its idle workers would take from its two cores
     "AIM_UI_TELEMETRY_ENABLED": "0",
     "AWS_EC2_METADATA_DISABLED": "true",
 }

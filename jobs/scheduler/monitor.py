@@ -18,7 +18,7 @@ RECONCILE_SECONDS = 1.0
 GLANCE_SECONDS = 0.025
 TIDY_SECONDS = 3600.0
 # The most of a core that reading ahead of the next pass may take from training, over so many seconds.
-INGEST_SHARE, INGEST_WINDOW_SECONDS = 0.3, 2.0
+INGEST_SHARE, INGEST_WINDOW_SECONDS = 0.5, 1.5
 
 Stamp = tuple[int, int] | None
 

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 from jobs.runs.models import Job, Parameter
 from jobs.telemetry import curves, history, naming
@@ -48,19 +49,25 @@ def settings(jobs: Sequence[Job]) -> list[Setting]:
         by_name[parameter.name][parameter.job_id] = parameter
     found = []
     for name, own in sorted(by_name.items()):
-        # 1e-3 and 0.001 are the same setting.
-        meanings = {each.text if each.number is None else Decimal(each.text) for each in own.values()}
+        meanings = {_meaning(each) for each in own.values()}
         values = [own[job.pk].text if job.pk in own else None for job in jobs]
         found.append(Setting(name, values, differs=len(meanings) > 1 or len(own) < len(jobs)))
     return found
 
 
-def metrics(jobs: Sequence[Job]) -> list[Metric]:
+def metrics(jobs: Sequence[Job], most: int | None = None) -> list[Metric]:
     found = curves.of_jobs([job.pk for job in jobs])
-    names = sorted({name for _, name in found}, key=lambda name: (naming.goal(name) is None, name))
+    names = sorted({name for _, name in found}, key=lambda name: (naming.goal(name) is None, name))[:most]
     return [
         Metric(name, naming.goal(name), [_score(found.get((job.pk, name))) for job in jobs]) for name in names
     ]
+
+
+def _meaning(parameter: Parameter) -> str | Decimal:
+    """1e-3 and 0.001 are the same setting. As floats, so would be two long seeds."""
+    with suppress(InvalidOperation):
+        return parameter.text if parameter.number is None else Decimal(parameter.text)
+    return parameter.text
 
 
 def _score(curve: list[Series] | None) -> Score | None:

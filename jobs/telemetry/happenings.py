@@ -18,8 +18,11 @@ def store(replica: Replica, feed: Feed, record: Record) -> str | None:
             return "progress"
         case "text":
             content = {"time": _time(record), "text": storable(record["text"])}
-            Text.objects.update_or_create(
-                job_id=job_id, name=record["name"], step=record["step"], defaults=content
+            Text.objects.bulk_create(
+                [Text(job_id=job_id, name=record["name"], step=record["step"], **content)],
+                update_conflicts=True,
+                unique_fields=["job", "step", "name"],
+                update_fields=list(content),
             )
             return "texts"
         case "checkpoint":

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from django.db import transaction
@@ -18,31 +18,21 @@ from django.db.models import F
 
 from jobs import hints
 from jobs.runs.models import Job, Replica
-from jobs.telemetry import columns, curves, happenings, news, store, tables
+from jobs.telemetry import columns, happenings, news, store, tables
 from jobs.telemetry.columns import Points
 from jobs.telemetry.history import Reading
 from jobs.telemetry.models import Feed, Series
 from jobs.telemetry.records import Record, read_records
+from jobs.telemetry.roster import Key, Roster
 from training.supervisor import holes
 
 logger = logging.getLogger(__name__)
 
 # In one transaction, which keeps every other writer waiting.
 READ_BYTES = 2 << 20
+_LEAST_SHARE_BYTES = 1 << 15
 # A backlog is read in parts, so that the scheduler gets its turn.
 READS_PER_TURN = 8
-# Beyond this, asking for the series by name is slower than reading all of the jobs'.
-_MOST_NAMES = 500
-
-
-class Key(NamedTuple):
-    job_id: int
-    attempt: int
-    replica: int
-    device: str
-    name: str
-    source: str
-    run: str
 
 
 def read_new_events(replicas: Sequence[Replica]) -> set[int]:
@@ -51,7 +41,7 @@ def read_new_events(replicas: Sequence[Replica]) -> set[int]:
     try:
         for _ in range(READS_PER_TURN):
             if behind := [replica for replica in replicas if replica.pk not in caught_up]:
-                caught_up |= _read(behind)
+                caught_up |= _read(behind, max(_LEAST_SHARE_BYTES, READ_BYTES // len(behind)))
     except Exception:  # one job's trouble must not stall the others; the next pass tries again
         if len(replicas) > 1:
             return {found for replica in replicas for found in read_new_events([replica])}
@@ -127,7 +117,8 @@ class _Intake:
 
 
 @transaction.atomic
-def _read(replicas: Sequence[Replica]) -> set[int]:
+def _read(replicas: Sequence[Replica], budget: int) -> set[int]:
+    """Each has a budget of its own, so that one job's backlog holds up no other."""
     job_ids = {replica.attempt.job_id for replica in replicas}
     list(Job.objects.select_for_update().filter(pk__in=job_ids).values_list("pk"))
     stored = Feed.objects.filter(replica__attempt__job__in=job_ids).annotate(job=F("replica__attempt__job"))
@@ -136,7 +127,7 @@ def _read(replicas: Sequence[Replica]) -> set[int]:
     for each in feeds.values():
         latest[each.job] = max(latest[each.job], each.batch)
 
-    caught_up, intakes, budget = set(), {}, READ_BYTES
+    caught_up, intakes = set(), {}
     for replica in replicas:
         feed = feeds.get(replica.pk) or Feed.objects.create(replica=replica)
         records, end = read_records(replica.spool.events, feed.offset, budget)
@@ -149,56 +140,36 @@ def _read(replicas: Sequence[Replica]) -> set[int]:
             intake.take(record)
         intakes[intake] = intake.points()
         transaction.on_commit(partial(_release, replica, feed.offset, end), robust=True)
-        budget -= end - feed.offset
         feed.offset, latest[replica.attempt.job_id] = end, feed.batch
-        if budget <= 0:
-            break
     if intakes:
         _store(intakes)
     return caught_up
 
 
 def _store(intakes: dict[_Intake, dict[Key, Points]]) -> None:
-    known, renamed_jobs = _series_for([key for points in intakes.values() for key in points])
-    added = store.append({known[key]: points[key] for points in intakes.values() for key in points})
+    rosters: dict[int, Roster] = {}
+    additions: dict[Series, Points] = {}
+    for intake, points in intakes.items():
+        job = intake.replica.job
+        roster = rosters[job.pk] = rosters.get(job.pk) or Roster.of(job, intake.after)
+        if roster.enlist(points):
+            intake.marked.add("curves")
+        roster.keep_for(intake.feed.batch)
+        additions |= {roster.series[key]: own for key, own in points.items()}
+    added = store.append(additions)
     for intake, points in intakes.items():
         feed, job_id = intake.feed, intake.replica.attempt.job_id
-        if marked := intake.marked | ({"curves"} if job_id in renamed_jobs else set()):
-            feed.marks |= dict.fromkeys(marked, feed.batch)
+        if intake.marked:
+            feed.marks |= dict.fromkeys(intake.marked, feed.batch)
             feed.save(update_fields=["marks", "progress"])
-        shown = [series for key in points if (series := known[key]).device or series.shown_as]
+        shown = [
+            series for key in points if (series := rosters[job_id].series[key]).device or series.shown_as
+        ]
         readings = [Reading(series, added[series], series.count) for series in shown if series in added]
         hints.announce(
             hints.news_arrived, job_id, news=news.of_feeds([feed], intake.after, feed.batch, readings)
         )
     tables.update(Feed, ("offset", "batch"), [intake.feed for intake in intakes])
-
-
-def _series_for(keys: list[Key]) -> tuple[dict[Key, Series], set[int]]:
-    """Also the jobs in which a series that was shown has changed its name, or given way to a new one.
-
-    The supervisor has already checked the names, and limited their number.
-    """
-    stored, names = (
-        Series.objects.filter(job__in={key.job_id for key in keys}).order_by(),
-        {key.name for key in keys},
-    )
-    if len(names) <= _MOST_NAMES:
-        stored = stored.filter(name__in=names)
-    known = {Key(*(getattr(series, field) for field in Key._fields)): series for series in stored}
-    new = {key: Series(**key._asdict()) for key in keys if key not in known}
-    Series.objects.bulk_create(new.values())
-    known |= new
-
-    renamed_jobs = set()
-    for job_id, attempt in {key[:2] for key in new if not key.device}:
-        changes = curves.rename(job_id, attempt)
-        if any(old for old, _ in changes.values()):
-            renamed_jobs.add(job_id)
-        for series in known.values():
-            if series.pk in changes:
-                series.shown_as = changes[series.pk][1]
-    return known, renamed_jobs
 
 
 def _release(replica: Replica, before: int, after: int) -> None:

@@ -15,6 +15,10 @@ _SYNONYMS = {
     "acc": "accuracy",
     "ppl": "perplexity",
 }
+# Keras writes `loss` as `epoch_loss`, and Lightning as `loss_step`. `epoch_time` is something else.
+_PERIOD = re.compile(
+    r"(?<![^\W_])(?:epoch|batch)_(?=loss|acc|auc|precision|recall|m[as]e|learning_rate)|(?<!_per)_(?:step|epoch)$"
+)
 _LOWER_IS_BETTER = {"loss", "perplexity", "error", "err", "mse", "mae", "rmse", "wer", "cer", "bpb", "fid"}
 _HIGHER_IS_BETTER = {
     *("accuracy", "f1", "auc", "bleu", "rouge", "reward", "precision", "recall", "score", "map", "iou"),
@@ -47,7 +51,7 @@ def shown_names(reported: Sequence[Reported]) -> dict[int, str]:
             folder = "/".join(each.run.split("/")[shared[name] :])
             name, meaning = (
                 f"{folder}/{name}".removeprefix("/") if folder else name,
-                meaning | _splits(folder),
+                words(f"{folder} {name}"),
             )
             if name in taken and taken[name].source == each.source and taken[name].run != each.run:
                 name = f"{each.run}/{each.name}"
@@ -61,7 +65,7 @@ def shown_names(reported: Sequence[Reported]) -> dict[int, str]:
 @lru_cache(maxsize=20_000)
 def words(name: str) -> frozenset[str]:
     """What a name means, however it is spelt: `loss`, `train/loss` and `Loss/train` are one."""
-    found = re.findall(r"[^\W_]+", name.lower())
+    found = re.findall(r"[^\W_]+", _PERIOD.sub("", name.lower()))
     return frozenset(" ".join(_SYNONYMS.get(word, word) for word in found).split() or [name])
 
 
@@ -74,10 +78,6 @@ def goal(name: str) -> str | None:
 def _shared_depth(folders: set[str]) -> int:
     levels = list(zip(*(folder.split("/") for folder in folders), strict=False))
     return next((depth for depth, names in enumerate(levels) if len(set(names)) > 1), len(levels))
-
-
-def _splits(folder: str) -> frozenset[str]:
-    return words(folder) & {"eval", "test"}
 
 
 def _precedence(series: Reported) -> tuple[int, int, int, int]:

@@ -22,7 +22,7 @@ MOST_TRACES = 200
 TIME_LIMIT = 120
 _MOST_JSON_FILES = 2000
 _RESULTS = "/results"
-_turn = threading.Lock()
+_turns = threading.Semaphore(2)
 
 
 def traces_of(job: Job) -> list[Entry]:
@@ -43,9 +43,7 @@ def traces_of(job: Job) -> list[Entry]:
 def summary(job: Job, path: str) -> dict[str, Any]:
     """Raises OSError for a missing file, and Conflict for one that cannot be summarised."""
     entry = job.results.entry(path)
-    # One at a time, which also lets a second request for the same trace find the first one's answer.
-    with _turn:
-        found = _summary(job.results.root, entry.path, entry.size, entry.modified_ns)
+    found = _summary(job.results.root, entry.path, entry.size, entry.modified_ns)
     if isinstance(found, str):
         raise Conflict(f"{entry.path} cannot be summarised. {found}")
     return found
@@ -54,7 +52,7 @@ def summary(job: Job, path: str) -> dict[str, Any]:
 @lru_cache(maxsize=100)
 def _summary(root: Path, path: str, *stamp: int) -> dict[str, Any] | str:
     """In a process of its own, which gives its memory back and cannot stall the server."""
-    with Volume(root).open(path) as file:
+    with _turns, Volume(root).open(path) as file:
         try:
             command = [sys.executable, "-I", traces.__file__]
             ended = subprocess.run(command, stdin=file, capture_output=True, timeout=TIME_LIMIT)

@@ -21,10 +21,10 @@ def read_records(path: Path, offset: int, budget: int) -> tuple[list[Record], in
             lines = file.readlines(budget)
     except FileNotFoundError:
         return [], offset
-    if lines and not lines[-1].endswith(b"\n"):
-        lines.pop()  # still being written
     records = []
     for line in lines:
+        if not line.endswith(b"\n"):
+            break  # it was still being written, and its rest may have been read as the next line
         try:
             records.append(json.loads(line) | {"offset": offset})
         except (ValueError, TypeError):  # a power cut can leave a stretch of zeros

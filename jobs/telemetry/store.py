@@ -6,10 +6,12 @@ chunks at the end are merged as they pile up, and sealed with a summary once the
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from django.db import transaction
+from numpy.typing import NDArray
 
 from jobs.runs.models import Replica
 from jobs.telemetry import columns, sketches, tables
@@ -20,6 +22,8 @@ from jobs.telemetry.sketches import CHUNK_POINTS, LEVELS, Block
 MAX_OPEN_CHUNKS = 40
 MAX_RESTARTS = 100
 _COMPACTED_AT_ONCE = 100
+# For a live job's handful of points, a call into numpy costs more than the work.
+_FEW_POINTS = 32
 _CHUNK_FIELDS = ("series_id", "start", "count", "first_batch", "last_batch", "data")
 _COUNTERS = ("count", "last_batch", "open_chunks", "sealed_count")
 _LATEST = ("last_step", "last_time", "last_value", "low", "high")
@@ -53,7 +57,7 @@ def compact(replica: Replica) -> None:
 def _without_repeats(series: Series, points: Points) -> Points:
     """Also notes where the run went back."""
     steps = points["step"]
-    if (not series.count or steps[0] > series.last_step) and (steps[1:] > steps[:-1]).all():
+    if (not series.count or steps[0] > series.last_step) and _rise(steps):
         return points
     values = points["value"]
     steps_before = np.concatenate([[series.last_step], steps[:-1]])
@@ -70,12 +74,25 @@ def _without_repeats(series: Series, points: Points) -> Points:
     return points[fresh]
 
 
+def _rise(steps: NDArray[Any]) -> bool:
+    if len(steps) > _FEW_POINTS:
+        return bool((steps[1:] > steps[:-1]).all())
+    return all(before < after for before, after in pairwise(steps.tolist()))
+
+
+def _finite_extremes(values: NDArray[Any]) -> list[float]:
+    """Among these, if it has any."""
+    if len(values) <= _FEW_POINTS:
+        return list(filter(math.isfinite, values.tolist()))
+    finite = values[np.isfinite(values)]
+    return [float(finite.min()), float(finite.max())] if len(finite) else []
+
+
 def _note_latest(series: Series, points: Points) -> None:
     series.last_step, series.last_time, series.last_batch, value = points[-1].item()
     series.last_value = None if math.isnan(value) else value
-    values = points["value"]
-    if len(finite := values[np.isfinite(values)]):
-        low, high = float(finite.min()), float(finite.max())
+    if finite := _finite_extremes(points["value"]):
+        low, high = min(finite), max(finite)
         series.low = low if series.low is None else min(series.low, low)
         series.high = high if series.high is None else max(series.high, high)
 

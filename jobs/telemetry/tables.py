@@ -1,6 +1,11 @@
-"""The statements that run for every batch and every chart. Through the ORM they take ten times as long."""
+"""The statements that run for every batch and every chart. Through the ORM they take ten times as long.
 
-from collections.abc import Sequence
+Many rows go in one statement. `executemany` gives up the interpreter for each row, and on a busy server
+waits as often to get it back.
+"""
+
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from django.db import connection
@@ -11,6 +16,7 @@ from jobs.telemetry.models import Chunk, Summary
 from jobs.telemetry.sketches import Block
 
 _CHUNKS, _SUMMARIES = Chunk._meta.db_table, Summary._meta.db_table
+_MOST_VALUES = 999  # in a statement, before SQLite 3.32
 
 
 def chunks(series_id: int, start: int, end: int) -> list[Blob]:
@@ -27,19 +33,35 @@ def blocks(series_id: int, level: int, start: int, end: int) -> list[Block]:
 
 
 def delete_chunks(series_id: int, start: int) -> None:
-    _run(f"DELETE FROM {_CHUNKS} WHERE series_id = %s AND start >= %s", [(series_id, start)])
+    _run(f"DELETE FROM {_CHUNKS} WHERE series_id = %s AND start >= %s", [series_id, start])
 
 
 def insert(model: type[Model], fields: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    places = ", ".join(["%s"] * len(fields))
-    _run(f"INSERT INTO {model._meta.db_table} ({', '.join(fields)}) VALUES ({places})", rows)
+    for places, values in _grouped(rows):
+        _run(f"INSERT INTO {model._meta.db_table} ({', '.join(fields)}) VALUES {places}", values)
 
 
 def update(model: type[Model], fields: Sequence[str], instances: Sequence[Model]) -> None:
     """Of fields that hold plain numbers or text."""
-    changes = ", ".join(f'"{field}" = %s' for field in fields)
-    rows = [[*(getattr(instance, field) for field in fields), instance.pk] for instance in instances]
-    _run(f"UPDATE {model._meta.db_table} SET {changes} WHERE id = %s", rows)
+    table, names = model._meta.db_table, ", ".join(f'"{field}"' for field in fields)
+    rows = list(map(attrgetter("id", *fields), instances))
+    for places, values in _grouped(rows):
+        _run(
+            f"WITH given (id, {names}) AS (VALUES {places}) UPDATE {table} "
+            f"SET ({names}) = (SELECT {names} FROM given WHERE given.id = {table}.id) "
+            "WHERE id IN (SELECT id FROM given)",
+            values,
+        )
+
+
+def _grouped(rows: Sequence[Sequence[Any]]) -> Iterator[tuple[str, list[Any]]]:
+    width = len(rows[0]) if rows else 1
+    for start in range(0, len(rows), _MOST_VALUES // width):
+        some = rows[start : start + _MOST_VALUES // width]
+        yield (
+            ", ".join([f"({', '.join(['%s'] * width)})"] * len(some)),
+            [value for row in some for value in row],
+        )
 
 
 def _rows(query: str, *values: int) -> list[Any]:
@@ -48,7 +70,6 @@ def _rows(query: str, *values: int) -> list[Any]:
         return cursor.fetchall()
 
 
-def _run(statement: str, rows: Sequence[Sequence[Any]]) -> None:
-    if rows:
-        with connection.cursor() as cursor:
-            cursor.executemany(statement, rows)
+def _run(statement: str, values: list[Any]) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, values)

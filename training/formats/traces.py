@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from typing import Any
 
 MOST_EVENTS = 3_000_000
+MOST_NAMES = 50_000
 TOP = 25
 _READ_BYTES = 1 << 20
 _LONGEST_EVENT = 16 << 20
@@ -57,6 +58,7 @@ def summarise(file: io.BufferedReader) -> dict[str, Any]:
     devices: dict[str, _Spans] = defaultdict(_Spans)
     kernels: dict[str, list[float]] = defaultdict(lambda: [0, 0])
     first, last, count, steps, note = math.inf, -math.inf, 0, set(), None
+    names: set[str] = set()
     try:
         for count, event in enumerate(_events(file), 1):
             if count > MOST_EVENTS:
@@ -65,12 +67,17 @@ def summarise(file: io.BufferedReader) -> dict[str, Any]:
             if not (span := _span(event)):
                 continue
             start, length, name = span
+            thread = f"{event.get('pid')} {event.get('tid')}"[:80]
+            names |= {name, thread}
+            if len(names) > MOST_NAMES:
+                note = f"Only the events before its {MOST_NAMES:,}th name are counted."
+                break
             category = str(event.get("cat", "")).lower()
             first, last = min(first, start), max(last, start + length)
             if name.startswith("ProfilerStep#"):
                 steps.add(name)
             elif category in _OPERATORS or event.get("pid") == "CPU functions":
-                threads[f"{event.get('pid')} {event.get('tid')}"].add(*span)
+                threads[thread].add(*span)
             elif category in _KERNELS + _COPIES:
                 devices[ascii(event.get("pid")).strip("'")[:40]].add(start, length, "")
                 if category in _KERNELS:

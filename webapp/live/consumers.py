@@ -5,7 +5,6 @@ Only a few hints are kept for a client, so a slow one only falls behind, and a l
 
 import asyncio
 import logging
-import random
 import time
 from collections import deque
 from contextlib import suppress
@@ -18,19 +17,21 @@ from django.http import Http404
 from jobs.accounts.models import User
 from runyard.errors import SpecError
 from webapp.live.publishing import ALL_JOBS, job_group
+from webapp.live.rounds import Rounds
 from webapp.live.streams import JobListStream, JobStream, Stream
+from webapp.racing import first_of
 from webapp.scopes import header, user_of
 from webapp.threads import ConnectedThreads
 
 logger = logging.getLogger(__name__)
 
-RECHECK_SECONDS = 5.0
 # Hints that send a socket to the database or the log faster than this are answered together.
 PAUSE_SECONDS = 0.08
 KEPT_HINTS = 16
 BAD_REQUEST, GONE, SERVER_ERROR = 4400, 4404, 4500
 
 _readers = ConnectedThreads(4, "socket")
+_rounds = Rounds()
 
 
 class StreamConsumer(AsyncWebsocketConsumer):
@@ -44,7 +45,6 @@ class StreamConsumer(AsyncWebsocketConsumer):
         self.hinted = asyncio.Event()
         self.hinted_about: set[str] = set()
         self.relayed: deque[dict[str, Any]] = deque(maxlen=KEPT_HINTS)
-        self.recheck_at = self.rest_until = 0.0
         try:
             stream = await _readers.run(lambda: self.open_stream(self._user()))
         except Http404:
@@ -54,7 +54,8 @@ class StreamConsumer(AsyncWebsocketConsumer):
             await self.close(BAD_REQUEST, str(error))
         else:
             await self.accept()
-            self.pump = asyncio.create_task(self._pump(stream))
+            await self.channel_layer.group_add(self.group, self.channel_name)
+            self.pump = asyncio.create_task(self._serve(stream))
 
     async def disconnect(self, code: int) -> None:
         if self.pump:
@@ -77,21 +78,9 @@ class StreamConsumer(AsyncWebsocketConsumer):
             raise Http404
         return user
 
-    async def _pump(self, stream: Stream) -> None:
+    async def _serve(self, stream: Stream) -> None:
         try:
-            while not stream.ended:
-                self.hinted.clear()
-                while self.relayed:
-                    for text in stream.relay(self.relayed.popleft()):
-                        await self.send(text)
-                stream.due |= self.hinted_about
-                self.hinted_about.clear()
-                if (wait := (self.rest_until if stream.due else self.recheck_at) - time.monotonic()) <= 0:
-                    await self._pull(stream)
-                    continue
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(wait):
-                        await self.hinted.wait()
+            await first_of(self._pump(stream), self._recheck(stream))
             code = 1000
         except Http404:
             code = GONE
@@ -103,21 +92,30 @@ class StreamConsumer(AsyncWebsocketConsumer):
         with suppress(OSError, RuntimeError):
             await self.close(code)
 
-    async def _pull(self, stream: Stream) -> None:
-        recheck = "state" in stream.due or time.monotonic() >= self.recheck_at
-        if recheck:
-            # Sockets that opened together, as after a restart, must not keep asking together.
-            self.recheck_at = time.monotonic() + RECHECK_SECONDS * random.uniform(0.5, 1)
+    async def _pump(self, stream: Stream) -> None:
+        rest_until = 0.0
+        while not stream.ended:
+            self.hinted.clear()
+            while self.relayed:
+                for text in stream.relay(self.relayed.popleft()):
+                    await self.send(text)
+            stream.due |= self.hinted_about
+            self.hinted_about.clear()
+            if stream.due and time.monotonic() >= rest_until:
+                for text in await _readers.run(lambda: list(stream.read())):
+                    await self.send(text)
+                rest_until = 0 if stream.due else time.monotonic() + PAUSE_SECONDS
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(rest_until - time.monotonic() if stream.due else None):
+                    await self.hinted.wait()
+
+    async def _recheck(self, stream: Stream) -> None:
+        while sight := await _rounds.next(self.scope, stream.job_id):
             await self.channel_layer.group_add(self.group, self.channel_name)  # membership expires
-
-        def read() -> list[str]:
-            if recheck:
-                stream.check(self._user())
-            return list(stream.read())
-
-        for text in await _readers.run(read):
-            await self.send(text)
-        self.rest_until = 0 if stream.due else time.monotonic() + PAUSE_SECONDS
+            self.hinted_about |= stream.overdue(sight)
+            self.hinted.set()
+        raise Http404
 
 
 class JobConsumer(StreamConsumer):

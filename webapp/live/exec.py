@@ -19,7 +19,7 @@ from jobs.runs.models import Job
 from jobs.scheduler import entry
 from runyard.errors import RunyardError
 from training.supervisor import frames
-from webapp.live.consumers import RECHECK_SECONDS
+from webapp.live.rounds import ROUND_SECONDS
 from webapp.racing import first_of
 from webapp.scopes import user_of
 
@@ -99,7 +99,7 @@ class _Session:
 
     async def _keep_checking(self) -> None:
         while True:
-            await asyncio.sleep(RECHECK_SECONDS)
+            await asyncio.sleep(ROUND_SECONDS)
             await database_sync_to_async(self._admitted, thread_sensitive=False)()
 
     async def _carry_in(self, door: socket.socket, request: Message) -> None:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic_core import to_json
+
 from jobs.telemetry import news
 from jobs.telemetry.history import Reading
 from webapp.api.series_json import hardware_json, metric_json
@@ -17,7 +19,7 @@ def of_news(found: news.News) -> list[tuple[int, str]]:
     messages = list(_of_news(found))
     # Only the last may claim the last batch, or a reconnection between them would skip the others.
     return [
-        (found.last if index == len(messages) else batch, encode(message))
+        (found.last if index == len(messages) else batch, to_json(message).decode())
         for index, (batch, message) in enumerate(messages, 1)
     ]
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
 from django.db.models import Max
-from django.http import Http404
 
 from jobs import hints
 from jobs.accounts.models import User
-from jobs.runs.models import Event, Job, Replica
+from jobs.runs.models import Event, Replica
 from jobs.telemetry import curves, history, logs, news
 from runyard.errors import SpecError
 from webapp.api.job_json import JobDetailSerializer
 from webapp.live import messages
 from webapp.live.messages import Message, encode
+from webapp.live.rounds import Sight, sights_of
 from webapp.lookups import visible_job
 
 _BEGINNINGS = ("0", "recent", "now")
@@ -25,8 +25,11 @@ class Stream(Protocol):
     due: set[str]
     ended: bool
 
-    def check(self, user: User) -> None:
-        """Look at permission and state again. Raises Http404 once the user may not watch."""
+    @property
+    def job_id(self) -> int | None: ...
+
+    def overdue(self, sight: Sight) -> set[str]:
+        """What a lost hint may have left due. This queries nothing."""
 
     def read(self) -> Iterator[str]:
         """What is due, or as much of it as fits a turn. This may query the database."""
@@ -38,20 +41,19 @@ class Stream(Protocol):
 class JobListStream:
     """Says only that some job has changed: capacity is shared, and the page fetches what it may show."""
 
-    ended = False
+    job_id, ended = None, False
 
     def __init__(self) -> None:
-        self.due: set[str] = set()
+        self.due = {"state"}
         self.sent: int | None = -1
-        self.newest: int | None = None
 
-    def check(self, user: User) -> None:
-        self.newest = Event.objects.aggregate(newest=Max("id"))["newest"]
+    def overdue(self, sight: Sight) -> set[str]:
+        return {"state"}
 
     def read(self) -> Iterator[str]:
         self.due.clear()
-        if self.sent != self.newest:
-            self.sent = self.newest
+        if self.sent != (newest := Event.objects.aggregate(newest=Max("id"))["newest"]):
+            self.sent = newest
             yield encode({"type": "changed"})
 
     def relay(self, hint: Mapping[str, Any]) -> list[str]:
@@ -61,38 +63,34 @@ class JobListStream:
 class JobStream:
     def __init__(self, user: User, job_id: int, options: Mapping[str, str], origin: str) -> None:
         self.job_id, self.origin = job_id, origin
-        self.due, self.ended = {"state", "series", "logs"}, False
+        self.due, self.ended = {"series", "logs"}, False
         self.may_skip, self.wants_logs = options.get("skip") == "true", options.get("logs") != "false"
         self.log_of = (_number(options, "replica") or 0, _number(options, "attempt"))
         self.replica: Replica | None = None
         self.sent_state: Message | None = None
         self.sent_live: list[Message] = []
-        self.fingerprint: object = None
-        self.check(user)
+        self.sight = sights_of(user, {job_id}).get(job_id) or Sight(user)
+        self._describe()
+        hints.announce(hints.watched, job_id=job_id)
         cursor = options.get("cursor", "0")
         self.beginning = cursor if cursor in _BEGINNINGS else None
         self.batch, self.offset = (0, 0) if self.beginning else self._parse(cursor)
         # A client that reconnects may still show live lines, so its first page is always sent.
         self.resumed = not self.beginning
 
-    def check(self, user: User) -> None:
-        hints.announce(hints.watched, job_id=self.job_id)
-        job = Job.objects.visible_to(user).filter(pk=self.job_id).order_by().annotate(event=Max("events"))
-        fingerprint = list(job.values_list("state", "phase", "stale_since", "links", "event"))
-        if not fingerprint:
-            raise Http404
-        # Describing a job takes a dozen queries. Only a queued one changes without a trace in its row.
-        if "state" in self.due or fingerprint != self.fingerprint or self.replica is None:
-            self.fingerprint, self.job = fingerprint, visible_job(user, self.job_id)
-            self.replica = self.job.replica(*self.log_of)
-            self.state = {
-                "type": "state",
-                "job": JobDetailSerializer(self.job, context={"origin": self.origin}).data,
-            }
-        self.due = {"series", "logs"}
+    def overdue(self, sight: Sight) -> set[str]:
+        earlier, self.sight = self.sight, sight
+        # Describing a job takes a dozen queries.
+        if sight.fingerprint != earlier.fingerprint or self.replica is None:
+            return {"state"}
+        # The hint of the newest batch may be on its way, but not that of one seen a round ago.
+        return {"logs", "series"} if self.batch < earlier.batch else {"logs"}
 
     def read(self) -> Iterator[str]:
         due, self.due = self.due, set()
+        if "state" in due:
+            self._describe()
+            due |= {"series", "logs"}
         if not self.job.has_ended:
             yield from self._read_state()
         if self.beginning in ("recent", "now"):
@@ -114,6 +112,14 @@ class JobStream:
         if hint["last"] > self.batch:
             self.due.add("series")
         return []
+
+    def _describe(self) -> None:
+        self.job = visible_job(self.sight.user, self.job_id)
+        self.replica = self.job.replica(*self.log_of)
+        self.state = {
+            "type": "state",
+            "job": JobDetailSerializer(self.job, context={"origin": self.origin}).data,
+        }
 
     def _parse(self, cursor: str) -> tuple[int, int]:
         if match := re.fullmatch(r"([0-9]{1,12})-([0-9]{1,12})", cursor):

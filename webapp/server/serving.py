@@ -1,7 +1,9 @@
 """Run uvicorn, two Celery workers and the monitor side by side."""
 
 import asyncio
+import gc
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,9 +30,11 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=2,
+        ws_per_message_deflate=False,  # a message would be compressed anew for each socket
         ws_max_size=1 << 16,  # the dashboard's clients have little to say; a job's sockets bypass this
     )
     config.load()
+    _shorten_pauses()
     _start_worker(celery.app, celery.app.conf.task_default_queue, "threads")
     _start_worker(celery.transfers_app(), celery.TRANSFER_QUEUE, DaemonPool)
     monitor = Monitor()
@@ -40,6 +44,14 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
             asyncio.run(_serve_http(config, listener, on_ready))
     finally:
         monitor.close()
+
+
+def _shorten_pauses() -> None:
+    # A thread gives up the interpreter for each row and file, and by default then waits 5 ms for a busy one.
+    sys.setswitchinterval(0.001)
+    # A full collection stops every thread, and would go through all that has been imported.
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 async def _serve_http(config: uvicorn.Config, listener: socket.socket, on_ready: Callable[[], None]) -> None:

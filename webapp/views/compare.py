@@ -19,7 +19,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         return render(
             request, "compare/page.html", {"problem": given and error}, status=400 if given else 200
         )
-    settings, metrics = comparison.settings(jobs), comparison.metrics(jobs)
+    settings, metrics = comparison.settings(jobs), comparison.metrics(jobs, MOST_METRICS + 1)
     ids = [str(job.pk) for job in jobs]
     context = {
         "jobs": jobs,
@@ -27,7 +27,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         "differing": [setting for setting in settings if setting.differs],
         "same": sum(not setting.differs for setting in settings),
         "metrics": metrics[:MOST_METRICS],
-        "more_metrics": len(metrics[MOST_METRICS:]),
+        "more_metrics": len(metrics) > MOST_METRICS,
         "csv": f"{reverse('api:compare-csv')}?jobs={','.join(ids)}",
     }
     return render(request, "compare/page.html", context)

@@ -1,9 +1,10 @@
 import json
 import random
+from unittest.mock import MagicMock
 
 import pytest
 
-from jobs.telemetry import history, news, store
+from jobs.telemetry import history, ingest, news, records, store
 from jobs.telemetry.models import Chunk
 from tests.support.spools import replica_of, write
 
@@ -74,3 +75,18 @@ def test_readers_at_any_pace_get_every_point_once_while_chunks_merge(replica):
     assert seen == {"loss": list(range(written)), "rare": list(range(0, written, 9))}
     assert steps(replica) == seen["loss"]
     assert Chunk.objects.count() <= 2 * store.MAX_OPEN_CHUNKS + 2 * written // store.CHUNK_POINTS
+
+
+def test_one_jobs_backlog_holds_up_no_other(site, replica, monkeypatch):
+    monkeypatch.setattr(ingest, "READ_BYTES", 1)
+    other = replica_of(site.submit())
+    replica.spool.events.write_text("".join(line(n, loss=n) for n in range(20_000)))
+    other.spool.events.write_text(line(0, loss=1))
+    assert ingest.read_new_events([replica, other]) == {other.pk}
+    assert steps(other) == [0]
+
+
+def test_a_record_that_is_completed_during_a_read_is_not_taken_for_two_damaged_ones():
+    file = MagicMock()
+    file.open().__enter__().readlines.return_value = [b"{}\n", b'{"a"', b": 1}\n"]
+    assert records.read_records(file, 0, 100) == ([{"offset": 0}], 3)

@@ -16,6 +16,19 @@ from jobs.telemetry import naming
         ),
         ([("printed", "1", "loss"), ("printed", "0", "loss")], ["", "loss"]),
         ([("track", "", "loss"), ("track", "", "train/loss")], ["loss", "train/loss"]),
+        (
+            [("track", "", "loss"), ("tensorboard", "/r/gen", "loss"), ("tensorboard", "/r/disc", "loss")],
+            ["loss", "gen/loss", "disc/loss"],
+        ),
+        (
+            [
+                ("printed", "0", "loss"),
+                ("printed", "0", "val_loss"),
+                ("tensorboard", "/r/train", "epoch_loss"),
+                ("tensorboard", "/r/validation", "epoch_loss"),
+            ],
+            ["", "", "train/epoch_loss", "validation/epoch_loss"],
+        ),
         ([("tensorboard", "/r/version_0", "loss")], ["loss"]),
         (
             [("tensorboard", "/r/train", "loss"), ("tensorboard", "/r/validation", "loss")],

@@ -69,6 +69,33 @@ def test_steps_that_begin_again_each_epoch_are_counted_on(printed):
     assert printed(*lines) == {"loss": [(10, 1), (20, 1), (30, 2), (40, 2)]}
 
 
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["EPOCH 1:", "batch 10 loss: 4", "batch 20 loss: 3", "EPOCH 2:", "batch 10 loss: 2"], [10, 20, 30]),
+        (["step 1 loss 4", "step 2 loss 3", "step 3 loss 2", "step 1 loss 1"], [1, 2, 3, 4]),
+        (
+            ["step 1 loss 4", "step 2 loss 3", "step 3 loss 2", "step 4 loss 2", "step 2 loss 1"],
+            [1, 2, 3, 4, 2],
+        ),
+        (
+            [f"Train Epoch: {e} [{n}/600 (1%)]\tLoss: 1.{n}" for e in (1, 2) for n in (0, 64)],
+            [0, 64, 600, 664],
+        ),
+        (["step 100 | loss 2", "Evaluating: step 1/5 loss 3", "step 101 | loss 1"], [100, 101]),
+        (["step 100/900 loss 2", "step 1/5 loss 3", "step 101/900 loss 1"], [100, 101]),
+        (["loss=2", "loss=2", "loss=1", "loss=1"], [0, 1]),
+    ],
+    ids=["heading", "from the top", "resume", "samples", "evaluation", "inner loop", "echo"],
+)
+def test_each_line_gets_the_step_that_was_meant(printed, lines, expected):
+    assert [step for step, _ in printed(*lines)["loss"]] == expected
+
+
+def test_wide_padding_is_no_work(printed):
+    assert printed(f"Epoch{' ' * 3900}x", f"step{' ' * 1900}3 loss{' ' * 1900}2") == {"loss": [(3, 2)]}
+
+
 def test_a_pattern_works_with_the_guesses_off(printed):
     found = printed("@12 -> 0.5", "loss=1", patterns=[r"@(?P<step>\d+) -> (?P<cost>\S+)"], guesses=False)
     assert found == {"cost": [(12, 0.5)]}

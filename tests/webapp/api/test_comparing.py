@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from jobs.runs.models import Job
 from tests.support.spools import event, log, replica_of
 
+SEED = "0e12345678901234567890"  # a float, but too much for a decimal
 FORMULA = '=HYPERLINK("x")<b>'
 
 
@@ -20,7 +21,9 @@ def jobs(site, client):
         (site.owner, "2e-4", []),
     ]:
         made.append(
-            site.submit(user, name=f"run {len(made)}", command=f"train --lr {rate} --seed=1", labels=[rate])
+            site.submit(
+                user, name=f"run {len(made)}", command=f"train --lr {rate} --seed={SEED}", labels=[rate]
+            )
         )
         replica = replica_of(made[-1])
         if losses:
@@ -35,7 +38,7 @@ def jobs(site, client):
 def test_a_comparison_has_the_differences_and_the_best_and_last_values(client, jobs):
     found = client.get("/api/v1/compare/", {"jobs": f"{jobs[1]},{jobs[0]}"}).json()
     assert {each["name"]: each["values"] for each in found["parameters"] if each["differs"]} == {
-        "command": ["train --lr 0.001 --seed=1", "train --lr 1e-3 --seed=1"],
+        "command": [f"train --lr {rate} --seed={SEED}" for rate in ("0.001", "1e-3")],
         "depth": ["2", "3"],
     }
     assert [(score["last"], score["best"]) for score in found["metrics"][0]["scores"]] == [(1.5, 1.5), (2, 1)]

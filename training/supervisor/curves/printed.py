@@ -2,52 +2,20 @@
 
 import re
 import signal
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from training.supervisor.curves import printed_forms
-from training.supervisor.curves.points import MAX_STEP, Points
+from training.supervisor.curves.points import Points
 from training.supervisor.curves.printed_forms import Line
+from training.supervisor.curves.printed_steps import ECHO_SECONDS, Count, Sighting
 from training.supervisor.curves.progress import Progress
 from training.supervisor.records import Events
 
 _LONGEST_LINE = 4000
-# Ranks that share a pipe are never further apart than this many lines.
-_RECENT_STEPS = 8
+_MOST_RANKS = 1024
 _PATTERN_CPU_SECONDS = 0.5
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
-
-
-@dataclass
-class _Count:
-    """The steps of one printed series. Many scripts count from 1 again in each epoch."""
-
-    offset: int = 0
-    last: Line | None = None
-    recent: deque[tuple[int | None, int]] = field(default_factory=lambda: deque(maxlen=_RECENT_STEPS))
-
-    def step_of(self, line: Line, printed: int) -> int | None:
-        """None for a step that another rank, or another frame of the bar, has already given."""
-        last = self.last
-        begins_again = last is not None and last.step is not None and printed <= last.step
-        if last and line.is_bar and line.epoch == last.epoch:
-            if printed == last.step:
-                return None
-        elif (line.epoch, printed) in self.recent:
-            return None
-        if last and begins_again:
-            if line.is_bar or (line.epoch or 0) > (last.epoch or 0):
-                self.offset += last.total or (last.step or 0) + (printed == 0)
-            elif line.epoch != last.epoch and printed:
-                return None  # a rank that is still in the epoch before
-            else:
-                self.offset = 0
-                self.recent.clear()
-        self.last = line
-        self.recent.append((line.epoch, printed))
-        return min(self.offset + printed, MAX_STEP)
 
 
 class Printed:
@@ -58,9 +26,11 @@ class Printed:
     ) -> None:
         self._points, self._progress, self._events = points, progress, events
         self._patterns, self._guesses = [re.compile(pattern) for pattern in patterns], guesses
-        self._counts: dict[tuple[str, str], _Count] = {}
+        self._counts: dict[tuple[str, str], Count] = {}
         self._lowest_ranks: dict[str, int] = {}
         self._last_step = 0
+        self._epochs: dict[int, int] = {}
+        self._last_uncounted: tuple[dict[str, float], float] = ({}, 0)
         self._bars: set[str] = set()
 
     def take(self, text: str, time: float, rank: int | None) -> None:
@@ -96,8 +66,15 @@ class Printed:
 
     def _add(self, line: Line, time: float, pipe_rank: int | None) -> None:
         rank = pipe_rank or line.rank or 0
-        if line.step is None and line.epoch is not None and line.values:
-            line.step, line.total, line.epoch, line.epochs = line.epoch, line.epochs, None, None
+        if not line.values:
+            if line.epoch is not None and len(self._epochs) < _MOST_RANKS:  # a heading for the lines to come
+                self._epochs[rank] = line.epoch
+            return
+        epoch = self._epochs.get(rank) if line.epoch is None else line.epoch
+        if line.step is None and line.epoch is not None:
+            line.step, line.total, line.epoch, line.epochs, epoch = line.epoch, line.epochs, None, None, None
+        if line.step is None and self._is_echo(line, time):
+            return
         taken = None
         for name, value in line.values.items():
             if rank > self._lowest_ranks.get(name, rank):
@@ -107,12 +84,17 @@ class Printed:
                 if line.step is None:
                     self._points.add(column, max(column.next_step, self._last_step), time, value)
                     continue
-                count = self._counts.setdefault((name, str(rank)), _Count())
-                if (step := count.step_of(line, line.step)) is not None:
+                seen = Sighting(line.step, line.total, epoch, value, time, line.is_bar)
+                if (step := self._counts.setdefault((name, str(rank)), Count()).step_of(seen)) is not None:
                     self._points.add(column, step, time, value)
-                    self._last_step = taken = step
+                    if not name.startswith(("eval/", "test/")):  # whose steps may be their own
+                        self._last_step = taken = step
         if taken is not None and line.total and (line.epoch is None or line.epochs):
             self._progress.note("printed", taken, line.total * (line.epochs or 1))
+
+    def _is_echo(self, line: Line, time: float) -> bool:
+        (values, earlier), self._last_uncounted = self._last_uncounted, (line.values, time)
+        return line.values == values and time - earlier < ECHO_SECONDS
 
 
 @contextmanager

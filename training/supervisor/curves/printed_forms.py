@@ -22,7 +22,7 @@ _COUNT = f"{_GROUPED}|[0-9]{{1,18}}"
 _NUMBER = rf"[-+]?(?:(?:{_GROUPED}|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|[-+]?(?:nan|inf)"
 _COUNTER = re.compile(
     r"(?<![\w/.-])(?P<name>global[_ ]step|step|iter(?:ation)?|batch|epoch|rank|default)"
-    r"['\"]?\s*[:=#]?\s*\[?\s*['\"]?"
+    r"['\"]?\ ?[:=#]?\ ?\[?\ ?['\"]?"
     rf"(?P<count>{_COUNT})(?!\.?[0-9]|\w|%)(?:\s*/\s*(?P<total>{_COUNT}))?",
     re.IGNORECASE,
 )
@@ -33,8 +33,10 @@ _PAIR = re.compile(
     re.IGNORECASE,
 )
 _BAR = re.compile(r"\|\s*(?P<count>[0-9]{1,18})/(?P<total>[0-9]{1,18}) \[[0-9:]+<[^,\]]*,[^,\]]*(?P<rest>.*)")
+_FRACTION = re.compile(r"[\[(] ?(?P<count>[0-9]{1,18}) ?/ ?(?P<total>[0-9]{1,18})(?![\w/.])")
 _HEADING = re.compile(
-    r"(?<![\w/.-])(?:(val(?:id(?:ation)?)?|eval(?:uation)?)|test)(?![\w/.=-])", re.IGNORECASE
+    r"(?<![\w/.-])(?:(val(?:id(?:ation|ating)?)?|eval(?:uation|uating)?)|test(?:ing)?)(?![\w/.=-])",
+    re.IGNORECASE,
 )
 _ENDS_KNOWN = re.compile(rf"(?:^|[\W_])(?:{'|'.join(_KNOWN)})(?:$|[/@]|_?[0-9l]$|_(?:{_SPLIT}|step|epoch)$)")
 _NAMES_SPLIT = re.compile(rf"(?:^|[\W_])(?:{_SPLIT})(?:$|[\W_])")
@@ -54,7 +56,7 @@ class Line:
 
 
 def read(text: str) -> Line:
-    text = text.strip()
+    text = " ".join(text.split())  # padding would make the patterns try every way to divide it
     if "Namespace(" in text:  # argparse's dump of the settings
         return Line()
     line = _read_json(text) or _read_text(text)
@@ -136,8 +138,9 @@ def _read_text(text: str) -> Line:
         return "|"
 
     text = _COUNTER.sub(take_counter, text)
-    if bar and line.step is None:
-        line.step, line.total = int(bar["count"]), int(bar["total"])
+    # As in `Epoch: 1 [640/60000]`. With no epoch before it, it is more often a score.
+    if line.step is None and (counted := bar or (line.epoch is not None and _FRACTION.search(text))):
+        line.step, line.total = int(counted["count"]), int(counted["total"])
     pairs = [pair for pair in _PAIR.finditer(text) if _is_meant(pair)]
     heading = _HEADING.search(text, 0, pairs[0].start()) if pairs else None
     for pair in pairs:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from training.supervisor.outputs import Outputs
 from training.supervisor.records import Events
 
 _HUNG_SECONDS = 30
+# An ended job holds its GPUs for as long as this goes on.
+_LAST_READ_SECONDS = 60
 
 
 class Sources:
@@ -74,9 +77,15 @@ class Sources:
         if self._watching.acquire(timeout=_HUNG_SECONDS):
             try:
                 search()
+                deadline = time.monotonic() + _LAST_READ_SECONDS
                 while self._watched.read(every_file=True):
                     self.flush()
                     self._events.flush()
+                    if time.monotonic() > deadline:
+                        self._events.notice(
+                            "unread", "The job ended before all of its event files were read."
+                        )
+                        break
             finally:
                 self._watching.release()
         self.flush()
