@@ -58,7 +58,8 @@ def aim(run: str, store: str, is_live: bool) -> Iterator[Log]:
 def mlflow(run: str, store: str, is_live: bool) -> Iterator[Log]:
     """Its fastest way: the largest batches that it takes."""
     client, metric = import_module("mlflow").MlflowClient(), import_module("mlflow.entities").Metric
-    run_id, waiting = client.create_run("0", run_name=run).info.run_id, []
+    run_id = client.create_run("0", run_name=run).info.run_id
+    waiting: list[object] = []
 
     def send() -> None:
         client.log_batch(run_id, waiting[:])

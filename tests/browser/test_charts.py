@@ -54,6 +54,7 @@ def test_zooming_fetches_every_point_for_all_charts_and_has_an_address(page, ser
     expect(page.get_by_role("dialog")).to_be_hidden()
 
 
+@pytest.mark.full
 def test_smoothing_axes_texts_progress_and_exports(page, server):
     source = """
 for n in range(1, 41): track.log({'train/loss': 1 + n % 2, 'train/tokens': 100 * n, 'eval/f1': 1}, n)

@@ -65,6 +65,7 @@ def test_a_trace_is_summarised_and_offered(page, server):
     expect(page.locator("#profiles .error")).to_contain_text("holds no events")
 
 
+@pytest.mark.full
 def test_a_job_shows_its_two_of_four_gpus_and_the_cluster_who_holds_them(sign_in, tmp_path):
     cards = nvml.h100s(4)
     for card in cards:

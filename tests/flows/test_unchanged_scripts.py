@@ -58,6 +58,7 @@ def test_a_trainer_gives_exact_values_at_their_steps(server, processes):
     ]
 
 
+@pytest.mark.full
 def test_a_value_that_two_ranks_both_print_and_write_appears_once(server):
     job = run_script(server, EVERY_WAY, 2)
     assert server.client.metric_names(job) == ["Loss/train", "speed"]

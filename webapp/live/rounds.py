@@ -71,7 +71,8 @@ def sights_of(user: User, job_ids: set[int]) -> dict[int | None, Sight]:
 
 
 def _look(asked: list[_Question]) -> tuple[dict[Any, Sight], float]:
-    began, by_client, sights = time.thread_time(), defaultdict(list), {}
+    began, by_client = time.thread_time(), defaultdict(list)
+    sights: dict[Any, Sight] = {}
     for question in asked:
         client = tuple(
             header(question.scope, name) for name in (b"authorization", b"cookie", b"origin", b"host")

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from training.catalog import STARTER_PARAMS
 from training.engine import next_token
+from training.formats import traces
 from training.recipes import causal_lm
 
 TRAIN_SERIES = [
@@ -33,6 +34,16 @@ def test_the_whole_starter_keeps_improving_on_held_out_text(train):
     losses = list(run.series("eval/loss").values())
     assert len(losses) >= 3 and losses[-1] < losses[0] - 1
     assert run.checkpoints()[-1] == STARTER_PARAMS["max_steps"]
+
+
+def test_profiling_and_sampling_leave_their_marks_and_change_no_weight(train):
+    run = train("watched", max_steps=8, eval_every=4, profile_steps=2, sample_prompt="The")
+    with (run.results / "traces/steps-6-7.pt.trace.json.gz").open("rb") as trace:
+        summary = traces.summarise(trace)
+    assert summary["steps"] == 2
+    assert {"aten::mm", "aten::addmm"} & {row["name"] for row in summary["operators"]}
+    assert {step: entry["text"][:3] for step, entry in run.series("_text").items()} == {4: "The", 8: "The"}
+    assert run.has_the_weights_of(train("plain", max_steps=8, eval_every=4))
 
 
 def test_tensorboard_finds_the_values_that_were_tracked(train):

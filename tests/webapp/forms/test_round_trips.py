@@ -107,6 +107,12 @@ def specs(draw):
         workdir=FOLDER.map("/work{}".format),
         ports=st.lists(st.integers(1, 65535), unique=True, max_size=3),
         access=st.just("team"),
+        metrics=st.sampled_from(
+            [
+                {"folders": ["/a b", "-runs"], "patterns": [r"-'(?P<x>\d+), $"]},
+                {"ignore": ["printed", "trainer"]},
+            ]
+        ),
         env=st.dictionaries(st.sampled_from(["A", "no", "_1", "Y"]), TEXT),
         secrets=st.dictionaries(st.sampled_from(["KEY", "on", "N"]), NAME),
         export_results=PATH.map("s3://runs/{}".format),
