@@ -36,6 +36,9 @@ def test_zooming_fetches_every_point_for_all_charts_and_has_an_address(page, ser
     server.wait(job)
     page.goto(f"/jobs/{job}/charts/")
     assert len(steps(page)) <= 2000
+    x, y = charts.pixel(page, "loss", 50_500)
+    page.mouse.click(x + 1, y - 85)
+    page.get_by_role("dialog", name="loss 9 at step 50,500").get_by_role("button", name="Close").click()
     for first, last in [(45_000, 55_000), (50_000, 51_000)]:
         assert max(charts.values(page, "charts", "loss")) == 9
         charts.drag(page, "loss", first, last)
@@ -74,6 +77,12 @@ until('never')
     assert (lines["value"]["x"], lines["value"]["y"]) == (list(range(100, 4001, 100)), [2, 1] * 20)
     assert (lines["smoothed"]["y"][0], lines["smoothed"]["y"][-1]) == pytest.approx((2, 1.5), abs=0.05)
     assert charts.plot(page, "charts", "train/loss").evaluate("plot => plot.layout.yaxis.type") == "log"
+    page.get_by_role("tab", name="Logs").click()
+    page.get_by_role("tab", name="Charts").click()
+    page.get_by_label("Log scale").uncheck()
+    page.evaluate("history.go(-2)")
+    expect(page.get_by_label("Log scale")).to_be_checked()
+    steps(page, "train/loss")
     for kind, opening in [("PNG", b"\x89PNG"), ("CSV", "\ufeffjob,name".encode())]:
         with page.expect_download() as download:
             page.get_by_role("button", name=f"Download train/loss as {kind}").click()

@@ -43,7 +43,7 @@ export function save(url, name) {
 // `content` has:
 //   figure()        {traces, layout}, or a text to show in place of a chart
 //   zoom(range)     with the ends as Plotly gives them, or null to show everything
-//   pick(point)     of Plotly's points under a click, the nearest
+//   pick(point)     {line, x} nearest to a click, of the traces whose `meta` names a line
 //   saveCsv()
 export class Chart {
   #visible = false;
@@ -108,24 +108,39 @@ export class Chart {
       clearTimeout(picking);
       this.content.zoom(null);
     });
-    this.plot.on("plotly_click", ({ points, event }) => {
-      const y = event.clientY - this.plot.getBoundingClientRect().top;
-      const distance = (point) => Math.abs(point.yaxis.d2p(point.y) + point.yaxis._offset - y);
-      const [nearest] = points.toSorted((a, b) => distance(a) - distance(b));
-      clearTimeout(picking);
-      picking = setTimeout(() => this.content.pick(nearest), DOUBLE_CLICK);
-    });
-    // New points would move the axes under the pointer.
-    this.plot.addEventListener("pointerdown", () => {
-      this.#dragging = true;
+    // Plotly's own clicks reach only 20 pixels, and prefer a mark to the line under the pointer.
+    this.plot.addEventListener("pointerdown", (down) => {
+      this.#dragging = true; // new points would move the axes under the pointer
       const ended = new AbortController();
-      const end = () => {
+      const end = (up) => {
         ended.abort();
         this.#dragging = false;
         setTimeout(() => this.update(), SHORTEST_REST);
+        const isClick = up.type === "pointerup" && down.button === 0 && Math.hypot(up.x - down.x, up.y - down.y) < 5;
+        const point = isClick && down.target.matches(".nsewdrag") && this.#nearestTo(down);
+        clearTimeout(picking);
+        if (point) picking = setTimeout(() => this.content.pick(point), DOUBLE_CLICK);
       };
       for (const type of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(type, end, { signal: ended.signal });
     });
+  }
+
+  // Being above or below a point counts for little, and a click anywhere on a spike finds its tip.
+  #nearestTo(pointer) {
+    const { left, top } = this.plot.getBoundingClientRect();
+    const { xaxis, yaxis, yaxis2 } = this.plot._fullLayout;
+    let [nearest, least] = [null, Infinity];
+    for (const data of this.plot.data.filter((trace) => trace.meta !== undefined && trace.visible !== "legendonly")) {
+      const axis = data.yaxis ? yaxis2 : yaxis;
+      data.x.forEach((x, index) => {
+        if (data.y[index] === null) return;
+        const below = (at) => top + axis._offset + axis.d2p(data.y[at]) - pointer.y;
+        const isOnSpike = below(index) * below(index - 2) < 0 && below(index) * below(index + 2) < 0;
+        const distance = Math.hypot(left + xaxis._offset + xaxis.d2p(x) - pointer.x, isOnSpike ? 0 : below(index) / 8);
+        if (distance < least) [nearest, least] = [{ line: data.meta, x }, distance];
+      });
+    }
+    return nearest;
   }
 
   async #savePng() {

@@ -8,6 +8,19 @@ import { eventTraces, lineTraces, nonFiniteTraces, supersededTrace } from "./tra
 
 const COLUMNS = ["steps", "times", "values", "means"];
 
+// A log scale would drop negative values without a word, so such a chart stays linear.
+function logScale(lines) {
+  let [low, high] = [Infinity, 0];
+  for (const value of lines.flatMap(({ points }) => points.values)) {
+    if (typeof value !== "number" || value === 0) continue;
+    [low, high] = [Math.min(low, value), Math.max(high, value)];
+  }
+  if (low < 0 || high === 0) return { type: "linear" };
+  const decades = Math.log10(high / low);
+  const ticks = decades < 0.6 ? { nticks: 5 } : decades < 2.5 ? { dtick: "D2" } : { dtick: Math.ceil(decades / 6) };
+  return { type: "log", minorloglabels: "complete", ...ticks };
+}
+
 // `view` has `axis`, `range`, `smoothing`, `logarithmic`, `superseded` and `zoom(range)`.
 export class MetricChart {
   #lines = [];
@@ -43,16 +56,16 @@ export class MetricChart {
     const [from, to] = range ?? [Math.min(...lines.map(({ x }) => x[0])), Math.max(...lines.map(({ x }) => x.at(-1)))];
     const xaxis = { title: { text: unit.title, standoff: 4 }, hoverformat: unit.hoverformat, range: range && scaled(range), autorange: !range };
     if (axis === AXES.step && to - from < 8) xaxis.dtick = 1; // Plotly would tick at half steps
-    if (axis === AXES.step && range) Object.assign(xaxis, { tickformat: ",d", nticks: 6 });
-    return { traces, layout: { xaxis, yaxis: { type: logarithmic ? "log" : "linear", hoverformat: ".6~g", minorloglabels: "complete" } } };
+    if (axis === AXES.step && range) xaxis.tickformat = ",d";
+    return { traces, layout: { xaxis, yaxis: { hoverformat: ".6~g", ...(logarithmic ? logScale(lines) : { type: "linear" }) } } };
   }
 
   zoom(range) {
     this.view.zoom(range?.map((end) => end * this.#unit.by) ?? null);
   }
 
-  pick({ data, x }) {
-    const line = this.#lines.find(({ index }) => index === data.meta);
+  pick({ line: picked, x }) {
+    const line = this.#lines.find(({ index }) => index === picked);
     if (!line?.x.length) return;
     const [step, time, value] = COLUMNS.map((column) => line.points[column][nearestTo(line.x, x)]);
     showMoment(line.run, `${this.name} ${figure(value)} at step ${whole(step)}`, time);

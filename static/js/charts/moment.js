@@ -6,7 +6,7 @@ import { nearestTo } from "../shared/numbers.js";
 import { PANELS, belongsTo, readingOf } from "./readings.js";
 
 const NEAR_SECONDS = 5;
-const AROUND_SECONDS = 60;
+const AROUND_SECONDS = 30;
 const LINES = 41;
 let turns = 0;
 
@@ -33,7 +33,8 @@ export async function showMoment(run, title, time) {
   byId("moment-readings").replaceChildren(...tiles(telemetry?.series ?? [], time));
   byId("moment-log").replaceChildren(...(log?.lines ?? []).map((line) => logRow(line, lineUrl(line.id), line.id === log.focus)));
   byId("moment-in-log").href = lineUrl(log?.focus);
-  byId("moment-in-telemetry").href = `/jobs/${run.id}/telemetry/?from=${Math.floor(time - AROUND_SECONDS)}&to=${Math.ceil(time + AROUND_SECONDS)}`;
+  byId("moment-in-telemetry").href = `/jobs/${run.id}/telemetry/?at=${time}&from=${Math.floor(time - AROUND_SECONDS)}&to=${Math.ceil(time + AROUND_SECONDS)}`;
   byId("moment").showModal();
-  byId("moment-log").querySelector("[aria-current]")?.scrollIntoView({ block: "center" });
+  const box = byId("moment-log");
+  box.scrollTop = (box.querySelector("[aria-current]")?.offsetTop ?? 0) - box.clientHeight / 2;
 }

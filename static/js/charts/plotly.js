@@ -48,7 +48,7 @@ export function layoutOf(plot, { xaxis, yaxis, ...rest }) {
     hoverlabel: { bgcolor: colour("raised"), bordercolor: colour("line-strong"), font: { color: colour("text") }, namelength: 40 },
     showlegend: false,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", uirevision: "keep what was hidden" },
-    xaxis: { ...axis, showgrid: false, linecolor: colour("line-strong"), showline: true, spikethickness: 1, spikecolor: colour("muted"), ...xaxis },
+    xaxis: { ...axis, tickangle: 0, nticks: Math.max(3, Math.floor(plot.clientWidth / 100)), showgrid: false, linecolor: colour("line-strong"), showline: true, spikethickness: 1, spikecolor: colour("muted"), ...xaxis },
     // Zooming chooses a stretch of x, and y fits what lies in it.
     yaxis: { ...axis, fixedrange: true, exponentformat: "e", minexponent: 5, separatethousands: true, ...yaxis },
     // For marks, which have a place on x but no value.

@@ -56,6 +56,7 @@ export class Hardware {
 
   #zoom(range) {
     this.#address.range = range;
+    if (!range) this.#address.set({ at: "" });
     this.#update();
   }
 
@@ -128,6 +129,7 @@ export class Hardware {
     const { by, suffix } = panel.unit(Math.max(...lines.map((line) => Math.max(...line.values))));
     const traces = lines.map(({ label, style, times, values }) => ({
       name: label,
+      meta: label,
       x: times.map(date),
       y: values.map((value) => (value === null ? null : value / by)),
       mode: times.length < 30 ? "lines+markers" : "lines",
@@ -138,7 +140,9 @@ export class Hardware {
     }));
     const { range } = this.#address;
     const xaxis = { type: "date", range: range?.map(date), autorange: !range };
-    return { traces, layout: { showlegend: lines.length > 1, xaxis, yaxis: { rangemode: "tozero", ticksuffix: suffix, hoverformat: ".4~r" } } };
+    const at = range && date(parseFloat(this.#address.get("at")));
+    const mark = { type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line: { color: colour("warning"), width: 1, dash: "dot" } };
+    return { traces, layout: { showlegend: lines.length > 1, shapes: at > 0 ? [mark] : [], xaxis, yaxis: { rangemode: "tozero", ticksuffix: suffix, hoverformat: ".4~r" } } };
   }
 
   // Every sample of the period, not the thinned ones that are drawn.
@@ -152,7 +156,7 @@ export class Hardware {
     return {
       figure: () => this.#figure(panel),
       zoom: (range) => this.#zoom(range?.map(seconds) ?? null),
-      pick: ({ data, pointIndex }) => showMoment(this.run, panel.title, data.x[pointIndex] / 1000),
+      pick: ({ x }) => showMoment(this.run, panel.title, x / 1000),
       saveCsv: () => this.#saveCsv(panel),
     };
   }

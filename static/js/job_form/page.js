@@ -94,7 +94,7 @@ form.addEventListener("input", ({ target }) => {
 update();
 
 for (const details of form.querySelectorAll("details")) {
-  details.open = [...details.querySelectorAll("input, select")].some((control) => control.value);
+  details.open = [...details.querySelectorAll("input, select, textarea")].some((control) => (control.type === "checkbox" ? control.checked : control.value));
 }
 const firstError = form.querySelector("p.error");
 const firstWith = (selector) => MOUNT_KINDS.find((kind) => form.querySelector(selector(kind)));

@@ -3,6 +3,8 @@ export class Address {
   constructor(tab = null) {
     this.tab = tab;
     if (tab && this.#isOpen) tab.search = location.search;
+    // Back can lead to the same tab with settings that have been changed since.
+    addEventListener("popstate", () => tab && this.#isOpen && tab.search !== location.search && location.reload());
   }
 
   get #isOpen() {

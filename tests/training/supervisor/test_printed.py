@@ -35,6 +35,13 @@ def printed(points, events):
         ("Epoch 4/10 - loss: 0.5 - val_accuracy: 0.75", 4, {"loss": 0.5, "val_accuracy": 0.75}),
         ("\x1b[32mstep=5\x1b[0m loss=tensor(0.125, grad_fn=<Mean>)", 5, {"loss": 0.125}),
         ("Test set: Average loss: 0.04", 0, {"test/loss": 0.04}),
+        ("val Loss: 0.3 Acc: 0.9", 0, {"val_loss": 0.3, "val_acc": 0.9}),
+        ("Test set: Accuracy: 98/100 (98%)", 0, {"test/accuracy": 0.98}),
+        (
+            "iteration  10/  500 | lm loss: 9.0E+00 | loss scale: 1.0 | time per iteration (ms): 12.5 |",
+            10,
+            {"lm_loss": 9, "loss_scale": 1, "time_per_iteration": 12.5},
+        ),
         ("step 9 loss -inf", 9, {"loss": float("-inf")}),
         (" 40%|████      | 40/100 [00:04<00:06, 9.9it/s, loss=0.7]", 40, {"loss": 0.7}),
     ],
@@ -84,9 +91,10 @@ def test_steps_that_begin_again_each_epoch_are_counted_on(printed):
         ),
         (["step 100 | loss 2", "Evaluating: step 1/5 loss 3", "step 101 | loss 1"], [100, 101]),
         (["step 100/900 loss 2", "step 1/5 loss 3", "step 101/900 loss 1"], [100, 101]),
+        (["Epoch 1/2", "- loss: 2", "Epoch 2/2", "- loss: 1"], [1, 2]),
         (["loss=2", "loss=2", "loss=1", "loss=1"], [0, 1]),
     ],
-    ids=["heading", "from the top", "resume", "samples", "evaluation", "inner loop", "echo"],
+    ids=["heading", "from the top", "resume", "samples", "evaluation", "inner loop", "epochs", "echo"],
 )
 def test_each_line_gets_the_step_that_was_meant(printed, lines, expected):
     assert [step for step, _ in printed(*lines)["loss"]] == expected

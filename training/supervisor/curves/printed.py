@@ -82,7 +82,7 @@ class Printed:
             if column := self._points.column("printed", name, str(rank)):
                 self._lowest_ranks[name] = rank
                 if line.step is None:
-                    self._points.add(column, max(column.next_step, self._last_step), time, value)
+                    self._points.add(column, max(column.next_step, self._last_step, epoch or 0), time, value)
                     continue
                 seen = Sighting(line.step, line.total, epoch, value, time, line.is_bar)
                 if (step := self._counts.setdefault((name, str(rank)), Count()).step_of(seen)) is not None:

@@ -32,6 +32,11 @@ _PAIR = re.compile(
     rf"(?P<value>{_NUMBER})(?:%|[mµun]?s\b|[kmg]i?b\b)?(?![\w/:-]|\.\w)",
     re.IGNORECASE,
 )
+_SCORE = re.compile(
+    r"(?P<name>\bacc(?:uracy)?:? )(?P<right>[0-9]{1,9})/(?P<all>[1-9][0-9]{0,8})\b", re.IGNORECASE
+)
+# Between bars, as in `| global batch size: 256 |`, every word belongs to the name.
+_CELL = re.compile(r"\| (?P<words>[a-z]+(?: [a-z]+){1,3})(?: \(\w+\))?:(?= ?[^ |]+ ?(?:\||$))")
 _BAR = re.compile(r"\|\s*(?P<count>[0-9]{1,18})/(?P<total>[0-9]{1,18}) \[[0-9:]+<[^,\]]*,[^,\]]*(?P<rest>.*)")
 _FRACTION = re.compile(r"[\[(] ?(?P<count>[0-9]{1,18}) ?/ ?(?P<total>[0-9]{1,18})(?![\w/.])")
 _HEADING = re.compile(
@@ -137,7 +142,10 @@ def _read_text(text: str) -> Line:
             line.step, line.total = count, total
         return "|"
 
-    text = _COUNTER.sub(take_counter, text)
+    text = _SCORE.sub(_as_share, _COUNTER.sub(take_counter, text))
+    text = (
+        _CELL.sub(lambda cell: f"| {cell['words'].replace(' ', '_')}:", text) if text.count("|") > 2 else text
+    )
     # As in `Epoch: 1 [640/60000]`. With no epoch before it, it is more often a score.
     if line.step is None and (counted := bar or (line.epoch is not None and _FRACTION.search(text))):
         line.step, line.total = int(counted["count"]), int(counted["total"])
@@ -147,9 +155,15 @@ def _read_text(text: str) -> Line:
         name = "_".join(filter(None, pair.group("qualifier", "name"))).lower()
         if heading and not _NAMES_SPLIT.search(name):
             name = f"{'eval' if heading[1] else 'test'}/{name}"
+        elif pairs[0]["qualifier"] and _NAMES_SPLIT.search(pairs[0]["qualifier"].lower()) and name in _KNOWN:
+            name = f"{pairs[0]['qualifier'].lower()}_{name}"  # `train Loss: 0.6 Acc: 0.7`
         if name not in _NO_SERIES:
             line.values.setdefault(name, float(pair["value"].replace(",", "")))
     return line
+
+
+def _as_share(score: re.Match[str]) -> str:
+    return f"{score['name']}{int(score['right']) / int(score['all'])}"
 
 
 def _is_meant(pair: re.Match[str]) -> bool:
