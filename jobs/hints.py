@@ -1,5 +1,7 @@
 """Messages that make things prompt. The database is the record, so losing one costs only delay."""
 
+import time
+
 from celery import current_app
 from django.db import transaction
 from django.dispatch import Signal
@@ -32,3 +34,21 @@ def send_task(name: str, *ids: int) -> None:
 
 def announce(signal: Signal, job_id: int, **more: object) -> None:
     transaction.on_commit(lambda: signal.send(None, job_id=job_id, **more), robust=True)
+
+
+class WatchedJobs:
+    """The ids that `watched` has lately named. Connect `note` to it; any thread may call."""
+
+    def __init__(self) -> None:
+        self._until: dict[int, float] = {}
+
+    def __contains__(self, job_id: int) -> bool:
+        return self._until.get(job_id, 0) > time.monotonic()
+
+    def note(self, job_id: int, **_: object) -> None:
+        self._until[job_id] = time.monotonic() + WATCHED_SECONDS
+
+    def forget_old(self) -> None:
+        for job_id in self._until.copy():
+            if job_id not in self:
+                self._until.pop(job_id, None)

@@ -30,12 +30,12 @@ class Monitor(threading.Thread):
         self._states_changed = threading.Event()
         self._replicas: list[Replica] = []
         self._stamps: dict[Path, Stamp] = {}
-        self._watched_until: dict[int, float] = {}
+        self._watched = hints.WatchedJobs()
         self._reconcile_at = self._tidy_at = self._rest_until = 0.0
 
     def run(self) -> None:
         hints.state_changed.connect(self._wake)
-        hints.watched.connect(self._note_watcher)
+        hints.watched.connect(self._watched.note)
         while not self._closing:
             try:
                 self._tick()
@@ -54,9 +54,6 @@ class Monitor(threading.Thread):
     def _wake(self, **_: object) -> None:
         self._states_changed.set()
 
-    def _note_watcher(self, job_id: int, **_: object) -> None:
-        self._watched_until[job_id] = time.monotonic() + hints.WATCHED_SECONDS
-
     def _tick(self) -> None:
         now = time.monotonic()
         if now >= self._tidy_at:
@@ -71,9 +68,7 @@ class Monitor(threading.Thread):
             self._replicas = list(Replica.objects.live())
             folders = {replica.spool.folder for replica in self._replicas}
             self._stamps = {path: stamp for path, stamp in self._stamps.items() if path.parent in folders}
-            self._watched_until = {
-                job: until for job, until in self._watched_until.copy().items() if until > now
-            }
+            self._watched.forget_old()
         self._glance(now)
 
     def _glance(self, now: float) -> None:
@@ -83,7 +78,7 @@ class Monitor(threading.Thread):
             if self._changed(spool.exit):
                 ended.append(replica)
             # Each read is a commit, so a job that nobody watches waits for the next pass.
-            if job.state == State.STARTING or job.pk in self._watched_until:
+            if job.state == State.STARTING or job.pk in self._watched:
                 if self._changed(spool.log) | self._changed(spool.screen):
                     hints.announce(hints.output_arrived, job_id=job.pk)
                 if now >= self._rest_until and self._changed(spool.events):

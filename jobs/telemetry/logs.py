@@ -1,15 +1,14 @@
 """Read a replica's log by cursor. History, live push and `logs --follow` all come through here."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jobs.telemetry.records import Record, read_records, record_start
+from training.supervisor.masking import COLOUR
 from training.supervisor.spool import Spool
 
 PAGE_BYTES = 1 << 18
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def plain_text(records: list[Record], rank: int | None = None) -> str:
 
 
 def uncoloured(text: str) -> str:
-    return _COLOUR.sub("", text)
+    return COLOUR.sub("", text)
 
 
 def whole_text(spool: Spool, rank: int | None = None) -> Iterator[str]:

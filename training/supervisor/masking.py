@@ -12,7 +12,7 @@ _SHORTEST_PART = 6
 _ANCHOR_BYTES = 8
 # Of output that may be the start of a secret, the screen shows this much, and at most a quarter of it.
 _GLIMPSE_BYTES = 4
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
+COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 
 class Masker:
@@ -38,7 +38,7 @@ class Masker:
         """Lines as a terminal left them, where a highlighter may have coloured a part of a secret."""
         if not self._patterns or "\x1b" not in text:
             return self.text(text)
-        plain = _COLOUR.sub("", text)
+        plain = COLOUR.sub("", text)
         masked = self.text(plain)
         return text if masked == plain else masked
 
@@ -46,7 +46,7 @@ class Masker:
         """A line that may yet grow into a secret."""
         if not self._patterns:
             return line
-        data = _COLOUR.sub("", line).encode()
+        data = COLOUR.sub("", line).encode()
         undecided = self.undecided_from(data)
         if self.may_show(data[undecided:]):
             return self.lines(line)

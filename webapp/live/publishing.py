@@ -1,7 +1,6 @@
 """Pass the control plane's hints to the channel layer."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -26,12 +25,12 @@ class Publisher:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self._watched_until: dict[int, float] = {}
+        self._watched = hints.WatchedJobs()
         self._receivers: dict[Signal, Callable[..., None]] = {
             hints.state_changed: self._state_changed,
             hints.output_arrived: self._output_arrived,
             hints.news_arrived: self._news_arrived,
-            hints.watched: self._watched,
+            hints.watched: self._watched.note,
         }
 
     def __enter__(self) -> None:
@@ -42,13 +41,8 @@ class Publisher:
         for signal, receiver in self._receivers.items():
             signal.disconnect(receiver)
 
-    def _watched(self, job_id: int, **_: Any) -> None:
-        self._watched_until[job_id] = time.monotonic() + hints.WATCHED_SECONDS
-
     def _state_changed(self, job_id: int, **_: Any) -> None:
-        now = time.monotonic()
-        for stale in [job for job, until in self._watched_until.copy().items() if until < now]:
-            self._watched_until.pop(stale, None)
+        self._watched.forget_old()
         self._send(job_group(job_id), about="state")
         self._send(ALL_JOBS, about="state")
 
@@ -58,8 +52,7 @@ class Publisher:
     def _news_arrived(self, job_id: int, news: News, **_: Any) -> None:
         """The hint carries the messages, so that sockets which are up to date need not ask the database."""
         is_small = sum(len(reading.points) for reading in news.readings) <= MOST_RELAYED_POINTS
-        is_watched = self._watched_until.get(job_id, 0) > time.monotonic()
-        texts = messages.of_news(news) if is_small and is_watched else None
+        texts = messages.of_news(news) if is_small and job_id in self._watched else None
         self._send(job_group(job_id), about="series", after=news.after, last=news.last, messages=texts)
 
     def _send(self, group: str, **hint: Any) -> None:

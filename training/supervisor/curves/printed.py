@@ -10,12 +10,12 @@ from training.supervisor.curves.points import Points
 from training.supervisor.curves.printed_forms import Line
 from training.supervisor.curves.printed_steps import ECHO_SECONDS, Count, Sighting
 from training.supervisor.curves.progress import Progress
+from training.supervisor.masking import COLOUR
 from training.supervisor.records import Events
 
 _LONGEST_LINE = 4000
 _MOST_RANKS = 1024
 _PATTERN_CPU_SECONDS = 0.5
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 
 class Printed:
@@ -37,7 +37,7 @@ class Printed:
         """Lines that have settled. Bars among them were mostly seen while they ran."""
         if not (self._patterns or self._may_hold_metrics(text)):
             return
-        for each in _COLOUR.sub("", text).split("\n"):
+        for each in COLOUR.sub("", text).split("\n"):
             if each and len(each) <= _LONGEST_LINE and (line := self._read(each)):
                 self._add(line, time, rank)
 
