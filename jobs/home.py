@@ -1,5 +1,6 @@
 """Every path in the server's home."""
 
+import fcntl
 import os
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,9 +19,13 @@ class Home:
         self.root = root
         self.format = root / "format"
         self.database = root / "runyard.sqlite3"
-        self.secret_key = root / "secret.key"
-        self.encryption_keys = root / "encryption.keys"
-        self.admin_token = root / ADMIN_TOKEN_FILE
+        self.moved_database = root / "runyard.sqlite3.moved"
+        self.uses_postgresql = root / "uses-postgresql"
+        # Apart where nodes mount the home.
+        self.keys = Path(keys).expanduser().absolute() if (keys := os.environ.get("RUNYARD_KEYS")) else root
+        self.secret_key = self.keys / "secret.key"
+        self.encryption_keys = self.keys / "encryption.keys"
+        self.admin_token = self.keys / ADMIN_TOKEN_FILE
         self.url = root / URL_FILE
         self.lock = root / "server.lock"
         self.temp = root / "tmp"
@@ -74,11 +79,21 @@ class Home:
                 write_private(self.format, str(HOME_FORMAT))
             if (found := self.format.read_text().strip()) != str(HOME_FORMAT):
                 raise RunyardError(f"{self.root} has format {found}, not {HOME_FORMAT}. Upgrade Runyard.")
-            if not self.secret_key.exists():
-                write_private(self.secret_key, os.urandom(48).hex())
+            self._prepare_keys()
             self.temp.mkdir(exist_ok=True)
         except OSError as error:
             raise RunyardError(f"Cannot use {self.root} as the home: {error.strerror}.") from None
+
+    def _prepare_keys(self) -> None:
+        self.keys.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(self.root / "keys.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # several processes may start at once
+            for path in (self.secret_key, self.encryption_keys, self.admin_token):
+                if not path.exists() and (former := self.root / path.name).exists():
+                    write_private(path, former.read_text().strip())
+                    former.unlink()
+            if not self.secret_key.exists():
+                write_private(self.secret_key, os.urandom(48).hex())
 
 
 def current() -> Home:

@@ -3,8 +3,9 @@
 from celery import shared_task
 
 from jobs import hints, home
+from jobs.notices import outbox
 from jobs.runs import unused_code
-from jobs.runs.models import Replica
+from jobs.runs.models import Replica, State
 from jobs.scheduler import dispatch, queue
 from jobs.storage import discards, partials, snapshots
 from jobs.transfers import runner
@@ -25,7 +26,7 @@ def launch(replica_id: int) -> None:
 
 @shared_task(name=hints.STOP)
 def stop(job_id: int) -> None:
-    for replica in Replica.objects.live().filter(attempt__job=job_id):
+    for replica in Replica.objects.live().filter(attempt__job=job_id, attempt__job__state=State.STOPPING):
         dispatch.stop(replica)
 
 
@@ -37,6 +38,11 @@ def clean_up(replica_id: int) -> None:
 @shared_task(name=hints.TRANSFER)
 def transfer() -> None:
     runner.work()
+
+
+@shared_task(name=hints.NOTIFY)
+def notify() -> None:
+    outbox.send_in_background()
 
 
 @shared_task(name=hints.PURGE)

@@ -54,9 +54,5 @@ def cluster_use(cluster: Cluster) -> ClusterUse:
 def instance_use(instances: Iterable[InstanceType]) -> list[InstanceUse]:
     instances = list(instances)
     rooms = {cluster: capacity.free_rooms(cluster) for cluster in {each.cluster for each in instances}}
-    uses = []
-    for instance in instances:
-        request, own = capacity.request_for(instance), rooms[instance.cluster]
-        free = sum(room.copies(request) for room in own.values())
-        uses.append(InstanceUse(instance, free, sum(capacity.whole(node).copies(request) for node in own)))
-    return uses
+    offers = [capacity.offer(instance, rooms[instance.cluster]) for instance in instances]
+    return [InstanceUse(offer.instance, offer.free, offer.total) for offer in offers]

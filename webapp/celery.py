@@ -1,4 +1,5 @@
 from celery import Celery
+from django.conf import settings
 
 from jobs import hints
 
@@ -14,5 +15,6 @@ def transfers_app() -> Celery:
     """For a second worker in one process: a worker's choice of queues is kept on its app."""
     second = Celery("runyard-transfers", include=["jobs.tasks"], set_as_current=False)
     second.config_from_object("django.conf:settings", namespace="CELERY")
-    second.conf.update(CELERY_BROKER_TRANSPORT_OPTIONS={"polling_interval": 0.1})
+    if not settings.RUNYARD_REDIS_URL:
+        second.conf.update(CELERY_BROKER_TRANSPORT_OPTIONS={"polling_interval": 0.1})
     return second

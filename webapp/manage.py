@@ -4,9 +4,6 @@ import argparse
 import os
 import sys
 
-from django.core.management import execute_from_command_line
-
-from jobs.home import Home
 from runyard import __version__
 from runyard.errors import RunyardError
 from runyard.home import home_folder
@@ -14,13 +11,19 @@ from runyard.home import home_folder
 USAGE = """Usage: runyard-server COMMAND [--home DIR] [OPTIONS]
 
   up              Run the server: web, websockets, scheduler and worker
+  web             Run only the web part, on PostgreSQL and Redis
+  scheduler       Run only the scheduler
+  worker          Run only the Celery worker
+  node            Join this machine to a server as a node
+  addnode         Print a token for a new node
+  movetopostgres  Move a SQLite home's database to PostgreSQL
   signinlink      Print a new one-time sign-in link
   createtoken     Print a new API token
   changepassword  Set a user's password
   rotatekey       Encrypt secrets and connections with a new key
 
 `runyard-server COMMAND --help` shows a command's options; `runyard-server help` lists Django's too."""
-_NEED_A_DATABASE = {"signinlink", "createtoken", "changepassword", "createsuperuser", "rotatekey"}
+_NEED_A_DATABASE = {"signinlink", "createtoken", "changepassword", "createsuperuser", "rotatekey", "addnode"}
 
 
 def main() -> None:
@@ -28,24 +31,40 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="runyard-server", add_help=False, allow_abbrev=False)
     parser.add_argument("--home")
     options, arguments = parser.parse_known_args()
-    if options.home:
-        os.environ["RUNYARD_HOME"] = options.home
-    os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
     command = arguments[0] if arguments else "--help"
     if command in ("-h", "--help", "--version"):
         print(f"runyard {__version__}" if command == "--version" else USAGE)
         return
     try:
-        if not {"-h", "--help"} & set(arguments):
-            _check_home(command)
-        execute_from_command_line(["runyard-server", *arguments])
+        if command == "node":
+            from jobs.agent.command import main as run_node  # a node loads neither Django nor its settings
+
+            run_node([*arguments[1:], *(["--home", options.home] if options.home else [])])
+        else:
+            _run_with_django(command, arguments, options.home)
     except RunyardError as error:
         sys.exit(f"Error: {error}")
 
 
+def _run_with_django(command: str, arguments: list[str], home: str | None) -> None:
+    from django.core.management import execute_from_command_line
+
+    if home:
+        os.environ["RUNYARD_HOME"] = home
+    os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
+    if not {"-h", "--help"} & set(arguments):
+        _check_home(command)
+    execute_from_command_line(["runyard-server", *arguments])
+
+
 def _check_home(command: str) -> None:
+    from jobs.home import Home
+
     home = Home(home_folder())
-    if command == "up":
+    if command in ("up", "web", "scheduler", "worker"):
         home.prepare()
+    elif command in _NEED_A_DATABASE and home.uses_postgresql.exists():
+        if not os.environ.get("RUNYARD_DATABASE_URL"):
+            raise RunyardError(f"The database of {home.root} is in PostgreSQL. Set RUNYARD_DATABASE_URL.")
     elif command in _NEED_A_DATABASE and not home.database.exists():
         raise RunyardError(f"No server has run from {home.root}. Name its home with --home.")

@@ -5,11 +5,13 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
+from jobs import broker
 from jobs.home import Home
 from runyard import __version__
 from runyard.errors import RunyardError
 from runyard.home import home_folder
 from runyard.units import parse_bytes
+from webapp import services
 from webapp.oidc import config as oidc
 from webapp.proxy import config as proxy
 
@@ -23,6 +25,12 @@ def _seconds(name: str, default: int) -> int:
     if not text.isdecimal():
         raise RunyardError(f'{name} is "{text}". Give a whole number of seconds.')
     return int(text)
+
+
+def _switch(name: str) -> bool:
+    if (text := os.environ.get(name) or "on") not in ("on", "off"):
+        raise RunyardError(f'{name} is "{text}". Give on or off.')
+    return text == "on"
 
 
 def _size(name: str, default: str) -> int:
@@ -46,12 +54,15 @@ def _package_folder(name: str) -> Path:
     return Path(spec.origin).parent
 
 
-for _name in ("RUNYARD_DATABASE_URL", "RUNYARD_REDIS_URL"):
-    if os.environ.get(_name):
-        raise RunyardError(f"{_name} is not supported by this version, which runs on SQLite alone. Unset it.")
-
+RUNYARD_DATABASE_URL = os.environ.get("RUNYARD_DATABASE_URL", "")
+RUNYARD_REDIS_URL = broker.checked_redis_url(_url) if (_url := os.environ.get("RUNYARD_REDIS_URL")) else ""
 RUNYARD_HOME = home_folder()
 RUNYARD_GRACE_SECONDS = _seconds("RUNYARD_GRACE_SECONDS", 10)
+RUNYARD_RETRY_SECONDS = _seconds("RUNYARD_RETRY_SECONDS", 10)
+RUNYARD_NODE_LOST_SECONDS = max(2, _seconds("RUNYARD_NODE_LOST_SECONDS", 120))
+RUNYARD_NODE_GONE_SECONDS = _seconds("RUNYARD_NODE_GONE_SECONDS", 30 * RUNYARD_NODE_LOST_SECONDS)
+RUNYARD_LIMITS = _switch("RUNYARD_LIMITS")
+RUNYARD_RUNS_JOBS = True  # on its own machine; `web`, `scheduler` and `worker` do not
 RUNYARD_ISOLATION = os.environ.get("RUNYARD_ISOLATION") or None
 RUNYARD_OUTBOUND = os.environ.get("RUNYARD_OUTBOUND") or None
 RUNYARD_CONTAINER_RUNTIME = os.environ.get("RUNYARD_CONTAINER_RUNTIME") or None
@@ -123,6 +134,8 @@ DATABASES = {
         },
     }
 }
+if RUNYARD_DATABASE_URL:
+    DATABASES = {"default": services.database(RUNYARD_DATABASE_URL)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "accounts.User"
@@ -177,11 +190,20 @@ RUNYARD_STATIC_FOLDERS = [
 
 CHANNEL_LAYERS = {"default": {"BACKEND": "webapp.live.layer.LocalLayer"}}
 CELERY_BROKER_URL = "memory://localhost/"
-CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {"polling_interval": 0.01}
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 # No limit: this worker acknowledges between polls, so at a limit it would stall for seconds.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+if RUNYARD_REDIS_URL:
+    CHANNEL_LAYERS = {"default": {"BACKEND": "webapp.live.redis_layer.RedisLayer"}}
+    CELERY_BROKER_URL = RUNYARD_REDIS_URL
+    globals().update({f"CELERY_{name.upper()}": value for name, value in broker.REDIS_OPTIONS.items()})
+
+RUNYARD_SENDS_EMAIL = bool(os.environ.get("RUNYARD_EMAIL_URL"))
+if RUNYARD_SENDS_EMAIL:
+    globals().update(services.email(os.environ["RUNYARD_EMAIL_URL"]))
+    DEFAULT_FROM_EMAIL = os.environ.get("RUNYARD_EMAIL_FROM") or f"runyard@{_public_host or 'localhost'}"
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
@@ -210,6 +232,7 @@ LOGGING = {
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
+        "celery.worker.consumer.consumer": {"level": "CRITICAL"},  # a traceback for each try at Redis
         "django.security.DisallowedHost": {"level": "CRITICAL"},  # the error page explains it
     },
 }

@@ -50,7 +50,8 @@ class OneThreadHandler(ASGIHandler):
 
     async def run_get_response(self, request: Any) -> Any:
         # No request waits for a thread, since some take minutes: the others get one of their own.
-        if request.method != "GET" or self._threads.are_busy:
+        is_quick = request.method == "GET" or request.path_info == "/api/v1/node/report/"
+        if not is_quick or self._threads.are_busy:
             return await sync_to_async(self.get_response)(request)
         prefix = get_script_prefix()
 

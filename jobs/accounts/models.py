@@ -49,6 +49,9 @@ class TeamQuerySet(models.QuerySet["Team"]):
 class Team(models.Model):
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
     created_at = models.DateTimeField(auto_now_add=True)
+    # The most that its jobs may hold at once, over all clusters.
+    gpu_quota = models.PositiveIntegerField("GPU quota", null=True, blank=True)
+    cpu_quota = models.PositiveIntegerField("CPU quota", null=True, blank=True)
 
     objects = TeamQuerySet.as_manager()
 

@@ -3,22 +3,33 @@ from typing import Any
 from django.db import transaction
 
 from jobs.accounts.models import User
-from jobs.compute.hardware import instance_sizes
+from jobs.compute.hardware import common_sizes
 from jobs.compute.models import Cluster, InstanceType, Node
 from runyard.errors import SpecError, suggest
 
 
 @transaction.atomic
 def register_local_node(hardware: dict[str, Any]) -> Node:
-    """Bring the local cluster in line with this machine. Types that no longer fit stay for their old jobs."""
-    cluster, _ = Cluster.objects.get_or_create(executor="local", defaults={"name": "local"})
-    node, _ = Node.objects.update_or_create(cluster=cluster, defaults=hardware)
-    for name, size in instance_sizes(node):
+    """Bring the built-in node in line with this machine."""
+    cluster = default_cluster()
+    node, _ = Node.objects.update_or_create(
+        cluster=cluster, built_in=True, defaults=hardware | {"removed_at": None}
+    )
+    follow_hardware(cluster)
+    return node
+
+
+def default_cluster() -> Cluster:
+    return Cluster.objects.filter(executor="local").first() or Cluster.objects.create(name="local")
+
+
+def follow_hardware(cluster: Cluster) -> None:
+    """Types that no longer fit stay for their old jobs."""
+    for name, size in common_sizes(cluster.nodes.serving()).items():
         instance, _ = InstanceType.objects.get_or_create(
             cluster=cluster, name=name, defaults={**size, "generated": True}
         )
         InstanceType.objects.filter(pk=instance.pk, generated=True).update(**size)
-    return node
 
 
 def cluster_named(user: User, name: str | None) -> Cluster:
@@ -31,6 +42,6 @@ def cluster_named(user: User, name: str | None) -> Cluster:
 
 def usable_instance_types(cluster: Cluster) -> list[InstanceType]:
     """What a new job may ask for, smallest first."""
-    nodes = list(cluster.nodes.all())
+    nodes = list(cluster.nodes.serving())
     offered = cluster.instance_types.filter(offered=True)
     return [instance for instance in offered if any(node.could_hold(instance) for node in nodes)]

@@ -33,6 +33,16 @@ class Exposure:
         return "" if self.outbound else f"A job with ports is offline here. {self.advice}".strip()
 
 
+_SHARED = Exposure(
+    False, advice="Replicas that all run the command must reach each other; run_on: first avoids that."
+)
+
+
+def needs_node_network(replicas: int, run_on: str) -> bool:
+    """With `first`, what is fanned out gets the node's network and the command keeps its own."""
+    return replicas > 1 and run_on == "all"
+
+
 def on_node(node: Node, in_image: bool) -> Exposure:
     """Both of the node's records have the keys of `training.supervisor.networking.Networking`."""
     found = node.containers if in_image else node.networking
@@ -43,7 +53,9 @@ def on_node(node: Node, in_image: bool) -> Exposure:
 
 def on_cluster(cluster: Cluster, in_image: bool) -> Exposure:
     """The worst of its nodes, since the job may be placed on any."""
-    each = [on_node(node, in_image) for node in cluster.nodes.all()]
+    nodes = list(cluster.nodes.serving())
+    with_runtime = [node for node in nodes if node.container_runtime]
+    each = [on_node(node, in_image) for node in (in_image and with_runtime) or nodes]
     return min(each, key=lambda found: (found.own_network, bool(found.outbound)), default=Exposure(False))
 
 
@@ -75,7 +87,9 @@ def warning_for(cluster: Cluster, in_image: bool) -> str:
 def check_ports(cluster: Cluster, spec: JobSpec) -> None:
     if not spec.ports:
         return
-    exposure = on_cluster(cluster, bool(spec.image))
+    exposure = (
+        _SHARED if needs_node_network(spec.replicas, spec.run_on) else on_cluster(cluster, bool(spec.image))
+    )
     _check_allowed(cluster, exposure)
     if not exposure.own_network and (own_port := home.current().server_port()) in spec.ports:
         raise SpecError({"ports": f"Runyard itself listens on {own_port}. Choose another port."})
@@ -85,7 +99,7 @@ def for_launch(node: Node, spec: JobSpec) -> Exposure:
     """Checked again, since the node or the admin's choice may have changed while the job waited."""
     if not spec.ports:
         return Exposure(False)
-    exposure = on_node(node, bool(spec.image))
+    exposure = _SHARED if needs_node_network(spec.replicas, spec.run_on) else on_node(node, bool(spec.image))
     _check_allowed(node.cluster, exposure)
     return exposure
 

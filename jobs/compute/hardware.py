@@ -1,37 +1,19 @@
-"""Describe this machine, and derive instance types from a node."""
+"""Derive instance types from nodes."""
 
-import os
-import socket
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import psutil
-
-from jobs.compute.gpu_names import gpu_kind
 from jobs.compute.models import Node
-from training.supervisor import gpus, isolation
 
 
-def describe_this_machine(cpus: int | None, wanted_isolation: str | None) -> dict[str, Any]:
-    sandbox = isolation.detect(wanted_isolation)
-    usable_cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return {
-        "name": socket.gethostname(),
-        "cpus": cpus or usable_cpus or 1,
-        "memory_bytes": psutil.virtual_memory().total,
-        "gpus": [
-            {
-                "uuid": gpu.uuid,
-                "name": gpu.name,
-                "kind": gpu_kind(gpu.name, gpu.memory_bytes),
-                "memory_bytes": gpu.memory_bytes,
-            }
-            for gpu in gpus.discover()
-        ],
-        "isolation": sandbox.mode,
-        "isolation_advice": sandbox.advice,
-    }
+def common_sizes(nodes: Iterable[Node]) -> dict[str, dict[str, Any]]:
+    """Where nodes would give a name different sizes, the smallest, which fits on all of them."""
+    sizes: dict[str, dict[str, Any]] = {}
+    for node in nodes:
+        for name, size in instance_sizes(node):
+            sizes[name] = {key: min(value, sizes.get(name, size)[key]) for key, value in size.items()}
+    return sizes
 
 
 def instance_sizes(node: Node) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -13,7 +13,7 @@ from jobs.accounts.actions import check_name
 from jobs.accounts.models import User
 from jobs.accounts.permissions import require_admin
 from jobs.compute.actions import cluster_named
-from jobs.compute.hardware import instance_sizes
+from jobs.compute.hardware import common_sizes
 from jobs.compute.models import Cluster, InstanceType, Node
 from runyard.errors import Conflict, SpecError
 from runyard.units import count_of, format_bytes, format_price
@@ -112,13 +112,8 @@ def delete(user: User, instance: InstanceType) -> None:
 
 def detected_size(instance: InstanceType) -> dict[str, Any]:
     """What the hardware would make of this name; empty if nothing."""
-    sizes = (
-        size
-        for node in instance.cluster.nodes.all()
-        for name, size in instance_sizes(node)
-        if name == instance.name
-    )
-    return next(({"gpus": 0, **size} for size in sizes), {})
+    size = common_sizes(instance.cluster.nodes.serving()).get(instance.name)
+    return {"gpus": 0, **size} if size else {}
 
 
 def describe(instance: InstanceType) -> str:
@@ -141,7 +136,7 @@ def _price_text(price: Decimal | None) -> str:
 
 
 def _nodes(instance: InstanceType) -> list[Node]:
-    if nodes := list(instance.cluster.nodes.all()):
+    if nodes := list(instance.cluster.nodes.serving()):
         return nodes
     raise SpecError({"cluster": f"The cluster {instance.cluster} has no node."})
 

@@ -1,9 +1,17 @@
+from datetime import timedelta
 from typing import Self
 
+from django.conf import settings
 from django.core.validators import MinValueValidator
 from django.db import models
+from django.utils import timezone
 
 from jobs.accounts.models import User, validate_name
+
+
+def silence_allowed() -> timedelta:
+    """A node that has not been heard for this long is offline."""
+    return timedelta(seconds=min(15, settings.RUNYARD_NODE_LOST_SECONDS / 2))
 
 
 class ClusterQuerySet(models.QuerySet["Cluster"]):
@@ -27,6 +35,15 @@ class Cluster(models.Model):
         return self.name
 
 
+class NodeQuerySet(models.QuerySet["Node"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(cluster__in=Cluster.objects.visible_to(user), removed_at=None)
+
+    def serving(self) -> Self:
+        """Those that have told their hardware and have not been removed. They may be offline or drained."""
+        return self.filter(removed_at=None, cpus__gt=0)
+
+
 class Node(models.Model):
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="nodes")
     name = models.CharField(max_length=255)
@@ -39,12 +56,49 @@ class Node(models.Model):
     # What it can do for jobs with ports, and with images, as found at its start.
     networking = models.JSONField(default=dict)
     containers = models.JSONField(default=dict)
+    # The machine that `up` runs on. Any other has joined with a token.
+    built_in = models.BooleanField(default=True)
+    token_digest = models.CharField(max_length=64, blank=True, db_index=True)
+    # Names the node's own folder, which remembers what has been started there.
+    installation = models.CharField(max_length=64, blank=True)
+    address = models.CharField(max_length=255, blank=True)  # as other nodes reach it
+    door_port = models.PositiveIntegerField(null=True)
+    version = models.CharField(max_length=50, blank=True)
+    warning = models.TextField(blank=True)
+    # From its last heartbeat. A server that is one process needs none from itself.
+    heard_at = models.DateTimeField(null=True)
+    readings = models.JSONField(default=dict)
+    busy_ports = models.JSONField(default=list)  # of those that the scheduler hands out
+    drained = models.BooleanField(default=False)
+    removed_at = models.DateTimeField(null=True)
+
+    objects = NodeQuerySet.as_manager()
 
     class Meta:
         ordering = ["id"]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_online(self) -> bool:
+        if self.heard_at is None:
+            return self.built_in
+        return timezone.now() - self.heard_at < silence_allowed()
+
+    @property
+    def takes_jobs(self) -> bool:
+        return self.is_online and not self.drained
+
+    @property
+    def state(self) -> str:
+        if not self.cpus:
+            return "invited"
+        return "offline" if not self.is_online else "drained" if self.drained else "online"
+
+    @property
+    def queue(self) -> str:
+        return f"node-{self.pk}"
 
     @property
     def container_runtime(self) -> str | None:
@@ -57,6 +111,17 @@ class Node(models.Model):
             and instance.memory_bytes <= self.memory_bytes
             and instance.gpus <= gpus
         )
+
+
+class Pulse(models.Model):
+    """An unbroken stretch of time in which a node could have been heard; see `pulses`."""
+
+    name = models.CharField(max_length=20, unique=True)
+    since = models.DateTimeField()
+    until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class InstanceTypeQuerySet(models.QuerySet["InstanceType"]):

@@ -19,7 +19,7 @@ from training.supervisor.interpreter import supervisor_command
 from training.supervisor.launch import SECRETS_DESCRIPTOR, Launch
 from training.supervisor.output import salvage_screen
 from training.supervisor.records import drop_torn_record
-from training.supervisor.scratch import remove_temp_link, remove_tree
+from training.supervisor.scratch import ANNEX, remove_temp_link, remove_tree
 from training.supervisor.spool import ExitRecord, Spool, publish
 
 logger = logging.getLogger(__name__)
@@ -71,6 +71,7 @@ class LocalExecutor:
 
     def cleanup(self, spool: Spool) -> None:
         if self._status(spool).phase is Phase.ENDED:
+            container.remove_left_over(spool.scratch / ANNEX)
             container.remove_left_over(spool.scratch)
             remove_tree(spool.scratch)
 

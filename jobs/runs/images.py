@@ -13,10 +13,10 @@ from training.supervisor.launch import Image, Secrets
 
 
 def check_runtime(cluster: Cluster, spec: JobSpec) -> None:
-    """Of every node, since the job may be placed on any."""
-    if spec.image:
-        for node in cluster.nodes.all():
-            _check_node(node)
+    """The job is placed only on a node that has one."""
+    nodes = list(cluster.nodes.serving()) if spec.image else []
+    if nodes and not any(node.container_runtime for node in nodes):
+        _check_node(nodes[0])
 
 
 def for_launch(job: Job, spec: JobSpec, node: Node, secrets: Secrets) -> Image | None:

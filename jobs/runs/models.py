@@ -10,7 +10,7 @@ from jobs.accounts.models import Team, TeamOwned, User, managed_by
 from jobs.compute.models import Cluster, InstanceType, Node
 from jobs.storage.volumes import Volume
 from runyard.errors import RunyardError
-from training.supervisor.spool import Spool
+from training.supervisor.spool import ExitRecord, Spool
 
 SPEC_FORMAT = 1
 
@@ -20,6 +20,7 @@ class State(models.TextChoices):
     STARTING = "starting"
     RUNNING = "running"
     STOPPING = "stopping"
+    PAUSED = "paused"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     KILLED = "killed"
@@ -32,12 +33,33 @@ class Reason(models.TextChoices):
     SETUP = "setup"
     TIME_LIMIT = "time_limit"
     OUT_OF_MEMORY = "out_of_memory"
+    PREEMPTED = "preempted"
     IDLE = "idle"
     LOST = "lost"
 
 
 PLACED_STATES = (State.STARTING, State.RUNNING, State.STOPPING)
 FINAL_STATES = (State.SUCCEEDED, State.FAILED, State.KILLED)
+
+
+class SweepQuerySet(models.QuerySet["Sweep"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(team__in=Team.objects.visible_to(user))
+
+
+class Sweep(TeamOwned):
+    name = models.CharField(max_length=200)
+    spec = models.JSONField()  # as submitted, with its `sweep` key
+    spec_format = models.PositiveSmallIntegerField(default=SPEC_FORMAT)
+    concurrency = models.PositiveIntegerField(null=True)
+
+    objects = SweepQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"{self.pk} {self.name}"
 
 
 class JobQuerySet(models.QuerySet["Job"]):
@@ -59,6 +81,7 @@ class Job(TeamOwned):
 
     # A TensorBoard on that job's results. It takes no slot, or it would wait for the job that it is to show.
     companion_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="companions")
+    sweep = models.ForeignKey(Sweep, models.PROTECT, null=True, related_name="jobs")
 
     # Only `lifecycle` writes these.
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED, db_index=True)
@@ -70,6 +93,9 @@ class Job(TeamOwned):
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True, db_index=True)
     stale_since = models.DateTimeField(null=True)
+    used_runtime = models.FloatField(default=0)  # seconds, in the attempts that have ended
+    not_before = models.DateTimeField(null=True)  # a retry's back-off
+    keeps_turn = models.BooleanField(default=False)  # see `compute.rooms.Request`
 
     links = models.JSONField(default=dict)  # name: URL, as the job gave them
     results_deleted_at = models.DateTimeField(null=True)
@@ -87,6 +113,14 @@ class Job(TeamOwned):
     @property
     def has_ended(self) -> bool:
         return self.state in FINAL_STATES
+
+    @property
+    def replica_count(self) -> int:
+        return self.spec.get("replicas", 1)
+
+    @property
+    def is_preemptible(self) -> bool:
+        return self.spec.get("preempt", "runonce") != "runonce"
 
     @property
     def results(self) -> Volume:
@@ -153,6 +187,8 @@ class Attempt(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
     number = models.PositiveIntegerField()
     master_port = models.PositiveIntegerField()
+    pauses = models.BooleanField(default=False)  # it was preempted by hand
+    spent_retry = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -181,6 +217,10 @@ class Replica(models.Model):
     gpus = models.JSONField("GPUs", default=list)  # UUIDs
     ports = models.JSONField(default=list)  # those that it holds on the node's own network
     answering = models.JSONField(default=list)  # the exposed ports that something listens on
+    cores = models.JSONField(default=list)  # places among the node's CPU slots
+    peer_port = models.PositiveIntegerField(null=True)  # where its supervisor listens for the other replicas
+    started_at = models.DateTimeField(null=True)
+    exit = models.JSONField(null=True)  # its ExitRecord
     released_at = models.DateTimeField(null=True, db_index=True)
     cleaned = models.BooleanField(default=False)
 
@@ -202,6 +242,10 @@ class Replica(models.Model):
         wanted = self.job.spec.get("accelerator")
         return self.gpus[: wanted.get("count", 1)] if wanted else self.gpus
 
+    @property
+    def record(self) -> ExitRecord | None:
+        return ExitRecord(**self.exit) if self.exit else None
+
     @cached_property
     def spool(self) -> Spool:
         return Spool(home.current().spool(self.attempt.job_id, self.attempt.number, self.index))
@@ -222,6 +266,23 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"Job {self.job_id}: {self.state or 'notice'}"
+
+
+class Notice(models.Model):
+    """A message about a job's end. It is made with the final state, and waits here until it is sent."""
+
+    class Channel(models.TextChoices):
+        EMAIL = "email"
+        WEBHOOK = "webhook"
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="notices")
+    channel = models.CharField(max_length=20, choices=Channel)
+    ends_sweep = models.BooleanField(default=False)
+    tries = models.PositiveIntegerField(default=0)
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)  # None once it is settled
+
+    def __str__(self) -> str:
+        return f"Job {self.job_id}: {self.channel}"
 
 
 class Checkpoint(models.Model):

@@ -9,7 +9,7 @@ from typing import Any
 from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.compute.models import InstanceType
-from jobs.runs import code, mounts, sizing
+from jobs.runs import code, mounts, notices, sizing
 from jobs.secrets import injection
 from runyard.errors import SpecError, suggest
 from runyard.spec import JobSpec
@@ -48,7 +48,7 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
             errors.update(error.errors)
 
     with collecting():
-        size = sizing.size(user, spec)
+        size = sizing.size(user, spec, team)
         instance = size.instance
         resolved |= size.resolved
     for key, pin in _PINS.items():
@@ -61,6 +61,9 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
     with collecting():
         resolved["secrets"] = injection.pin_secrets(user, team, spec)
     resolved["connections"] = injection.pin_connections(team, spec)
+    if spec.notify:
+        with collecting():
+            resolved["notify"] = notices.pin(user, team, spec.notify)
     if spec.code and spec.code.has_files:
         with collecting():
             resolved["code"] = code.check(team, spec.code)
@@ -80,7 +83,7 @@ def with_fresh_choice(user: User, spec: JobSpec, resolution: Resolution) -> Reso
     """For the transaction that queues the job, so that jobs submitted together count each other."""
     if not spec.accelerator:
         return resolution
-    size = sizing.size(user, spec)
+    size = sizing.size(user, spec, resolution.team)
     kept = {key: value for key, value in resolution.resolved.items() if key != "price"}
     return replace(resolution, instance=size.instance, resolved=kept | size.resolved)
 

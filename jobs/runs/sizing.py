@@ -5,11 +5,11 @@ from typing import Any
 
 from django.conf import settings
 
-from jobs.accounts.models import User
+from jobs.accounts.models import Team, User
 from jobs.compute import accelerators, exposure
 from jobs.compute.actions import cluster_named, usable_instance_types
 from jobs.compute.models import Cluster, InstanceType
-from jobs.runs import capacity, images
+from jobs.runs import capacity, images, snapshot
 from runyard.errors import SpecError
 from runyard.spec import Accelerator, JobSpec
 from runyard.units import count_of, format_bytes
@@ -23,21 +23,40 @@ class Sizing:
     resolved: dict[str, Any]
 
 
-def size(user: User, spec: JobSpec) -> Sizing:
+def size(user: User, spec: JobSpec, team: Team | None = None) -> Sizing:
     if spec.accelerator:
-        return _cheapest(user, spec, spec.accelerator)
-    return _on(_named(cluster_named(user, spec.cluster), spec.instance), spec)
+        return _cheapest(user, spec, spec.accelerator, team)
+    return _on(_named(cluster_named(user, spec.cluster), spec.instance), spec, team)
 
 
-def _on(instance: InstanceType, spec: JobSpec) -> Sizing:
+def _on(instance: InstanceType, spec: JobSpec, team: Team | None) -> Sizing:
     """Raises SpecError if the job cannot run there. An accelerator's choice then passes the instance over."""
     images.check_runtime(instance.cluster, spec)
     exposure.check_ports(instance.cluster, spec)
+    _check_could_start(instance, spec, team)
     resolved: dict[str, Any] = {"processes": _processes(spec, instance)}
     if instance.hourly_price is not None:
         price = float(instance.hourly_price)
         resolved["price"] = {"hourly_price": price, "currency": settings.RUNYARD_CURRENCY}
     return Sizing(instance, resolved)
+
+
+def _check_could_start(instance: InstanceType, spec: JobSpec, team: Team | None) -> None:
+    if spec.replicas > 1:
+        nodes = [
+            node for node in instance.cluster.nodes.serving() if node.container_runtime or not spec.image
+        ]
+        most = sum(capacity.whole(node).copies(capacity.request_for(instance)) for node in nodes)
+        if spec.replicas > most:
+            fault = f"{instance.cluster} can hold {count_of(most, 'replica')} of {instance} at most."
+            raise SpecError({"replicas": f"{fault} Take fewer, or a smaller instance."})
+    quotas = [("GPU", instance.gpus, team.gpu_quota), ("CPU", instance.cpus, team.cpu_quota)] if team else []
+    for unit, each, quota in quotas:
+        if quota is not None and each * spec.replicas > quota:
+            fault = (
+                f"The job needs {count_of(each * spec.replicas, unit)}, and the quota of {team} is {quota}."
+            )
+            raise SpecError({"instance": f"{fault} Take less, or ask an admin to raise it."})
 
 
 def _named(cluster: Cluster, name: str | None) -> InstanceType:
@@ -46,6 +65,8 @@ def _named(cluster: Cluster, name: str | None) -> InstanceType:
     if name in usable:
         return usable[name]
     choices = f"Choose from: {', '.join(usable)}." if usable else "Ask an admin to offer one."
+    if not cluster.nodes.serving().exists():
+        raise SpecError({"cluster": f"No node has joined {cluster}. Ask an admin to add one."})
     too_large = cluster.instance_types.filter(name=name, offered=True).first()
     if too_large is None:
         raise SpecError({"instance": f'The cluster {cluster} has no instance "{name}". {choices}'})
@@ -58,12 +79,12 @@ def _named(cluster: Cluster, name: str | None) -> InstanceType:
     )
 
 
-def _cheapest(user: User, spec: JobSpec, wanted: Accelerator) -> Sizing:
+def _cheapest(user: User, spec: JobSpec, wanted: Accelerator, team: Team | None) -> Sizing:
     sizings: dict[accelerators.Candidate, Sizing | SpecError] = {}
-    for prospect in capacity.prospects(_matching(user, spec.cluster, wanted), spec):
+    for prospect in snapshot.prospects(_matching(user, spec.cluster, wanted), spec, team):
         instance = prospect.instance
         try:
-            outcome: Sizing | SpecError = _on(instance, spec)
+            outcome: Sizing | SpecError = _on(instance, spec, team)
         except SpecError as error:
             outcome = error
         candidate = accelerators.Candidate(

@@ -13,7 +13,7 @@ from jobs.scheduler import dispatch
 from runyard.errors import Conflict
 
 
-def enter(user: User, job: Job, command: Sequence[str]) -> socket.socket:
+def enter(user: User, job: Job, command: Sequence[str], index: int = 0) -> socket.socket:
     """A connection to the job's door, on which the caller then asks for the command."""
     if not job.can_be_entered_by(user):
         raise PermissionDenied(f"You may not run commands in job {job.pk}.")
@@ -21,7 +21,11 @@ def enter(user: User, job: Job, command: Sequence[str]) -> socket.socket:
         raise Conflict(f"Job {job.pk} only serves TensorBoard, and holds no slot for other work.")
     if job.has_ended:
         raise Conflict(f"Job {job.pk} has ended ({job.state}), so nothing can run in it.")
-    replica = job.replica()
+    if not 0 <= index < job.replica_count:
+        raise Conflict(f"Job {job.pk} has no replica {index}. The last is {job.replica_count - 1}.")
+    if job.state == State.PAUSED:
+        raise Conflict(f"Job {job.pk} is paused. Resume it first.")
+    replica = job.replica(index)
     if replica is None or job.state == State.QUEUED:
         raise Conflict(f"Job {job.pk} is still queued. Try again once it runs.")
     if job.state == State.STOPPING:

@@ -5,7 +5,7 @@ import threading
 import time
 from pathlib import Path
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 from jobs import hints
 from jobs.runs.models import Replica, State
@@ -39,8 +39,11 @@ class Monitor(threading.Thread):
         while not self._closing:
             try:
                 self._tick()
-            except Exception:
-                logger.exception("The monitor's pass failed; it will try again")
+            except Exception as error:
+                is_outage = isinstance(error, OperationalError)
+                logger.error(
+                    "The monitor's pass failed; it will try again: %s", error, exc_info=not is_outage
+                )
                 connection.close()
                 time.sleep(RECONCILE_SECONDS)
             self._states_changed.wait(GLANCE_SECONDS if self._replicas else RECONCILE_SECONDS)

@@ -2,75 +2,111 @@
 
 import random
 import socket
+from collections import defaultdict
+from itertools import count, islice
 
 from django.db import transaction
 
 from jobs import hints
-from jobs.compute.models import Cluster
-from jobs.compute.placement import Placement, place
-from jobs.runs import capacity, lifecycle
-from jobs.runs.models import Job, State
-from runyard.units import count_of
+from jobs.compute.machine import JOB_PORTS
+from jobs.compute.models import Cluster, Node
+from jobs.compute.placement import Placement, Plan, place
+from jobs.runs import lifecycle
+from jobs.runs.models import Job, Reason, Replica, State
+from jobs.runs.snapshot import Snapshot, newest_attempt
 
-# Below torchrun's default, 29500, and the ports that the kernel gives to outgoing connections.
-MASTER_PORTS = range(20000, 29400)
+# In one transaction, which keeps every other writer waiting.
+MOST_STARTS_AT_ONCE = 100
 
 
 def schedule() -> None:
-    for cluster in Cluster.objects.filter(job__state=State.QUEUED).distinct():
-        with transaction.atomic():
-            Cluster.objects.select_for_update().get(pk=cluster.pk)  # one pass at a time
-            rooms = list(capacity.free_rooms(cluster).values())
-            placements = place(
-                map(capacity.request_of, capacity.waiting(cluster).iterator(chunk_size=100)), rooms
-            )
-            busy_ports = {port for room in rooms for port in room.busy_ports}
-            busy_ports.update(port for placement in placements for port in placement.request.ports)
-            for placement in placements:
-                _start(placement, busy_ports)
+    for cluster in Cluster.objects.filter(pk__in=Job.objects.filter(state=State.QUEUED).values("cluster")):
+        while not _one_pass(cluster):
+            pass
 
 
-def waiting_for(job: Job) -> str | None:
-    """Why a queued job has not started."""
-    if job.state != State.QUEUED:
-        return None
-    rooms = capacity.free_rooms(job.cluster)
-    if not any(node.could_hold(job.instance) for node in rooms):
-        return f"No node fits {job.instance} any more. The job starts if one does again."
-    lacking = [room.lacks(capacity.request_of(job)) for room in rooms.values()]
-    if all(capacity.request_of(job).ports & room.busy_ports for room in rooms.values()):
-        return f"Waiting for {lacking[0]}."
-    if ahead := capacity.waiting(job.cluster).filter(pk__lt=job.pk).count():
-        return f"Behind {count_of(ahead, 'job')} in the queue."
-    return f"Next in the queue, waiting for {lacking[0]}." if all(lacking) else "About to start."
+def _one_pass(cluster: Cluster) -> bool:
+    """Says whether all that can start has. The plan is made with no lock held, and dropped if it is stale."""
+    snapshot = Snapshot(cluster)
+    plan = place(snapshot.queue, snapshot.situation)
+    has_turn = {request.job for request in snapshot.queue if request.keeps_turn}
+    if plan.first_in_line is not None and plan.first_in_line not in has_turn:
+        lifecycle.keep_turn(plan.first_in_line)
+    if not plan.placements and not plan.preemptions:
+        return True
+    with transaction.atomic():
+        return newest_attempt() == snapshot.newest_attempt and _carry_out(plan, snapshot)
 
 
-def _start(placement: Placement, busy_ports: set[int]) -> None:
+def _carry_out(plan: Plan, snapshot: Snapshot) -> bool:
+    placements = plan.placements[:MOST_STARTS_AT_ONCE]
+    nodes = {slot.node for placement in placements for slot in placement.slots}
+    if Node.objects.serving().filter(pk__in=nodes, drained=False).count() < len(nodes):
+        return False
+    allotter = _Allotter(snapshot, placements)
+    for placement in placements:
+        _start(placement, snapshot, allotter)
+    if len(placements) < len(plan.placements):
+        return False
+    for victim, stronger in plan.preemptions.items():
+        if Job.objects.filter(pk=stronger, state=State.QUEUED).exists():
+            message = "It makes room for a job of a higher priority."
+            lifecycle.stop(lifecycle.locked(victim), Reason.PREEMPTED, message)
+    return True
+
+
+class _Allotter:
+    """Hands out what placement only counts: particular ports and CPUs."""
+
+    def __init__(self, snapshot: Snapshot, placements: list[Placement]) -> None:
+        self._nodes = snapshot.nodes
+        self._ports = {room.node: set(room.busy_ports) for room in snapshot.situation.rooms}
+        for placement in placements:
+            self._ports[placement.slots[0].node] |= placement.request.ports
+        self._cores: dict[int, set[int]] = defaultdict(set)
+        nodes = {slot.node for placement in placements for slot in placement.slots}
+        for node, cores in Replica.objects.live().filter(node__in=nodes).values_list("node", "cores"):
+            self._cores[node].update(cores)
+
+    def cores(self, node: int, how_many: int) -> list[int]:
+        cores = list(islice((core for core in count() if core not in self._cores[node]), how_many))
+        self._cores[node].update(cores)
+        return cores
+
+    def port(self, node_id: int, avoided: list[int]) -> int:
+        node = self._nodes[node_id]
+        taken = {*self._ports[node_id], *node.busy_ports, *avoided}
+        # In random order, so that two servers on one machine seldom try the same port.
+        start = random.randrange(len(JOB_PORTS))
+        for offset in range(len(JOB_PORTS)):
+            port = JOB_PORTS[start - offset]
+            if port not in taken and (not node.built_in or _can_bind(port)):
+                self._ports[node_id].add(port)
+                return port
+        raise OSError(f"No port from {JOB_PORTS.start} to {JOB_PORTS.stop - 1} is free on {node}.")
+
+
+def _start(placement: Placement, snapshot: Snapshot, allotter: _Allotter) -> None:
     job = lifecycle.locked(placement.request.job)
     if not lifecycle.move(job, State.STARTING):
         return
-    master_port = _free_port(busy_ports | {*job.spec.get("ports", ())})
-    busy_ports.add(master_port)
-    attempt = job.attempts.create(number=job.attempts.count() + 1, master_port=master_port)
-    replica = attempt.replicas.create(
-        index=0,
-        node_id=placement.node,
-        cpus=placement.request.cpus,
-        memory_bytes=placement.request.memory_bytes,
-        gpus=placement.gpus,
-        ports=sorted(placement.request.ports),
+    slots, exposed = placement.slots, job.spec.get("ports", [])
+    attempt = job.attempts.create(
+        number=job.attempts.count() + 1, master_port=allotter.port(slots[0].node, exposed)
     )
-    hints.send_task(hints.LAUNCH, replica.pk)
-
-
-def _free_port(promised: set[int]) -> int:
-    # In random order, so that two servers on one machine seldom try the same port.
-    start = random.randrange(len(MASTER_PORTS))
-    for offset in range(len(MASTER_PORTS)):
-        port = MASTER_PORTS[start - offset]
-        if port not in promised and _can_bind(port):
-            return port
-    raise OSError(f"No port from {MASTER_PORTS.start} to {MASTER_PORTS.stop - 1} is free for torchrun.")
+    for index, slot in enumerate(slots):
+        replica = attempt.replicas.create(
+            index=index,
+            node_id=slot.node,
+            cpus=slot.cpus,
+            memory_bytes=slot.memory_bytes,
+            gpus=list(slot.gpus),
+            ports=sorted(slot.ports),
+            cores=allotter.cores(slot.node, slot.cpus),
+            peer_port=allotter.port(slot.node, exposed) if len(slots) > 1 else None,
+        )
+        node = snapshot.nodes[slot.node]
+        hints.send_to_node(node.queue, node.built_in, hints.LAUNCH, replica.pk)
 
 
 def _can_bind(port: int) -> bool:

@@ -9,9 +9,10 @@ from django.utils import timezone
 
 from jobs import hints
 from jobs.executors.base import Phase, Status
-from jobs.runs import lifecycle
+from jobs.notices import outbox
+from jobs.runs import attempts, lifecycle
 from jobs.runs.models import Replica, State
-from jobs.scheduler import dispatch, queue
+from jobs.scheduler import dispatch, losses, queue
 from jobs.storage.actions import uploads
 from jobs.telemetry import ingest
 from jobs.transfers import actions as transfers
@@ -25,9 +26,13 @@ LAUNCH_PATIENCE = timedelta(seconds=2)
 
 
 def reconcile() -> None:
-    follow(list(Replica.objects.live()))
+    replicas = list(Replica.objects.live())
+    losses.give_up_on_silent_nodes(replicas)
+    follow(replicas)
     queue.schedule()
     runner.reconcile()
+    if outbox.due().exists():
+        hints.send_task(hints.NOTIFY)
 
 
 def tidy() -> None:
@@ -41,32 +46,25 @@ def tidy() -> None:
     hints.send_task(hints.MEASURE_STORAGE)
 
 
-def poll(replicas: Sequence[Replica]) -> list[tuple[Replica, Status]]:
-    """One question to each executor."""
-    answers: list[tuple[Replica, Status]] = []
-    for executor in dispatch.EXECUTORS.values():
-        own = [replica for replica in replicas if dispatch.executor_of(replica) is executor]
-        answers += zip(own, executor.poll([replica.spool for replica in own]), strict=True)
-    return answers
-
-
 def follow(replicas: Sequence[Replica]) -> None:
     # The status is read first, so an ended replica has written all that it ever will.
-    statuses = poll(replicas)
+    statuses = dispatch.poll(replicas)
+    unknown = {replica.attempt_id for replica, status in statuses if status.phase is Phase.UNKNOWN}
     caught_up = ingest.read_new_events(replicas)
     for replica, status in statuses:
         try:
+            if status.exit is None:
+                lifecycle.set_stale(replica.job, replica.attempt_id in unknown)
             _act_on(replica, status, replica.pk in caught_up)
         except Exception:  # one job's trouble must not stall the others; the next pass tries again
             logger.exception("Could not follow %s", replica)
 
 
 def _act_on(replica: Replica, status: Status, caught_up: bool) -> None:
-    lifecycle.set_stale(replica.job, status.phase is Phase.UNKNOWN)
     if status.exit is not None:
         if caught_up:
             with transaction.atomic():
-                lifecycle.finish(replica, status.exit)
+                attempts.finish(replica, status.exit)
                 transfers.export_ended_job(lifecycle.locked(replica.job.pk))
     elif replica.job.state == State.STOPPING:
         dispatch.stop(replica)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from jobs import hints
 from jobs.runs import lifecycle, parameters
-from jobs.runs.models import Checkpoint, Event, Replica, State
+from jobs.runs.models import Checkpoint, Event, Replica
 from jobs.telemetry.models import Feed, Text
 from jobs.telemetry.records import Record
 
@@ -39,7 +39,7 @@ def store(replica: Replica, feed: Feed, record: Record) -> str | None:
         case "resolved":
             lifecycle.add_pins(lifecycle.locked(job_id), record["values"])
         case "started":
-            lifecycle.move(lifecycle.locked(job_id), State.RUNNING, time=_time(record))
+            lifecycle.note_start(replica, _time(record))
         case "ports":
             Replica.objects.filter(pk=replica.pk).update(answering=record["answering"])
             hints.announce(hints.state_changed, job_id=job_id)

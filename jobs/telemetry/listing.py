@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
 from jobs.accounts.models import User
 from jobs.runs.models import Job, JobQuerySet, Label, Parameter
@@ -53,7 +53,7 @@ class Sort:
         """One for each job that has a value, in order."""
         if self.kind == "param":
             rows: QuerySet[Any] = Parameter.objects.filter(name=self.name).order_by(
-                "number", "text", "job_id"
+                F("number").asc(nulls_first=True), "text", "job_id"
             )
         else:
             rows = Series.objects.filter(is_latest=True, shown_as=self.name, last_value__isnull=False)

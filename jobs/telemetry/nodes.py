@@ -5,10 +5,11 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
+from django.conf import settings
 
 from jobs.accounts.models import Team, User
-from jobs.compute.models import Cluster, Node
+from jobs.compute import machine
+from jobs.compute.models import Node
 from jobs.runs.models import Job, Replica
 from training.supervisor.meters.gpu import GPU_READINGS, GpuMeter, Readings
 
@@ -76,10 +77,10 @@ class _ThisMachine:
     def _measure(self, uuids: list[str]) -> None:
         meter = GpuMeter(uuids)
         try:
-            _sample(meter)
+            machine.sample(meter)
             time.sleep(_FIRST_GAP_SECONDS)
             while time.monotonic() - self.asked_at < _KEEP_MEASURING_SECONDS:
-                self.latest = (time.monotonic(), _sample(meter))
+                self.latest = (time.monotonic(), machine.sample(meter))
                 self.sampled.set()
                 time.sleep(SAMPLE_SECONDS)
         finally:
@@ -93,9 +94,11 @@ def statuses(user: User) -> list[NodeStatus]:
     teams = set(Team.objects.visible_to(user).values_list("pk", flat=True))
     replicas = list(Replica.objects.live().select_related("attempt__job__owner", "attempt__job__team"))
     found = []
-    for node in Node.objects.filter(cluster__in=Cluster.objects.visible_to(user)).select_related("cluster"):
-        is_here = node.cluster.executor == "local"
-        devices = _this_machine.read([gpu["uuid"] for gpu in node.gpus]) if is_here else {}
+    for node in Node.objects.visible_to(user).serving().select_related("cluster"):
+        if node.built_in and settings.RUNYARD_RUNS_JOBS:
+            devices = _this_machine.read([gpu["uuid"] for gpu in node.gpus])
+        else:
+            devices = node.readings if node.is_online else {}
         holders: list[Holder] = []
         by_gpu: dict[str, Holder] = {}
         for replica in replicas:
@@ -114,9 +117,3 @@ def _gpu(index: int, gpu: dict[str, Any], devices: dict[str, Readings], holder: 
     instances = {name.removeprefix(prefix): own for name, own in devices.items() if name.startswith(prefix)}
     readings = devices.get(f"gpu{index}") or dict.fromkeys(GPU_READINGS)
     return GpuStatus(index, gpu["uuid"], gpu["name"], gpu["memory_bytes"], readings, holder, instances)
-
-
-def _sample(meter: GpuMeter) -> dict[str, Readings]:
-    memory = psutil.virtual_memory()
-    node: Readings = {"cpu_percent": psutil.cpu_percent(), "memory_bytes": memory.total - memory.available}
-    return {"node": node, **meter.read()}

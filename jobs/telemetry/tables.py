@@ -46,12 +46,25 @@ def update(model: type[Model], fields: Sequence[str], instances: Sequence[Model]
     table, names = model._meta.db_table, ", ".join(f'"{field}"' for field in fields)
     rows = list(map(attrgetter("id", *fields), instances))
     for places, values in _grouped(rows):
-        _run(
-            f"WITH given (id, {names}) AS (VALUES {places}) UPDATE {table} "
-            f"SET ({names}) = (SELECT {names} FROM given WHERE given.id = {table}.id) "
-            "WHERE id IN (SELECT id FROM given)",
-            values,
+        statement = (
+            _update_from(model, fields, places)
+            if connection.vendor == "postgresql"
+            else (
+                f"WITH given (id, {names}) AS (VALUES {places}) UPDATE {table} "
+                f"SET ({names}) = (SELECT {names} FROM given WHERE given.id = {table}.id) "
+                "WHERE id IN (SELECT id FROM given)"
+            )
         )
+        _run(statement, values)
+
+
+def _update_from(model: type[Model], fields: Sequence[str], places: str) -> str:
+    """The casts are for a column of nothing but nulls, which PostgreSQL would take for text."""
+    table, names = model._meta.db_table, ", ".join(f'"{field}"' for field in fields)
+    kinds = {field.name: field.db_type(connection) for field in model._meta.fields}
+    changes = ", ".join(f'"{field}" = given."{field}"::{kinds[field]}' for field in fields)
+    given = f"(VALUES {places}) AS given (id, {names})"
+    return f"UPDATE {table} SET {changes} FROM {given} WHERE given.id = {table}.id"
 
 
 def _grouped(rows: Sequence[Sequence[Any]]) -> Iterator[tuple[str, list[Any]]]:

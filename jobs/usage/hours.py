@@ -102,8 +102,11 @@ def _held_until(held: Mapping[str, Any], end: datetime) -> datetime:
     if not held["released_at"]:
         return end
     # A replica is released when the server learns of its end, which may be much later.
-    until = min(held["released_at"], held["ended_at"] or end, end)
-    if held["exit_code"] is None:  # lost: even its end is only when that was noticed
+    ended_at, exit_code = held["ended_at"], held["exit_code"]  # the job's, for replicas with no record
+    if record := held["exit"]:
+        ended_at, exit_code = datetime.fromtimestamp(record["time"], UTC), record["exit_code"]
+    until = min(held["released_at"], ended_at or end, end)
+    if exit_code is None:  # lost: even its end is only when that was noticed
         return min(until, _last_sample(held) or held["placed_at"])
     return until
 
@@ -118,7 +121,7 @@ def _replicas(teams: QuerySet[Team], start: datetime, end: datetime) -> Iterator
 def _as_values(replicas: QuerySet[Replica]) -> Iterator[Mapping[str, Any]]:
     """Whole jobs would bring their specs along."""
     return replicas.values(
-        *("index", "cpus", "gpus", "released_at"),
+        *("index", "cpus", "gpus", "released_at", "exit"),
         number=F("attempt__number"),
         placed_at=F("attempt__created_at"),
         job=F("attempt__job"),

@@ -18,6 +18,7 @@ from runyard.units import count_of, format_bytes
 _SAME_AS_IN_SPEC = (
     *("name", "team", "cluster", "instance", "image", "results", "export_results", "workdir"),
     *("command", "script", "args", "recipe", "processes", "access", "max_runtime", "idle_timeout"),
+    *("replicas", "run_on", "priority", "preempt", "retries"),
 )
 # Stands for the digest of --code, so that a faulty spec is refused before anything is sent.
 _NOT_YET_SENT = "0" * 64
@@ -98,6 +99,27 @@ class SpecOptions:
     max_runtime: Annotated[str | None, _option("TIME", "Seconds, or as in 1d2h30m.")] = None
     idle_timeout: Annotated[str | None, _option("TIME", "End it once it has been unused this long.")] = None
     label: Annotated[list[str] | None, _option("TEXT", "Add a label.")] = None
+    replicas: Annotated[int | None, _option("N", "How many instances it runs on together.")] = None
+    run_on: Annotated[
+        str | None, _option("WHICH", "all, or first: the others wait for fanout or bcprun.")
+    ] = None
+    priority: Annotated[str | None, _option("LEVEL", "low, normal or high.")] = None
+    preempt: Annotated[str | None, _option("CLASS", "runonce, resumable or restartable.")] = None
+    retries: Annotated[int | None, _option("N", "Run it again up to so many times if it fails.")] = None
+    sweep: Annotated[
+        list[str] | None, _option("NAME=VALUES", "Try each of 16,32,64, or draw from loguniform(1e-5,1e-3).")
+    ] = None
+    sweep_method: Annotated[str | None, _option("NAME", "grid or random.")] = None
+    sweep_count: Annotated[int | None, _option("N", "How many jobs a random sweep draws.")] = None
+    sweep_seed: Annotated[int | None, _option("N", "Another seed draws other values.")] = None
+    sweep_concurrency: Annotated[int | None, _option("N", "How many of its jobs may run at once.")] = None
+    notify_email: Annotated[bool | None, typer.Option(help="Email you when it ends.", show_default=False)] = (
+        None
+    )
+    notify_webhook: Annotated[
+        str | None, _option("SECRET", "Post to the URL in this secret when it ends.")
+    ] = None
+    notify_when: Annotated[str | None, _option("EVENT", "finish or failure.")] = None
 
     def merged(self, base: dict[str, Any] | None = None) -> dict[str, Any]:
         """Flags over the file, over the template, over `base`. Empty if nothing was given."""
@@ -137,7 +159,16 @@ class SpecOptions:
             raise typer.BadParameter("--code goes without --repository, --revision and --code-upload.")
         try:
             params = flags.parse_pairs("params", self.param or [])
+            swept = flags.parse_pairs("sweep", self.sweep or [])
             options = {
+                "sweep": _given(
+                    method=self.sweep_method,
+                    values={key: flags.parse_choices(text) for key, text in swept.items()},
+                    count=self.sweep_count,
+                    seed=self.sweep_seed,
+                    concurrency=self.sweep_concurrency,
+                ),
+                "notify": _given(when=self.notify_when, email=self.notify_email, webhook=self.notify_webhook),
                 "datasets": [flags.parse_dataset(text) for text in self.dataset or []],
                 "workspaces": [flags.parse_workspace(text) for text in self.workspace or []],
                 "inputs": [flags.parse_input(text) for text in self.input or []],

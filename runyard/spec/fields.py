@@ -135,7 +135,7 @@ def _duration(value: Any) -> int | str:
     return duration
 
 
-def _param(value: Any) -> Any:
+def one_value(value: Any) -> Any:
     if isinstance(value, Bare):
         return value.value()
     if isinstance(value, list | dict):
@@ -159,13 +159,16 @@ Variable = Annotated[
     Text,
     _matching(r"[A-Za-z_][A-Za-z0-9_]*", "Name it with letters, digits and underscores, not a digit first."),
 ]
+Option = Annotated[Text, _matching(r"[A-Za-z_][A-Za-z0-9_.-]{0,99}", "Give a name such as learning_rate.")]
 Pattern = Annotated[Line, Field(max_length=1000), AfterValidator(_pattern)]
 AbsolutePath = Annotated[Line, AfterValidator(_absolute)]
 MountPoint = Annotated[AbsolutePath, AfterValidator(_outside_system)]
 Count = Annotated[int, Field(ge=1, le=1024), BeforeValidator(_whole)]
+Retries = Annotated[int, Field(ge=0, le=100), BeforeValidator(_whole)]
+Seed = Annotated[int, Field(ge=0, le=2**53), BeforeValidator(_whole)]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_whole)]
 Duration = Annotated[int | str, BeforeValidator(_duration)]
-Param = Annotated[Any, BeforeValidator(_param)]
+Param = Annotated[Any, BeforeValidator(one_value)]
 JobId = Annotated[int, Field(ge=1, le=2**53), BeforeValidator(_whole)]
 CheckpointStep = Annotated[int | str, BeforeValidator(_checkpoint)]
 ResultPath = Annotated[Line, AfterValidator(_inside_results)]

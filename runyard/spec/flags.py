@@ -8,12 +8,8 @@ from typing import Any
 
 from runyard.errors import SpecError
 from runyard.spec.documents import Bare
-from runyard.spec.model import (
-    MOUNT_KINDS,
-    RESERVED_KEYS,
-    RUN_KEYS,
-    JobSpec,
-)
+from runyard.spec.model import MOUNT_KINDS, RUN_KEYS, JobSpec
+from runyard.spec.sweep import is_range
 
 _REPEATED = {
     "datasets": "--dataset",
@@ -33,6 +29,8 @@ _NESTED = {
         "requirements": "--requirements",
     },
     "metrics": {"folders": "--metrics-folder", "patterns": "--metrics-pattern", "ignore": "--metrics-ignore"},
+    "sweep": {key: f"--sweep-{key}" for key in ("method", "count", "seed", "concurrency")},
+    "notify": {"when": "--notify-when", "webhook": "--notify-webhook"},
 }
 _GOES_WITH = {"command": (), "script": ("args", "processes"), "recipe": ("params", "processes")}
 
@@ -86,7 +84,7 @@ def parse_pairs(key: str, texts: list[str]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
             form = "VARIABLE=SECRET_NAME" if key == "secrets" else "NAME=VALUE"
-            raise SpecError({key: f'Write {_PAIRS[key]} {form}; "{text}" has no "=".'})
+            raise SpecError({key: f'Write {_PAIRS.get(key, f"--{key}")} {form}; "{text}" has no "=".'})
     return dict(text.split("=", 1) for text in texts)
 
 
@@ -98,6 +96,25 @@ def parse_param(text: str) -> Any:
         except ValueError:
             return text
     return Bare(text).value()
+
+
+def parse_choices(text: str) -> list[Any] | str:
+    """A range, or values between commas. JSON's quotes keep a comma in a value."""
+    if is_range(text):
+        return text.strip()
+    return [
+        parse_param(word.strip()) for word in re.findall(r'\s*"(?:[^"\\]|\\.)*"|[^,]+', text) if word.strip()
+    ]
+
+
+def choices_text(choices: list[Any] | str) -> str:
+    """The inverse of `parse_choices`."""
+    if isinstance(choices, str):
+        return choices
+    plain = r'[^\s,"(]([^,"(\r\n]*[^\s,"(])?'
+    return ",".join(
+        _param_text(item) if re.fullmatch(plain, str(item)) else json.dumps(item) for item in choices
+    )
 
 
 def override(base: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
@@ -197,15 +214,23 @@ def _flags(spec: Mapping[str, Any]) -> Iterator[list[str]]:
             yield from ([_REPEATED[key], _item_text(key, item)] for item in value)
         elif key in _NESTED:
             for name, given in value.items():
-                items = given if isinstance(given, list) else [given]
-                yield from ([_NESTED[key][name], str(item)] for item in items if item is not None)
+                yield from _nested_flags(key, name, given)
         elif key in _PAIRS:
             spell = _param_text if key == "params" else str
             yield from ([_PAIRS[key], f"{name}={spell(item)}"] for name, item in value.items())
-        elif key != "args" and key not in RESERVED_KEYS:
+        elif key != "args":
             yield ["--" + key.replace("_", "-"), str(value)]
     if spec.get("args"):
         yield ["--", *spec["args"]]
+
+
+def _nested_flags(key: str, name: str, given: Any) -> list[list[str]]:
+    if (key, name) == ("sweep", "values"):
+        return [["--sweep", f"{each}={choices_text(choices)}"] for each, choices in given.items()]
+    if (key, name) == ("notify", "email"):
+        return [["--notify-email" if given else "--no-notify-email"]]
+    items = given if isinstance(given, list) else [given]
+    return [[_NESTED[key][name], str(item)] for item in items if item is not None]
 
 
 def _item_text(key: str, item: Any) -> str:

@@ -8,20 +8,16 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from runyard.spec import documents, fields, sources
+from runyard.spec.sweep import Sweep
 from runyard.spec.validation import FieldErrors, Location, validate
 
 DEFAULT_RESULTS = "/results"
 CODE_MOUNT = "/code"
 RUN_KEYS = ("command", "script", "recipe")
 
-# Keys kept for features that do not exist yet: the one value that already holds, and what to do instead.
-RESERVED_KEYS: dict[str, tuple[str, str]] = {
-    "replicas": ("1", "A job has one replica; use processes for more ranks."),
-    "run_on": ("all", "A job has one replica."),
-    "priority": ("normal", "Jobs start in the order of submission."),
-    "preempt": ("runonce", "Jobs are never preempted."),
-    "retries": ("0", "Clone a failed job to run it again."),
-}
+PRIORITIES = ("low", "normal", "high")
+# Every key is in use. The name stays for programs that import it.
+RESERVED_KEYS: dict[str, tuple[str, str]] = {}
 
 
 class _Strict(BaseModel):
@@ -122,7 +118,27 @@ class Metrics(_Strict):
     ignore: list[Literal["trainer", "tensorboard", "printed"]] = []
 
 
-NESTED_KINDS: dict[str, type[_Strict]] = {"accelerator": Accelerator, "code": Code, "metrics": Metrics}
+class Notify(_Strict):
+    """Who hears that the job has ended. `webhook` names a secret, since whoever has such a URL can post."""
+
+    when: Literal["finish", "failure"] = "finish"
+    email: bool = False
+    webhook: fields.Name | None = None
+
+    @model_validator(mode="after")
+    def _check_receiver(self) -> Self:
+        if not self.email and not self.webhook:
+            raise ValueError("Say who is to be told: email, a webhook or both.")
+        return self
+
+
+NESTED_KINDS: dict[str, type[BaseModel]] = {
+    "accelerator": Accelerator,
+    "code": Code,
+    "metrics": Metrics,
+    "sweep": Sweep,
+    "notify": Notify,
+}
 MOUNT_KINDS: dict[str, type[DatasetMount | WorkspaceMount | InputMount]] = {
     "datasets": DatasetMount,
     "workspaces": WorkspaceMount,
@@ -162,11 +178,13 @@ class JobSpec(_Strict):
     idle_timeout: fields.Duration | None = None
     labels: list[fields.Label] = Field(default=[], max_length=100)
 
-    replicas: int = 1
-    run_on: str = "all"
-    priority: str = "normal"
-    preempt: str = "runonce"
-    retries: int = 0
+    replicas: fields.Count = 1
+    run_on: Literal["all", "first"] = "all"
+    priority: Literal["low", "normal", "high"] = "normal"
+    preempt: Literal["runonce", "resumable", "restartable"] = "runonce"
+    retries: fields.Retries = 0
+    sweep: Sweep | None = None
+    notify: Notify | None = None
 
     @classmethod
     def from_dict(cls, data: Any) -> Self:
@@ -209,19 +227,11 @@ class JobSpec(_Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_reserved_keys(cls, data: Any) -> Any:
+    def _drop_empty_keys(cls, data: Any) -> Any:
+        """In YAML, a key with nothing after it is a key left out."""
         if not isinstance(data, dict):
             return data
-        # In YAML, a key with nothing after it is a key left out.
-        data = {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
-        errors = {
-            key: f"Not available in this version. {advice}"
-            for key, (allowed, advice) in RESERVED_KEYS.items()
-            if key in data and str(data[key]) != allowed
-        }
-        if errors:
-            raise FieldErrors(errors)
-        return data
+        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -248,6 +258,8 @@ class JobSpec(_Strict):
             yield "params", "Parameters go with a recipe. A script takes args."
         if not (self.script or self.recipe) and (self.processes or 1) > 1:
             yield "processes", "A command runs once. Use a script, or call torchrun in the command."
+        if self.run_on == "first" and self.replicas > 1 and (self.script or self.recipe):
+            yield "run_on", "A script or recipe runs on all replicas. To fan out by hand, give a command."
         if self.script and self.script.startswith("-"):
             yield "script", "Give the path of a Python file. Its options go in args."
         if len(set(self.ports)) < len(self.ports):

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from runyard import JobSpec
-from runyard.spec.model import RESERVED_KEYS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,7 +21,7 @@ def test_links_lead_somewhere_and_specs_are_valid(page):
 
 def test_every_spec_key_is_documented():
     text = (ROOT / "docs/jobs.md").read_text()
-    assert [key for key in {*JobSpec.model_fields, *RESERVED_KEYS} if f"`{key}`" not in text] == []
+    assert [key for key in JobSpec.model_fields if f"`{key}`" not in text] == []
 
 
 def test_the_wikitext_example_is_accepted(site):

@@ -27,6 +27,7 @@ class Server:
         # A config folder of its own, or the developer's saved login would send `cli` to their server.
         own = {"RUNYARD_GRACE_SECONDS": "2", "RUNYARD_CONFIG_DIR": f"{self.home}.config"}
         own["RUNYARD_CONTAINER_RUNTIME"] = "none"  # the machine's own is not for tests; see `containers`
+        own["RUNYARD_LIMITS"] = "off"  # or the servers of parallel tests would all pin their jobs to CPU 0
         self.env = inherited | own | (env or {})
         self.log = self.home.with_name(self.home.name + ".log")
         self.port = 0

@@ -65,6 +65,35 @@ class Checkpoints:
                     if self._is_complete(folder, by_trainer, moved_on, ended):
                         self._report(path, step)
 
+    def newest(self, reported: Mapping[str, int]) -> str | None:
+        """The complete one with the highest step, as the job sees it. Tells the job's owner of the choice.
+
+        The results have the last word, since a node that was lost may have saved more than it reported.
+        """
+        source = self._launch.results.source
+        found = {path: step for path, step in reported.items() if os.path.lexists(os.path.join(source, path))}
+        unfinished = {}
+        for siblings in self._candidates():
+            by_trainer = any(os.path.lexists(f"{folder}/{_TRAINER_STATE}") for _, folder in siblings)
+            for step, folder in siblings:
+                path, complete = os.path.relpath(folder, source), False
+                with suppress(OSError):
+                    complete = self._is_complete(folder, by_trainer, moved_on=False, ended=True)
+                if complete:
+                    found[path] = step
+                elif path not in found:
+                    unfinished[path] = step
+        best = max(found, key=found.__getitem__, default=None)
+        words = [
+            f"Attempt {self._launch.attempt}",
+            f"resumes from {best}." if best else "has no checkpoint to resume from.",
+        ]
+        if later := [path for path, step in unfinished.items() if not best or step > found[best]]:
+            words.append(f"Passed over, because the writing was not finished: {', '.join(later[-5:])}.")
+        if best or later:
+            self._events.notice("resume", " ".join(words))
+        return best and os.path.normpath(os.path.join(self._launch.results.target, best))
+
     def _report(self, path: str, step: int) -> None:
         # Any other path, such as last.pt, may be saved again at a later step.
         key = (path, None if _NAME.fullmatch(os.path.basename(path)) else step)

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from training.supervisor import handshake
 from training.supervisor.guest import Guest, Refused, Terminal
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch
@@ -44,12 +45,20 @@ _POLL = re.compile(
 def connect(spool: Spool) -> socket.socket:
     visitor = socket.socket(socket.AF_UNIX)
     try:
-        with _address(spool) as address:
+        with _address(spool.door) as address:
             visitor.connect(address)
     except OSError:
         visitor.close()
         raise
     return visitor
+
+
+def listen(path: str | os.PathLike[str]) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    with _address(path) as address:
+        listener.bind(address)
+    listener.listen(512)
+    return listener
 
 
 class Door:
@@ -66,14 +75,11 @@ class Door:
         self._admit = admit
         self.used_at = time.monotonic()
         try:
-            self._listener = socket.socket(socket.AF_UNIX)
-            with _address(self._spool) as address:
-                self._listener.bind(address)
-            self._listener.listen(512)
+            self._listener = listen(self._spool.door)
         except OSError as error:
             self._events.notice("door", f"The job's ports and exec cannot be reached: {error}.")
             return
-        threading.Thread(target=self._accept, args=[self._listener], daemon=True).start()
+        handshake.serve(self._listener, None, self._receive)
         if self._ports:
             threading.Thread(target=self._watch_ports, daemon=True).start()
 
@@ -104,22 +110,14 @@ class Door:
                 answering.append(port)
         return answering
 
-    def _accept(self, listener: socket.socket) -> None:
-        while True:
-            try:
-                threading.Thread(target=self._receive, args=[listener.accept()[0]], daemon=True).start()
-            except (OSError, RuntimeError):  # out of descriptors or threads, for now
-                time.sleep(0.1)
-
     def _receive(self, visitor: socket.socket) -> None:
-        with visitor, suppress(OSError, ValueError):
-            request = _read_request(visitor)
-            if "exec" in request:
-                self._exec(visitor, request["exec"], request.get("terminal"))
-            elif request.get("port") in self._ports:
-                self._relay(visitor, request["port"])
-            else:
-                _answer(visitor, error="The job does not expose this port.")
+        request = read_request(visitor)
+        if "exec" in request:
+            self._exec(visitor, request["exec"], request.get("terminal"))
+        elif request.get("port") in self._ports:
+            self._relay(visitor, request["port"])
+        else:
+            answer(visitor, error="The job does not expose this port.")
 
     def _exec(self, visitor: socket.socket, argv: list[str], terminal: Terminal | None) -> None:
         self._note_use()
@@ -127,10 +125,10 @@ class Door:
         try:
             visit = Visit(visitor, self._admit(argv, terminal), self._note_use)
             with suppress(OSError):  # the visit notices that the visitor has left, and cleans up
-                _answer(visitor, ok=True)
+                answer(visitor, ok=True)
             visit.run()
         except Refused as refusal:
-            _answer(visitor, error=str(refusal), code=refusal.code)
+            answer(visitor, error=str(refusal), code=refusal.code)
         finally:
             self._visits.discard(threading.current_thread())
 
@@ -141,10 +139,10 @@ class Door:
         try:
             inside = self._dial(port)
         except OSError:
-            _answer(visitor, error=f"Nothing listens on port {port}.")
+            answer(visitor, error=f"Nothing listens on port {port}.")
             return
         with inside:
-            _answer(visitor, ok=True)
+            answer(visitor, ok=True)
             inward = threading.Thread(target=self._carry, args=[visitor, inside, True], daemon=True)
             inward.start()
             self._carry(inside, visitor, False)
@@ -189,7 +187,7 @@ class Door:
                     end.shutdown(socket.SHUT_RDWR)
 
 
-def _read_request(visitor: socket.socket) -> dict[str, Any]:
+def read_request(visitor: socket.socket) -> dict[str, Any]:
     """Takes no byte beyond the line, so a visitor need not wait for the answer."""
     line = b""
     while not line.endswith(b"\n"):
@@ -200,18 +198,18 @@ def _read_request(visitor: socket.socket) -> dict[str, Any]:
     return json.loads(line)
 
 
-def _answer(visitor: socket.socket, **fields: Any) -> None:
+def answer(visitor: socket.socket, **fields: Any) -> None:
     visitor.sendall(json.dumps(fields).encode() + b"\n")
 
 
 @contextmanager
-def _address(spool: Spool) -> Iterator[str]:
+def _address(path: str | os.PathLike[str]) -> Iterator[str]:
     """A socket's path holds about 100 bytes, which a deep home would pass."""
     if sys.platform != "linux":
-        yield os.fspath(spool.door)
+        yield os.fspath(path)
         return
-    folder = os.open(spool.folder, os.O_PATH | os.O_DIRECTORY)
+    folder = os.open(os.path.dirname(path), os.O_PATH | os.O_DIRECTORY)
     try:
-        yield f"/proc/self/fd/{folder}/{spool.door.name}"
+        yield f"/proc/self/fd/{folder}/{os.path.basename(path)}"
     finally:
         os.close(folder)

@@ -29,7 +29,7 @@ class Ending:
         if word == "started" and not self.started:
             self.started = True
             if self._launch.max_runtime is not None:
-                self._time_limit_at = time.monotonic() + self._launch.max_runtime
+                self._time_limit_at = time.monotonic() + self._launch.max_runtime - self._launch.used_runtime
         elif word == "setup":
             self._setup_error = rest
         elif word == "out_of_memory":
@@ -49,6 +49,12 @@ class Ending:
         if self._request is None:
             self._request = (cause, message)
             self._terminate_at = 0.0
+
+    def cut_short(self, cause: str, message: str) -> None:
+        """With no grace period, in which it could write or take more memory."""
+        self.request(cause, message)
+        self._interrupted = self._interrupted or self._code is None
+        self._kill_at = min(self._kill_at, time.monotonic())
 
     def advance(self) -> bool:
         """Send the signals that are due, and say whether every process is gone."""

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 
+from training.supervisor import interfaces
 from training.supervisor.launch import CODE_VARIABLE, Launch
 from training.supervisor.processes import MARK_VARIABLE
 from training.supervisor.scratch import Scratch, user_name
@@ -121,4 +122,8 @@ def _rendezvous(launch: Launch) -> dict[str, str]:
         # Otherwise gloo and torchrun look up the hostname, which many machines cannot resolve.
         variables["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
         variables["PET_LOCAL_ADDR"] = launch.master_addr
+    elif launch.peers:
+        variables["PET_LOCAL_ADDR"] = address = launch.peers[launch.replica].address
+        if interface := interfaces.with_address(address):
+            variables |= {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": f"={interface}"}
     return variables

@@ -11,6 +11,9 @@ LAUNCH_FORMAT = 1
 # Secrets are in no file, argument or variable of the supervisor. It reads them from a pipe here.
 SECRETS_DESCRIPTOR = 4
 CODE_VARIABLE = "RUNYARD_CODE"
+PEER_KEY = "peer_key"
+# For a replica that only waits for commands. Not every `sleep` knows "infinity".
+WAIT_FOR_EVER = "while :; do sleep 86400; done"
 
 
 class SetupError(Exception):
@@ -77,6 +80,20 @@ class MetricSources:
     patterns: list[str] = field(default_factory=list)
     # Those of "trainer", "tensorboard" and "printed" that are not to be read.
     ignore: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Where a replica's supervisor takes commands from the other replicas; see `fan_out`."""
+
+    address: str
+    port: int
+
+
+@dataclass(frozen=True)
+class Resumption:
+    # The checkpoints that earlier attempts reported, by their path in the results, with their steps.
+    reported: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -152,6 +169,17 @@ class Launch:
     max_runtime: float | None = None
     idle_timeout: float | None = None
     grace_seconds: float = 10
+    # How much of `max_runtime` earlier attempts have used.
+    used_runtime: float = 0
+    # One for each replica, where there are several. PEER_KEY is among the secrets for set-up.
+    peers: list[Peer] = field(default_factory=list)
+    # Whether the job gets `fanout` and `bcprun`.
+    fans_out: bool = False
+    # Places in the list of the node's CPUs. With any, the supervisor holds the job to them and to its memory.
+    cores: list[int] = field(default_factory=list)
+    resumption: Resumption | None = None
+    # A file that appears once the server has given this attempt up, which must then write no more.
+    fence: str = ""
 
     def to_json(self) -> str:
         return json.dumps({"format": LAUNCH_FORMAT, **asdict(self), "secrets": bool(self.secrets)}, indent=1)
@@ -166,8 +194,14 @@ class Launch:
             )
         fields["results"] = Mount(**fields["results"])
         fields["mounts"] = [Mount(**mount) for mount in fields["mounts"]]
-        for name, kind in (("code", Code), ("requirements", Requirements), ("image", Image)):
+        for name, kind in (
+            ("code", Code),
+            ("requirements", Requirements),
+            ("image", Image),
+            ("resumption", Resumption),
+        ):
             fields[name] = kind(**fields[name]) if fields.get(name) else None
+        fields["peers"] = [Peer(**peer) for peer in fields.get("peers", [])]
         fields["metrics"] = MetricSources(**fields.get("metrics", {}))
         fields["secrets"] = receive() if fields.get("secrets") else Secrets()
         return cls(**fields)

@@ -1,5 +1,6 @@
 """The files made for one run of a job, and the paths by which the job knows them."""
 
+import copy
 import os
 import pwd
 import re
@@ -12,6 +13,7 @@ from training.supervisor.launch import Launch
 from training.supervisor.spool import Spool
 
 INTERNAL = "/run/runyard"
+ANNEX = "annex"
 
 
 class Scratch:
@@ -51,12 +53,23 @@ class Scratch:
             except OSError:
                 self.temp_in_job = self.temp
         else:
-            # The host's files would not list a user who comes from a directory service.
-            name, uid, gid = user_name(), os.getuid(), os.getgid()
-            _write(f"{self.folder}/passwd", f"{name}:x:{uid}:{gid}::{INTERNAL}/home:/bin/sh\n")
-            _write(f"{self.folder}/group", f"{name}:x:{gid}:\n")
-            _write(f"{self.folder}/hosts", _hosts(self._launch.replicas == 1, self._launch.own_network))
-        if self._launch.own_network:
+            self._write_system_files(self._launch.own_network)
+
+    def for_annex(self) -> "Scratch":
+        """The same home and temp folder, for a sandbox on the node's network."""
+        annex = copy.copy(self)
+        annex.folder = f"{self.folder}/{ANNEX}"
+        os.makedirs(f"{annex.folder}/root")
+        annex._write_system_files(own_network=False)
+        return annex
+
+    def _write_system_files(self, own_network: bool) -> None:
+        # The host's files would not list a user who comes from a directory service.
+        name, uid, gid = user_name(), os.getuid(), os.getgid()
+        _write(f"{self.folder}/passwd", f"{name}:x:{uid}:{gid}::{INTERNAL}/home:/bin/sh\n")
+        _write(f"{self.folder}/group", f"{name}:x:{gid}:\n")
+        _write(f"{self.folder}/hosts", _hosts(self._launch, own_network))
+        if own_network:
             _write(f"{self.folder}/resolv.conf", outbound.resolver_settings())
 
     def open_pipe(self, name: str) -> int:
@@ -98,7 +111,7 @@ def unlock_folders(top: str | os.PathLike[str]) -> None:
                     os.chmod(path, 0o700)
 
 
-def _hosts(alone: bool, own_network: bool) -> str:
+def _hosts(launch: Launch, own_network: bool) -> str:
     """The host's names, and those that torch asks for: offline, each look-up would wait for DNS."""
     known = ""
     with suppress(OSError), open("/etc/hosts", errors="replace") as file:
@@ -106,8 +119,12 @@ def _hosts(alone: bool, own_network: bool) -> str:
     if own_network:  # the host's address is not one that the job can listen on
         known = re.sub(rf"(?<=\s){re.escape(os.uname().nodename)}(?=\s|$)", "", known)
     added = ["127.0.0.1 localhost", "::ffff:127.0.0.1 localhost"]
-    if alone and (name := os.uname().nodename) not in known.split():
-        added.append(f"127.0.0.1 {name}")
+    addresses = [peer.address for peer in launch.peers]
+    if (name := os.uname().nodename) not in known.split():
+        own = addresses[launch.replica] if addresses and not own_network else "127.0.0.1"
+        added.append(f"{own} {name}")
+    for index, address in enumerate(addresses):
+        added += [f"{address} replica-{index}", f"::ffff:{address} replica-{index}"]
     return "\n".join([known, *added, ""])
 
 

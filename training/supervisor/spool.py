@@ -31,6 +31,7 @@ claim           Made once, by whoever first starts or stops the replica, and loc
                 It holds the random mark that every process of the job carries in its environment.
 door            A Unix socket that leads into the running job; see `door`.
 stop            Asks the replica to end.
+fence           The server has given the replica up, which must end at once.
 supervisor.pid  For people, never for liveness. Its presence says that the supervisor came up.
 supervisor.log  The supervisor's own errors.
 scratch/        The job's home, temp folder and metrics file.
@@ -67,6 +68,7 @@ class Spool:
         self.claim = self.folder / "claim"
         self.door = self.folder / "door"
         self.stop = self.folder / "stop"
+        self.fence = self.folder / "fence"
         self.supervisor_pid = self.folder / "supervisor.pid"
         self.supervisor_log = self.folder / "supervisor.log"
         self.scratch = self.folder / "scratch"

@@ -13,14 +13,17 @@ from dataclasses import replace
 from typing import Any
 
 from training.supervisor import changes, prepare, script_path, steps
+from training.supervisor.annex import Annex
 from training.supervisor.checkpoints import Checkpoints
 from training.supervisor.command import with_host_paths
 from training.supervisor.curves.sources import Sources
 from training.supervisor.door import Door
 from training.supervisor.ending import Ending
+from training.supervisor.fan_out import FanOut
 from training.supervisor.idleness import Idleness
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch, Secrets, SetupError
+from training.supervisor.limits import Limits
 from training.supervisor.masking import Masker
 from training.supervisor.output import Output
 from training.supervisor.outputs import Outputs
@@ -36,7 +39,9 @@ _BULK_BYTES = 16384
 # The most of a core that a periodic task may take before it is run less often.
 _SCAN_BUDGET = 0.004
 _EVENT_FILE_SECONDS = 0.25
+_FENCE_SECONDS = 0.25
 _PUBLISH_ATTEMPTS = 60
+_FENCED = "lost", "The server gave this attempt up while its node did not answer."
 
 
 def main(folder: str) -> None:
@@ -79,9 +84,10 @@ class Supervisor:
     def __init__(self, spool: Spool, mark: str, launch: Launch, masker: Masker) -> None:
         self._masker = masker
         prepare.check(launch)
-        self._stop_file = os.fspath(spool.stop)
+        self._stop_file, self._own_fence = os.fspath(spool.stop), os.fspath(spool.fence)
         self._finished = threading.Event()
         self._signalled = self._idle = False
+        self._fatal: tuple[str, str] | None = None
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         # Inherited as ignored, it would leave nothing to wait for.
@@ -109,7 +115,19 @@ class Supervisor:
 
         self._network = JobNetwork(launch, mark, self._events)
         self._door = Door(spool, launch, self._events, self._network)
-        self._keeper = prepare.start(launch, scratch, self._events, self._network)
+        if launch.resumption and (checkpoint := self._checkpoints.newest(launch.resumption.reported)):
+            scratch.variables["RUNYARD_RESUME_FROM"] = checkpoint
+        self._fan_out = FanOut(launch, scratch) if launch.fans_out else None
+        if self._fan_out:
+            self._output.watch(self._fan_out.output, None)
+        if launch.fence and os.path.exists(launch.fence):
+            raise Interrupted(*_FENCED)
+        self._limits = Limits(launch)
+        with self._limits.inherited():
+            self._annex = (
+                Annex(launch, scratch, self._events) if launch.own_network and launch.peers else None
+            )
+            self._keeper = prepare.start(launch, scratch, self._events, self._network)
         self._output.watch(self._keeper.output, None)
         self._ending = Ending(launch, self._keeper)
         self._metrics_written = changes.watch(scratch.metrics)
@@ -132,6 +150,8 @@ class Supervisor:
             self._wait(behind)
             if wanted := self._end_wanted():
                 self._ending.request(*wanted)
+            if self._fatal:
+                self._ending.cut_short(*self._fatal)
 
             with self._survived("Recording output"):
                 behind = self._output.read() >= _BULK_BYTES
@@ -156,6 +176,8 @@ class Supervisor:
     def finish(self) -> ExitRecord:
         self._finished.set()
         self._door.close()
+        if self._annex:
+            self._annex.close()
         self._hear_init()
         with self._survived("Recording output"):
             self._output.close()
@@ -173,7 +195,8 @@ class Supervisor:
             )
         if record.cause == "setup":
             record = replace(record, message=script_path.with_advice(record.message, self._outputs.launch))
-        if self._ending.started:
+        self._check_fence()
+        if self._ending.started and self._fatal != _FENCED:
             with self._survived("Copying the outputs"):
                 self._outputs.collect()
             with self._survived("Recording metrics"):
@@ -217,19 +240,36 @@ class Supervisor:
     def _on_start(self) -> None:
         self._events.add("started")
         self._door.open(self._keeper.admit)
-        sampler = Sampler(self._keeper.pids, self._launch.gpus, self._network.open_socket)
+        if self._fan_out:
+            self._fan_out.open((self._annex or self._keeper).admit)
+        sampler = Sampler(self._pids, self._launch.gpus, self._network.open_socket)
         idleness = Idleness(self._launch.idle_timeout or math.inf)
 
         def measure() -> None:
             readings = sampler.sample()
             self._events.add("sample", devices=readings)
-            idleness.observe(readings, self._door.used_at, self._output.file.size)
+            used_at = max(self._door.used_at, self._fan_out.used_at if self._fan_out else 0)
+            idleness.observe(readings, used_at, self._output.file.size)
             self._idle = idleness.is_over()
+            if self._launch.cores:
+                self._limits.pin(pids := self._pids())
+                if excess := self._limits.excess(pids, readings["job"]["memory_bytes"]):
+                    self._fatal = self._fatal or ("out_of_memory", excess)
 
+        if self._launch.fence:
+            self._repeat("Looking for the fence", self._check_fence, every=_FENCE_SECONDS)
         self._repeat("Measuring the hardware", measure)
         self._repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)
         self._repeat("Looking for event files", self._curves.search_files, budget=_SCAN_BUDGET)
         self._repeat("Reading event files", self._curves.read_files, every=_EVENT_FILE_SECONDS)
+
+    def _pids(self) -> list[int]:
+        return self._keeper.pids() + (self._annex.pids() if self._annex else [])
+
+    def _check_fence(self) -> None:
+        # The node's agent passes the server's word on, for a node that no longer sees the home.
+        if self._launch.fence and any(map(os.path.exists, (self._own_fence, self._launch.fence))):
+            self._fatal = _FENCED
 
     def _repeat(self, activity: str, task: Callable[[], None], budget: float = 1, every: float = 1) -> None:
         """Run a task on a thread: a driver or a filesystem that hangs must not block output."""

@@ -17,7 +17,14 @@ _Selector = selectors.PollSelector if sys.platform == "linux" else selectors.Sel
 
 
 class Visit:
-    def __init__(self, visitor: socket.socket, guest: Guest, on_use: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        visitor: socket.socket,
+        guest: Guest,
+        on_use: Callable[[], None],
+        on_output: Callable[[bytes], None] | None = None,
+    ) -> None:
+        self._on_output = on_output
         self._visitor, self._guest, self._on_use = visitor, guest, on_use
         self._has_terminal = len(guest.streams) == 1
         streams = [os.dup(guest.streams[0]), *guest.streams] if self._has_terminal else guest.streams
@@ -127,6 +134,8 @@ class Visit:
             except BlockingIOError:
                 return 0
         if data:
+            if self._on_output:
+                self._on_output(data)
             self._visitor.sendall(frames.frame(self._outputs[descriptor], data))
             self._unacknowledged += len(data)
             self._on_use()

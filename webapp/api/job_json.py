@@ -7,7 +7,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from jobs.runs.models import Checkpoint, Event, Job, State
-from jobs.scheduler.queue import waiting_for
+from jobs.scheduler.standing import waiting_for
 from jobs.telemetry.news import progress_of
 from jobs.usage.costs import Cost, cost_of
 from webapp.proxy.links import PortLink, port_links

@@ -8,7 +8,7 @@ from django.db.models import Max
 
 from jobs import hints
 from jobs.accounts.models import User
-from jobs.runs.models import Event, Replica
+from jobs.runs.models import Event, Replica, State
 from jobs.telemetry import curves, history, logs, news
 from runyard.errors import SpecError
 from webapp.api.job_json import JobDetailSerializer
@@ -81,7 +81,7 @@ class JobStream:
     def overdue(self, sight: Sight) -> set[str]:
         earlier, self.sight = self.sight, sight
         # Describing a job takes a dozen queries.
-        if sight.fingerprint != earlier.fingerprint or self.replica is None:
+        if sight.fingerprint != earlier.fingerprint or self.job.state == State.QUEUED:
             return {"state"}
         # The hint of the newest batch may be on its way, but not that of one seen a round ago.
         return {"logs", "series"} if self.batch < earlier.batch else {"logs"}
@@ -115,23 +115,28 @@ class JobStream:
 
     def _describe(self) -> None:
         self.job = visible_job(self.sight.user, self.job_id)
-        self.replica = self.job.replica(*self.log_of)
+        self.replica = self.replica or self.job.replica(*self.log_of)
+        self.attempts = self.job.attempts.count()
         self.state = {
             "type": "state",
             "job": JobDetailSerializer(self.job, context={"origin": self.origin}).data,
         }
 
     def _parse(self, cursor: str) -> tuple[int, int]:
-        if match := re.fullmatch(r"([0-9]{1,12})-([0-9]{1,12})", cursor):
+        if match := re.fullmatch(r"([0-9]{1,12})-([0-9]{1,12})(?:-([0-9]{1,6}))?", cursor):
             batch, offset = int(match[1]), int(match[2])
+            self.replica = self.job.replica(self.log_of[0], self.log_of[1] or int(match[3] or 1))
             in_log = logs.is_cursor(self.replica.spool, offset) if self.replica else offset == 0
             if in_log and batch <= news.latest_batch(self.job_id):
                 return batch, offset
         raise SpecError({"cursor": "Give 0, recent, now, or the cursor of an earlier message."})
 
     def _stamped(self, texts: list[tuple[int, str]], last: int) -> Iterator[str]:
+        attempt = self.replica.attempt.number if self.replica else 1
         for batch, text in texts:
-            yield messages.with_cursor(text, f"{batch}-{self.offset}")
+            yield messages.with_cursor(
+                text, f"{batch}-{self.offset}" + (f"-{attempt}" if attempt > 1 else "")
+            )
         self.batch = last
 
     def _now(self, message: Message) -> Iterator[str]:
@@ -160,6 +165,8 @@ class JobStream:
         yield from self._now(message | {"log_skipped": self.offset > 0})
 
     def _read_logs(self, replica: Replica) -> Iterator[str]:
+        # Once there is a later attempt, this one's log is whole.
+        follows = self.log_of[1] is None and self.attempts > replica.attempt.number
         tail = logs.tail_cursor(replica.spool) if self.may_skip else 0
         skipped, self.offset = tail > self.offset, max(tail, self.offset)
         page = logs.read_page(replica.spool, self.offset)
@@ -170,6 +177,10 @@ class JobStream:
             place = {"attempt": replica.attempt.number, "replica": replica.index}
             lines = {"settled": page.settled, "live": page.live, **({"skipped": True} if skipped else {})}
             yield from self._now({"type": "logs", **place, **lines})
+        if follows and page.at_end:
+            self.replica, self.offset = self.job.replica(replica.index, replica.attempt.number + 1), 0
+            self.resumed = True
+            self.due.add("logs")
 
 
 def _number(options: Mapping[str, str], name: str) -> int | None:

@@ -1,34 +1,107 @@
 """Bring a home to the point where it can serve."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+import fcntl
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.urls import reverse
+from django.utils import timezone
 
 from jobs import home
 from jobs.accounts import actions as accounts
 from jobs.accounts.models import User
+from jobs.compute import machine
 from jobs.compute.actions import register_local_node
-from jobs.compute.hardware import describe_this_machine
 from jobs.compute.models import Node
 from jobs.runs.actions import submit
 from jobs.runs.models import Job
+from runyard import __version__
 from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 from training.catalog import STARTER_PARAMS
-from training.supervisor import networking
-from training.supervisor.images import runtimes
+
+
+@contextmanager
+def sole_server() -> Iterator[None]:
+    with home.current().lock.open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RunyardError(f"A server is already running from {home.current().root}.") from None
+        yield
 
 
 def migrate() -> None:
-    # `migrate` is slow even with nothing to do, so look first.
-    executor = MigrationExecutor(connection)
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        call_command("migrate", verbosity=0, interactive=False)
+    with _one_at_a_time():
+        # `migrate` is slow even with nothing to do, so look first.
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False)
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    if not settings.RUNYARD_DATABASE_URL:
+        yield
+        return
+    from webapp.postgres.base import START_LOCK  # SQLite homes need not load the driver
+
+    try:
+        connection.cursor().execute("SELECT pg_advisory_lock(%s)", [START_LOCK])
+    except OperationalError as error:
+        raise RunyardError(f"PostgreSQL cannot be reached: {str(error).partition(chr(10))[0]}") from None
+    try:
+        yield
+    finally:
+        connection.close()
+
+
+def open_database() -> None:
+    """Refuses one that does not go with the home. Its ids would name the folders of other jobs."""
+    here = home.current()
+    if settings.RUNYARD_DATABASE_URL and here.database.exists():
+        raise RunyardError(f"{here.root} holds a SQLite database. Run `runyard-server movetopostgres` first.")
+    if not settings.RUNYARD_DATABASE_URL and here.uses_postgresql.exists():
+        raise RunyardError(f"The database of {here.root} is in PostgreSQL. Set RUNYARD_DATABASE_URL.")
+    migrate()
+    if settings.RUNYARD_DATABASE_URL and not here.uses_postgresql.exists():
+        with transaction.atomic():
+            if User.objects.exists() and not here.uses_postgresql.exists():
+                raise RunyardError(
+                    f"That database goes with another home than {here.root}. Name it with --home."
+                )
+            here.uses_postgresql.touch()
+
+
+def check_redis() -> None:
+    """One that is down costs only delay. One that anyone may use is refused, whatever its URL says."""
+    if not settings.RUNYARD_REDIS_URL:
+        return
+    import redis
+
+    parts = urlsplit(settings.RUNYARD_REDIS_URL)
+    anonymous = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    with (
+        suppress(redis.RedisError),
+        redis.Redis.from_url(anonymous, socket_timeout=2, retry=None) as stranger,
+    ):
+        stranger.ping()
+        raise RunyardError(
+            "Redis answers without a password, and jobs may reach it. Set `requirepass` in Redis."
+        )
+    try:
+        with redis.Redis.from_url(settings.RUNYARD_REDIS_URL, socket_timeout=2, retry=None) as client:
+            client.ping()
+    except redis.AuthenticationError:
+        raise RunyardError("Redis refuses the password in RUNYARD_REDIS_URL.") from None
+    except redis.RedisError:
+        return
 
 
 @transaction.atomic
@@ -40,26 +113,16 @@ def first_admin() -> User | None:
     return admin
 
 
-def register_this_machine(cpus: int | None) -> Node:
-    # A runtime takes about as long to answer as the trial jobs below.
-    pool = ThreadPoolExecutor()
-    asking = pool.submit(runtimes.detect, settings.RUNYARD_CONTAINER_RUNTIME)
-    pool.shutdown(wait=False)
+def register_this_machine(cpus: int | None, address: str | None = None) -> Node:
+    found = machine.survey(
+        cpus, settings.RUNYARD_ISOLATION, settings.RUNYARD_OUTBOUND, settings.RUNYARD_CONTAINER_RUNTIME
+    )
     try:
-        hardware = describe_this_machine(cpus, settings.RUNYARD_ISOLATION)
-    except ValueError as error:
-        raise RunyardError(f"RUNYARD_ISOLATION: {error}") from None
-    try:
-        network = networking.detect(hardware["isolation"], settings.RUNYARD_OUTBOUND)
-    except ValueError as error:
-        raise RunyardError(f"RUNYARD_OUTBOUND: {error}") from None
-    try:
-        containers = asking.result()
-    except ValueError as error:
-        raise RunyardError(f"RUNYARD_CONTAINER_RUNTIME: {error}") from None
-    if "runtime" in containers:
-        containers |= asdict(networking.for_containers(containers, network, settings.RUNYARD_OUTBOUND))
-    return register_local_node(hardware | {"networking": asdict(network), "containers": containers})
+        address = socket.gethostbyname(address) if address else ""
+    except OSError as error:
+        raise RunyardError(f"--address {address}: {error.strerror}.") from None
+    heard_at = timezone.now() if settings.RUNYARD_DATABASE_URL else None
+    return register_local_node(found | {"address": address, "version": __version__, "heard_at": heard_at})
 
 
 def queue_starter(admin: User) -> Job | None:

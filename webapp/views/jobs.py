@@ -10,7 +10,7 @@ from jobs.accounts.models import Team, User
 from jobs.registry.models import ModelVersion
 from jobs.runs import actions, tensorboard
 from jobs.runs.models import Job, Replica, State
-from jobs.scheduler.queue import waiting_for
+from jobs.scheduler.standing import waiting_for
 from jobs.usage import costs, retention
 from runyard.errors import Conflict
 from runyard.spec import documents

@@ -64,13 +64,20 @@ class Web:
                 raise RunyardError(f"{parts.host} redirects from https to plain http, which is not followed.")
         raise RunyardError(f"The URL redirects more than {MOST_REDIRECTS} times.")
 
-    def _request(self, url: Url, headers: dict[str, str]) -> BaseHTTPResponse:
+    def post(self, url: str, body: bytes, kind: str) -> int:
+        """The answer's status. No redirect is followed."""
+        response = self._request(_parsed(url), {"Content-Type": kind}, body)
+        response.close()
+        return response.status
+
+    def _request(self, url: Url, headers: dict[str, str], body: bytes | None = None) -> BaseHTTPResponse:
         if self._authorization and _origin(url) == self._origin:
             headers = headers | {"Authorization": self._authorization}
         with _connection_errors(url.host):
             return self._manager(guard.proxy_for(url.url)).request(
-                "GET",
+                "GET" if body is None else "POST",
                 url.url,
+                body=body,
                 headers=_HEADERS | headers,
                 redirect=False,
                 retries=False,

@@ -3,7 +3,7 @@ import time
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from jobs.runs import actions, lifecycle
+from jobs.runs import actions, attempts, lifecycle
 from jobs.runs.models import Job, Replica, State
 from jobs.scheduler.queue import schedule
 from training.supervisor.spool import ExitRecord
@@ -18,7 +18,7 @@ def job(site):
 
 
 def finish(job, cause, code):
-    lifecycle.finish(job.replica(), ExitRecord(cause, code, time.time()))
+    attempts.finish(job.replica(), ExitRecord(cause, code, time.time()))
     job.refresh_from_db()
     return job.state, job.reason, job.exit_code
 

@@ -4,7 +4,7 @@ import pytest
 from django.core.exceptions import PermissionDenied
 
 from jobs.compute import exposure
-from jobs.runs import lifecycle, tensorboard
+from jobs.runs import attempts, lifecycle, tensorboard
 from jobs.runs.models import Job
 from jobs.runs.results import delete_results
 from jobs.scheduler import entry
@@ -18,7 +18,7 @@ def test_it_starts_on_a_full_machine_and_takes_nothing_from_the_queue(site):
     board = tensorboard.open_on(site.teammate, training)
     schedule()
     assert set(Job.objects.filter(state="starting")) == {training, board}
-    lifecycle.finish(training.replica(), ExitRecord("exit", 0, time.time()))
+    attempts.finish(training.replica(), ExitRecord("exit", 0, time.time()))
     schedule()
     assert set(Job.objects.filter(state="starting")) == {waiting, board}
 
@@ -28,7 +28,7 @@ def test_each_user_has_one_on_a_job_until_it_goes_idle(site):
     board = tensorboard.open_on(site.owner, job)
     assert tensorboard.open_on(site.owner, job) == board != tensorboard.open_on(site.teammate, job)
     schedule()
-    lifecycle.finish(board.replica(), ExitRecord("idle", 143, time.time()))
+    attempts.finish(board.replica(), ExitRecord("idle", 143, time.time()))
     board.refresh_from_db()
     assert (board.state, board.reason) == ("killed", "idle")
     assert tensorboard.open_on(site.owner, job) != board

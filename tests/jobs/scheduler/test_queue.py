@@ -1,9 +1,10 @@
 import time
 
 from jobs import hints
-from jobs.runs import lifecycle
+from jobs.runs import attempts
 from jobs.runs.models import Attempt, Job
-from jobs.scheduler.queue import schedule, waiting_for
+from jobs.scheduler.queue import schedule
+from jobs.scheduler.standing import waiting_for
 from training.supervisor.spool import ExitRecord
 
 
@@ -13,7 +14,7 @@ def states_after_a_pass():
 
 
 def end(job):
-    lifecycle.finish(job.replica(), ExitRecord("exit", 0, time.time()))
+    attempts.finish(job.replica(), ExitRecord("exit", 0, time.time()))
 
 
 def test_a_small_job_does_not_overtake_a_large_one(site):

@@ -5,7 +5,7 @@ import pytest
 from django.core.exceptions import PermissionDenied
 from django.utils import timezone
 
-from jobs.runs import lifecycle
+from jobs.runs import attempts
 from jobs.runs.models import Attempt, Job
 from jobs.scheduler import queue
 from jobs.telemetry import columns, store
@@ -35,9 +35,7 @@ def ran(site, monkeypatch):
         Attempt.objects.filter(job=job).update(created_at=start)
         if end:
             set_clock(noticed or end)
-            lifecycle.finish(
-                job.replica(), ExitRecord(cause, 0 if cause == "exit" else None, end.timestamp())
-            )
+            attempts.finish(job.replica(), ExitRecord(cause, 0 if cause == "exit" else None, end.timestamp()))
         set_clock(at(20, 12))
         return Job.objects.get(pk=job.pk)
 

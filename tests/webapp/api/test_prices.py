@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from jobs.accounts.models import AuditEntry
 from jobs.compute.models import InstanceType
-from jobs.runs import actions, lifecycle
+from jobs.runs import actions, attempts
 from jobs.scheduler.queue import schedule
 from tests.support.people import signed_in
 from training.supervisor.spool import ExitRecord
@@ -65,7 +65,7 @@ def test_a_job_costs_the_time_it_held_its_instance_at_the_price_of_its_submissio
     assert cost_of(site, job)["amount"] == pytest.approx(1000, rel=0.001)
     assert "USD so far" in signed_in(site.owner).get(f"/jobs/{job.pk}/").text
 
-    lifecycle.finish(job.replica(), ExitRecord("exit", 0, placed_at.timestamp() + 5400))
+    attempts.finish(job.replica(), ExitRecord("exit", 0, placed_at.timestamp() + 5400))
     assert cost_of(site, job)["amount"] == 3.75
     assert "<span>3.75</span> USD <span" in signed_in(site.owner).get(f"/jobs/{job.pk}/").text
     assert (cost_of(site, unpriced), cost_of(site, never_started)["amount"]) == (None, 0)

@@ -45,7 +45,9 @@ class Container(Keeper):
         self._image, self._outputs = image, launch.outputs
         self._name = f"runyard-{launch.job}-{os.urandom(6).hex()}"
         self._init_pid = Path(scratch.folder, "init.pid")
-        if unlimited := [name for name in ("CPU", "memory") if name.lower() not in image.limits]:
+        if unlimited := [
+            name for name in ("CPU", "memory") if name.lower() not in image.limits and not launch.cores
+        ]:
             what = " or ".join(unlimited)
             events.notice("limits", f"{image.runtime.title()} cannot limit the job's {what} on this node.")
         passed, files = order.with_files(passed)

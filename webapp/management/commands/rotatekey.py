@@ -18,7 +18,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, lost: bool, **options: Any) -> str:
         current = home.current()
-        if not current.database.exists():
+        if not (current.database.exists() or current.uses_postgresql.exists()):
             raise CommandError(f"No server has run from {current.root}. Name its home with --home.")
         rotation = rotate(None, lost=lost)
         lines = [

@@ -1,0 +1,1 @@
+"""Email and webhook notices of a job's end."""

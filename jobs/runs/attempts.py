@@ -1,0 +1,89 @@
+"""End an attempt, replica by replica, and decide whether the job gets another."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from jobs import hints
+from jobs.runs import fencing, lifecycle, outcome
+from jobs.runs.models import Attempt, Job, Reason, Replica, State
+from jobs.runs.outcome import Outcome
+from runyard.spec.fields import duration_seconds
+from training.supervisor.spool import ExitRecord
+
+MOST_BACK_OFF_SECONDS = 600
+
+
+@transaction.atomic
+def finish(replica: Replica, record: ExitRecord) -> None:
+    """Call once the replica's processes are gone and its output is stored. Frees its resources."""
+    job = lifecycle.locked(replica.attempt.job_id)
+    unreleased = Replica.objects.filter(pk=replica.pk, released_at=None)
+    if not unreleased.update(released_at=timezone.now(), exit=asdict(record)):
+        return
+    replicas = list(Replica.objects.filter(attempt=replica.attempt_id).select_related("attempt"))
+    records = {each.index: each.record for each in replicas if each.record}
+    first_decides = job.spec.get("run_on") == "first"
+    so_far = outcome.of_replicas(records, len(replicas), first_decides)
+    if len(records) == len(replicas):
+        _conclude(job, replicas, list(records.values()), so_far)
+    elif job.state != State.STOPPING and (so_far.state != State.SUCCEEDED or first_decides):
+        lifecycle.stop(job, so_far.reason, so_far.message)
+    hints.send_task(hints.SCHEDULE)
+    hints.send_task(hints.CLEAN_UP, replica.pk)
+
+
+def would_run_again_if_lost(job: Job) -> bool:
+    return job.is_preemptible or _retries_spent(job) < job.spec.get("retries", 0)
+
+
+def _conclude(job: Job, replicas: list[Replica], records: list[ExitRecord], own: Outcome) -> None:
+    attempt = replicas[0].attempt
+    ended_at = datetime.fromtimestamp(max(record.time for record in records), UTC)
+    if starts := [each.started_at for each in replicas if each.started_at]:
+        lifecycle.add_runtime(job, max(0, (ended_at - min(starts)).total_seconds()))
+    node_was_lost = any(each.spool.fence.exists() for each in replicas)
+    if node_was_lost:
+        fencing.cut_off_results(job)
+    # A job that had ended by itself before the signal reached it keeps its own outcome.
+    by_itself = own.state == State.SUCCEEDED or all(record.cause == "exit" for record in records)
+    asked = job.reason if job.state == State.STOPPING else ""
+    end, not_before = own, None
+    if asked in lifecycle.KILL_REASONS:
+        end = own if by_itself else Outcome(State.KILLED, asked, job.message, own.exit_code)
+    elif asked == Reason.PREEMPTED and not by_itself and own.reason != Reason.TIME_LIMIT:
+        end = Outcome(State.PAUSED if attempt.pauses else State.QUEUED, Reason.PREEMPTED, job.message)
+    elif own.reason == Reason.LOST and job.is_preemptible and (node_was_lost or _may_be_a_restart(job)):
+        end = Outcome(State.QUEUED, Reason.LOST, own.message)
+    elif own.state == State.FAILED and own.reason != Reason.TIME_LIMIT:
+        end, not_before = _retry(job, attempt, own)
+    limit = job.spec.get("max_runtime")
+    if end.state in (State.QUEUED, State.PAUSED) and limit and job.used_runtime >= duration_seconds(limit):
+        message = f"The job has used its time limit of {duration_seconds(limit)} s, so it cannot run again."
+        end, not_before = Outcome(State.FAILED, Reason.TIME_LIMIT, message, own.exit_code), None
+    lifecycle.move(job, **asdict(end), time=ended_at, not_before=not_before)
+
+
+def _may_be_a_restart(job: Job) -> bool:
+    """A node that restarts loses its jobs. A job that is lost again and again is likely the cause."""
+    ends = job.events.filter(state=State.QUEUED).order_by("-id").values_list("reason", flat=True)[:3]
+    return list(ends) != [Reason.LOST] * 3
+
+
+def _retry(job: Job, attempt: Attempt, failure: Outcome) -> tuple[Outcome, datetime | None]:
+    spent, allowed = _retries_spent(job), job.spec.get("retries", 0)
+    if spent >= allowed:
+        return failure, None
+    Attempt.objects.filter(pk=attempt.pk).update(spent_retry=True)
+    pause = min(
+        settings.RUNYARD_RETRY_SECONDS * 2**spent, max(MOST_BACK_OFF_SECONDS, settings.RUNYARD_RETRY_SECONDS)
+    )
+    message = f"{failure.message} Retry {spent + 1} of {allowed} follows after {pause} s."
+    return Outcome(State.QUEUED, failure.reason, message), timezone.now() + timedelta(seconds=pause)
+
+
+def _retries_spent(job: Job) -> int:
+    return job.attempts.filter(spent_retry=True).count()

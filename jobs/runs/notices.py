@@ -1,0 +1,39 @@
+"""Decide who is to hear of a job's end. `jobs.notices` does the sending."""
+
+from django.conf import settings
+
+from jobs import hints
+from jobs.accounts.models import Team, User
+from jobs.runs.models import FINAL_STATES, Job, Notice, State
+from jobs.secrets.models import Secret
+from runyard.errors import SpecError, suggest
+from runyard.spec import Notify
+
+
+def pin(user: User, team: Team, notify: Notify) -> dict[str, int]:
+    """Refuses what could never be sent."""
+    errors = {}
+    if notify.email and not settings.RUNYARD_SENDS_EMAIL:
+        errors["notify.email"] = "This server sends no email. An admin can set RUNYARD_EMAIL_URL."
+    elif notify.email and not user.email:
+        errors["notify.email"] = "Your account has no email address. Ask an admin to add it."
+    usable = dict(Secret.objects.usable_in(user, team).values_list("name", "pk"))
+    if notify.webhook and notify.webhook not in usable:
+        advice = suggest(notify.webhook, usable) or "Save the URL with `runyard secret create NAME`."
+        errors["notify.webhook"] = f"Neither you nor the team {team} has a secret of this name. {advice}"
+    if errors:
+        raise SpecError(errors)
+    return {"webhook": usable[notify.webhook]} if notify.webhook else {}
+
+
+def post(job: Job) -> None:
+    """Call in the transaction that ends the job. A sweep tells of each failure, and once of its own end."""
+    if not (wanted := job.spec.get("notify")):
+        return
+    ends_sweep = bool(job.sweep and not job.sweep.jobs.exclude(state__in=FINAL_STATES).exists())
+    has_finished = wanted.get("when", "finish") == "finish" and (ends_sweep or not job.sweep)
+    if job.state == State.FAILED or has_finished:
+        for channel in Notice.Channel:
+            if wanted.get(channel):
+                Notice.objects.create(job=job, channel=channel, ends_sweep=ends_sweep)
+        hints.send_task(hints.NOTIFY)
