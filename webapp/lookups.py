@@ -10,7 +10,7 @@ from django.http import Http404, HttpRequest
 
 from jobs.accounts.models import User
 from jobs.registry.models import Model, ModelVersion
-from jobs.runs.models import Job, JobQuerySet, Template
+from jobs.runs.models import Job, JobQuerySet, Sweep, Template
 from jobs.storage import leases
 from jobs.storage.models import Dataset, DatasetVersion, Upload, Workspace
 from jobs.telemetry.comparison import MOST_JOBS
@@ -89,3 +89,9 @@ def _found(rows: QuerySet[Row], description: str) -> Row:
     if (row := rows.first()) is None:
         raise Http404(f"There is no {description}.")
     return row
+
+
+def visible_sweep(user: User, sweep_id: int) -> Sweep:
+    if (sweep := Sweep.objects.visible_to(user).filter(pk=sweep_id).first()) is None:
+        raise Http404(f"There is no sweep {sweep_id}.")
+    return sweep

@@ -70,4 +70,4 @@ def _read_probe(greeting: dict[str, Any]) -> str:
 def _warning(greeting: dict[str, Any]) -> str:
     if not os.access(greeting["keys"], os.R_OK):
         return ""
-    return "This node can read the server's keys. Set RUNYARD_KEYS on the server to a folder that nodes do not mount."
+    return "This node can read the server's keys. Move them out of its reach with RUNYARD_KEYS."

@@ -10,10 +10,10 @@ from jobs.accounts import audit
 from jobs.accounts.models import User
 from jobs.runs import code, lifecycle, mounts, parameters
 from jobs.runs.models import Attempt, Event, Job, Reason, State, Sweep
-from jobs.runs.resolution import Resolution, resolve, with_fresh_choice
-from runyard.errors import Conflict, SpecError
+from jobs.runs.resolution import Resolution, resolve, resolve_trial, with_fresh_choice
+from runyard.errors import Conflict
 from runyard.spec import JobSpec
-from runyard.spec.sweep import spelt, trial_spec
+from runyard.spec.sweep import spelt
 
 # All jobs of a sweep get the same, whatever is pushed while it is being submitted.
 _SHARED_PINS = ("code", "datasets", "workspaces", "inputs")
@@ -30,7 +30,7 @@ def submit(
     Of a sweep, all jobs are queued or none, and the first is returned.
     """
     # Files are read and git hosts asked before the transaction, which keeps every other writer waiting.
-    trials = check(user, spec)
+    trials = _trials(user, spec)
     first = trials[0][1]
     hints.submitting.send(None, team=first.team, spec=first.spec)
     code_fault = code.pin(first.team, first.resolved)
@@ -61,23 +61,11 @@ def submit(
     return jobs[0]
 
 
-def check(user: User, spec: JobSpec) -> list[tuple[JobSpec, Resolution, dict[str, Any]]]:
-    """Each job that the spec makes, with the values that a sweep gives it. Raises SpecError."""
+def _trials(user: User, spec: JobSpec) -> list[tuple[JobSpec, Resolution, dict[str, Any]]]:
+    """Each job that the spec makes, with the values that a sweep gives it."""
     if not spec.sweep:
         return [(spec, resolve(user, spec), {})]
-    trials = []
-    for values in spec.sweep.trials():
-        try:
-            own = JobSpec.from_dict(trial_spec(spec.to_dict(), values))
-            trials.append((own, resolve(user, own), values))
-        except SpecError as error:
-            swept = {
-                f"{key}.{name}": f"sweep.values.{name}"
-                for key in ("params", "env", "secrets")
-                for name in values
-            }
-            raise SpecError({swept.get(key, key): found for key, found in error.errors.items()}) from None
-    return trials
+    return [(*resolve_trial(user, spec, values), values) for values in spec.sweep.trials()]
 
 
 def _queue(user: User, resolution: Resolution, companion_of: Job | None, sweep: Sweep | None) -> Job:

@@ -146,6 +146,11 @@ class Job(TeamOwned):
         steps = ", ".join(str(checkpoint.step) for checkpoint in kept[-10:])
         raise RunyardError(f"Job {self.pk} has no checkpoint of step {step}. Choose from: {steps}.")
 
+    @property
+    def all_replicas(self) -> "models.QuerySet[Replica]":
+        own = Replica.objects.filter(attempt__job=self).select_related("attempt", "node")
+        return own.order_by("-attempt__number", "index")
+
     def replica(self, index: int = 0, attempt: int | None = None) -> "Replica | None":
         """A replica of the given attempt, or of the newest."""
         replicas = Replica.objects.filter(attempt__job=self, index=index).select_related("attempt", "node")

@@ -16,7 +16,7 @@ def pin(user: User, team: Team, notify: Notify) -> dict[str, int]:
     if notify.email and not settings.RUNYARD_SENDS_EMAIL:
         errors["notify.email"] = "This server sends no email. An admin can set RUNYARD_EMAIL_URL."
     elif notify.email and not user.email:
-        errors["notify.email"] = "Your account has no email address. Ask an admin to add it."
+        errors["notify.email"] = "Your account has no email address. Add it on your account page."
     usable = dict(Secret.objects.usable_in(user, team).values_list("name", "pk"))
     if notify.webhook and notify.webhook not in usable:
         advice = suggest(notify.webhook, usable) or "Save the URL with `runyard secret create NAME`."

@@ -14,6 +14,7 @@ from jobs.secrets import injection
 from runyard.errors import SpecError, suggest
 from runyard.spec import JobSpec
 from runyard.spec.fields import is_within, overlap
+from runyard.spec.sweep import trial_spec
 from runyard.spec.validation import validate
 from training.catalog import RECIPES
 from training.supervisor.isolation import reserved_paths
@@ -34,7 +35,10 @@ class Resolution:
 
 
 def resolve(user: User, spec: JobSpec) -> Resolution:
-    """Raises one SpecError that lists every fault."""
+    """Raises one SpecError that lists every fault. A sweep is judged by its first job."""
+    if spec.sweep:
+        first = resolve_trial(user, spec, spec.sweep.trials()[0])[1]
+        return replace(first, spec=spec.to_dict())
     team = team_to_work_in(user, spec.team)
     errors: dict[str, list[str]] = {}
     submitted = spec.to_dict()
@@ -77,6 +81,18 @@ def resolve(user: User, spec: JobSpec) -> Resolution:
     if errors:
         raise SpecError(errors)
     return Resolution(team, instance, submitted, resolved)
+
+
+def resolve_trial(user: User, spec: JobSpec, values: dict[str, Any]) -> tuple[JobSpec, Resolution]:
+    """The job of a sweep that gets these values."""
+    try:
+        own = JobSpec.from_dict(trial_spec(spec.to_dict(), values))
+        return own, resolve(user, own)
+    except SpecError as error:
+        swept = {
+            f"{key}.{name}": f"sweep.values.{name}" for key in ("params", "env", "secrets") for name in values
+        }
+        raise SpecError({swept.get(key, key): found for key, found in error.errors.items()}) from None
 
 
 def with_fresh_choice(user: User, spec: JobSpec, resolution: Resolution) -> Resolution:

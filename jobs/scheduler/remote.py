@@ -1,4 +1,4 @@
-"""Replicas that another process runs, as the scheduler sees them: through the server's copy of their spools."""
+"""Replicas that another process runs. The scheduler sees them through the server's copy of their spools."""
 
 import socket
 

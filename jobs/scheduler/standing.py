@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from jobs.compute import forecast
 from jobs.compute.actions import usable_instance_types
+from jobs.compute.models import Cluster
 from jobs.compute.placement import Blocker, place
 from jobs.compute.rooms import Request, fit
 from jobs.runs.models import Job, State
@@ -52,6 +53,14 @@ def standing_of(job: Job) -> Standing | None:
     return Standing(None, "About to start.", None, len(plan.waiting), snapshot.now)
 
 
+def order_of(cluster: Cluster) -> list[int]:
+    """Its queued jobs, those that are set aside last."""
+    snapshot = Snapshot(cluster)
+    plan = place(snapshot.queue, snapshot.situation)
+    requests = [*(each.request for each in plan.placements), *(request for request, _ in plan.waiting)]
+    return [*(request.job for request in requests), *sorted(snapshot.set_aside)]
+
+
 def waiting_for(job: Job) -> str | None:
     """Why a queued job has not started."""
     standing = standing_of(job)
@@ -64,7 +73,7 @@ def _set_aside(job: Job, obstacle: Obstacle) -> str:
         Obstacle.BACK_OFF: "Waiting a while before the next try.",
         Obstacle.HARDWARE: f"No node fits {size} any more. The job starts if one does again.",
         Obstacle.NODES_AWAY: f"The nodes that could take {size} are offline or drained.",
-        Obstacle.QUOTA_TOO_SMALL: f"The quota of {job.team} is now too small for {size}. An admin can raise it.",
+        Obstacle.QUOTA_TOO_SMALL: f"The quota of {job.team} is now too small for {size}.",
     }[obstacle]
 
 

@@ -1,8 +1,13 @@
 """Every team at a glance."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from django.db import transaction
+
+from jobs import hints
+from jobs.accounts import audit
 from jobs.accounts.models import Membership, Team, User
 from jobs.accounts.permissions import require_admin
 from jobs.runs.models import PLACED_STATES, Job, State
@@ -40,3 +45,14 @@ def overview(user: User) -> list[Overview]:
         )
         for team in Team.objects.order_by("name")
     ]
+
+
+@transaction.atomic
+def set_quotas(user: User, team: Team, quotas: Mapping[str, int | None]) -> None:
+    """Those of `gpu_quota` and `cpu_quota` that are given."""
+    require_admin(user)
+    Team.objects.filter(pk=team.pk).update(**quotas)
+    team.refresh_from_db()
+    gpus, cpus = ("any" if quota is None else quota for quota in (team.gpu_quota, team.cpu_quota))
+    audit.record(user, "team.quota", team, team, f"GPUs: {gpus}, CPUs: {cpus}")
+    hints.send_task(hints.SCHEDULE)

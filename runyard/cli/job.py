@@ -39,13 +39,16 @@ def list_jobs(
     sort: Annotated[
         str | None, typer.Option(help="metric:NAME or param:NAME; a minus before it puts the highest first.")
     ] = None,
+    sweep: Annotated[int | None, typer.Option(metavar="ID", help="Only the jobs of this sweep.")] = None,
     limit: Annotated[int, typer.Option(min=0, help="At most this many; 0 for all.")] = 100,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
     print_listing(
         islice(
-            connect().jobs(state=state, mine=mine, user=user, label=label, search=search, sort=sort),
+            connect().jobs(
+                state=state, mine=mine, user=user, label=label, search=search, sort=sort, sweep=sweep
+            ),
             limit or None,
         ),
         {
@@ -91,7 +94,10 @@ def info(
         *(("Notice", text) for text in notices(job)),
         ("Progress", _progress(job)),
         ("Waiting", job["waiting_for"]),
+        *_queue_facts(job.get("queue") or {}),
         ("Runs on", f"{job['instance']} in {job['cluster']}"),
+        *_replica_facts(job.get("replicas", [])),
+        ("Sweep", job.get("sweep")),
         *hardware_facts(job),
         *code.facts(job),
         ("Image", _image(job)),
@@ -109,6 +115,33 @@ def info(
 
 def figure(value: float | str | None) -> str:
     return "-" if value is None else value if isinstance(value, str) else f"{value:.6g}"
+
+
+def _queue_facts(queue: Row) -> list[tuple[str, str]]:
+    if not queue.get("blocker"):
+        return []
+    smaller = queue["smaller_instance"]
+    return [
+        ("Place", f"{queue['place']} of {queue['waiting']}" if queue["place"] else ""),
+        (
+            "Estimated start",
+            local_time(queue["estimated_start"]) if queue["estimated_start"] else "not known",
+        ),
+        ("Smaller", f"{smaller} would start now" if smaller else "none would start now"),
+    ]
+
+
+def _replica_facts(replicas: list[Row]) -> list[tuple[str, str]]:
+    def end(replica: Row) -> str:
+        ended = f"exit code {replica['exit_code']}" if replica["cause"] == "exit" else replica["cause"]
+        return f", {ended}" if ended else ""
+
+    if len(replicas) == 1:
+        return [("Node", replicas[0]["node"])]
+    return [
+        (f"Replica {each['index']}", f"attempt {each['attempt']} on {each['node']}{end(each)}")
+        for each in replicas
+    ]
 
 
 def _progress(job: Row) -> str:
@@ -166,3 +199,15 @@ def kill(
     client = connect()
     job = client.kill(job_id)
     print(f"Job {job_id}: {outcome(client.wait(job_id) if wait else job)}")
+
+
+@app.command(epilog="Example: runyard job preempt 12")
+def preempt(job_id: JobId) -> None:
+    """Have a resumable or restartable job give up its slots, and stay paused."""
+    print(f"Job {job_id}: {outcome(connect().preempt(job_id))}")
+
+
+@app.command(epilog="Example: runyard job resume 12")
+def resume(job_id: JobId) -> None:
+    """Queue a paused job again."""
+    print(f"Job {job_id}: {outcome(connect().resume(job_id))}")

@@ -24,6 +24,7 @@ def exec_in_job(
             "--tty/--no-tty", "-t/-T", help="Give it a terminal; default: if nothing is redirected."
         ),
     ] = None,
+    replica: Annotated[int, typer.Option(min=0, help="In this replica.")] = 0,
 ) -> None:
     """Run a command or a shell inside a running job, and exit with its code."""
     # As an exception, so that the terminal is put back.
@@ -36,6 +37,7 @@ def exec_in_job(
             stdout=sys.stdout.buffer,
             stderr=sys.stderr.buffer,
             terminal=all(map(os.isatty, range(3))) if tty is None else tty,
+            replica=replica,
         )
     except CannotRun as error:
         print("Error:", printable(error), file=sys.stderr)

@@ -10,6 +10,7 @@ import typer
 from runyard.cli.common import AsJson, connect, notices, outcome, print_json, printable
 from runyard.cli.spec_options import SpecOptions, with_spec_options
 from runyard.errors import RunyardError
+from runyard.units import count_of
 
 
 @with_spec_options
@@ -63,6 +64,9 @@ def _default_team() -> str | None:
 def _launch(spec: dict[str, Any], *, wait: bool, follow: bool, as_json: bool) -> None:
     client = connect()
     job = client.submit(spec)
+    if job.get("sweep"):
+        _follow_sweep(job["sweep"], wait=wait, as_json=as_json)
+        return
     wait = wait or job["state"] == "failed"  # as when its repository cannot be read
     messages = sys.stderr if as_json else sys.stdout
     print(f"Job {job['id']} submitted: {job['url']}", file=messages, flush=True)
@@ -82,4 +86,22 @@ def _launch(spec: dict[str, Any], *, wait: bool, follow: bool, as_json: bool) ->
     if as_json:
         print_json(job)
     if wait and job["state"] != "succeeded":
+        raise typer.Exit(1)
+
+
+def _follow_sweep(sweep_id: int, *, wait: bool, as_json: bool) -> None:
+    client, messages = connect(), sys.stderr if as_json else sys.stdout
+    sweep = client.sweep(sweep_id)
+    print(
+        f"Sweep {sweep_id} submitted, with {count_of(len(sweep['jobs']), 'job')}: {sweep['url']}",
+        file=messages,
+        flush=True,
+    )
+    for job_id in sweep["jobs"] if wait else ():
+        job = client.wait(job_id)
+        print(f"Job {job_id} {outcome(job)}: {printable(job['name'])}", file=messages, flush=True)
+    sweep = client.sweep(sweep_id)
+    if as_json:
+        print_json(sweep)
+    if wait and set(sweep["states"]) != {"succeeded"}:
         raise typer.Exit(1)

@@ -25,6 +25,7 @@ from runyard.cli import (
     result,
     secret,
     startup,
+    sweep,
     team,
     template,
     token,
@@ -46,6 +47,7 @@ job.app.command(epilog="Example: runyard job port-forward 12")(job_ports.port_fo
 job.app.command(epilog="Example: runyard job metrics 12 train/loss --csv")(job_metrics.metrics)
 job.app.command(epilog="Example: runyard job compare 12 15")(job_metrics.compare)
 app.add_typer(job.app, name="job")
+app.add_typer(sweep.app, name="sweep")
 app.add_typer(code.app, name="code")
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(workspace.app, name="workspace")

@@ -6,6 +6,7 @@ from runyard.client.code import CodeUploads
 from runyard.client.console import Console
 from runyard.client.datasets import Datasets
 from runyard.client.execs import Execs
+from runyard.client.fleet import Fleet
 from runyard.client.jobs import FINAL_STATES, Jobs
 from runyard.client.monitoring import Monitoring
 from runyard.client.mounting import Mounting
@@ -25,6 +26,7 @@ class Client(
     Catalogue,
     CodeUploads,
     Console,
+    Fleet,
     Datasets,
     Execs,
     Ports,

@@ -134,7 +134,8 @@ def _refusal(response: httpx.Response) -> RunyardError:
     except ValueError:
         body = None
     if isinstance(body, dict) and isinstance(body.get("detail"), str):
-        return {409: Conflict, 507: DiskFull}.get(response.status_code, RunyardError)(body["detail"])
+        kinds = {409: Conflict, 503: ServerUnreachable, 507: DiskFull}
+        return kinds.get(response.status_code, RunyardError)(body["detail"])
     if isinstance(body, dict) and response.status_code == 400:
         return SpecError.from_keys(body)
     kind = ServerUnreachable if response.status_code in (502, 503, 504) else RunyardError  # a proxy's answers

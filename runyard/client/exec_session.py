@@ -57,8 +57,8 @@ class Session:
         self._input_failure: Exception | None = None
         self._size: dict[str, int] | None = None
 
-    def run(self, command: list[str], terminal: bool) -> int:
-        start: dict[str, Any] = {"type": "start", "command": command}
+    def run(self, command: list[str], terminal: bool, replica: int = 0) -> int:
+        start: dict[str, Any] = {"type": "start", "command": command, "replica": replica}
         if terminal:
             self._size = self._measure()
             start["terminal"] = self._size | {"name": os.environ.get("TERM") or "xterm"}

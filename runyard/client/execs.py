@@ -22,6 +22,7 @@ class Execs(Connection):
         stdout: IO[bytes] | None = None,
         stderr: IO[bytes] | None = None,
         terminal: bool = False,
+        replica: int = 0,
     ) -> "CompletedProcess[bytes]":
         """Run a program with its arguments, a shell line, or with neither a shell, and wait for it.
 
@@ -45,7 +46,7 @@ class Execs(Connection):
             raise self._why_refused(job_id)
         with socket:
             code = exec_session.Session(socket, source, stdout or kept[0], stderr or kept[1]).run(
-                words, terminal
+                words, terminal, replica
             )
         return CompletedProcess(words, code, kept[0].getvalue(), kept[1].getvalue())
 

@@ -36,6 +36,7 @@ class Jobs(Connection):
         label: str | None = None,
         search: str | None = None,
         sort: str | None = None,
+        sweep: int | None = None,
     ) -> Iterator[Json]:
         """Newest first, or by `sort`: "metric:NAME" or "param:NAME", after a minus for the highest first."""
         return self._pages(
@@ -47,10 +48,28 @@ class Jobs(Connection):
             label=label,
             search=search,
             sort=sort,
+            sweep=sweep,
         )
 
     def kill(self, job_id: int) -> Json:
         return self._json("POST", f"jobs/{job_id}/kill/")
+
+    def preempt(self, job_id: int) -> Json:
+        """A resumable or restartable job gives up its slots, and stays paused until it is resumed."""
+        return self._json("POST", f"jobs/{job_id}/preempt/")
+
+    def resume(self, job_id: int) -> Json:
+        return self._json("POST", f"jobs/{job_id}/resume/")
+
+    def sweeps(self) -> Iterator[Json]:
+        return self._pages("sweeps/")
+
+    def sweep(self, sweep_id: int) -> Json:
+        """Its number is the `sweep` of the job that `submit` returned."""
+        return self._json("GET", f"sweeps/{sweep_id}/")
+
+    def kill_sweep(self, sweep_id: int) -> Json:
+        return self._json("POST", f"sweeps/{sweep_id}/kill/")
 
     def open_tensorboard(self, job_id: int) -> Json:
         """The job that serves you TensorBoard on this job's results; its address is `["ports"][0]["url"]`."""

@@ -15,7 +15,12 @@ from runyard import JobSpec
 from tests.support.server import Server
 from tests.support.trees import tarred
 
-pytest_plugins = ["tests.support.containers", "tests.support.git", "tests.support.minio"]
+pytest_plugins = [
+    "tests.support.containers",
+    "tests.support.git",
+    "tests.support.minio",
+    "tests.support.production",
+]
 
 MACHINE = {"name": "box", "cpus": 4, "memory_bytes": 16 << 30, "gpus": [], "isolation": "none"}
 MACHINE["containers"] = {"runtime": "podman", "engine": "", "rootless": False, "limits": ["cpu", "memory"]}

@@ -1,6 +1,6 @@
 from django.contrib import admin
 
-from jobs.compute.models import CatalogueImage, Cluster, InstanceType, Node
+from jobs.compute.models import CatalogueImage, Cluster, InstanceType, Node, Pulse
 from webapp.admin.base import ReadOnlyAdmin
 
 
@@ -12,6 +12,12 @@ class ClusterAdmin(ReadOnlyAdmin):
 @admin.register(Node)
 class NodeAdmin(ReadOnlyAdmin):
     list_display = ["name", "cluster", "cpus", "isolation"]
+    exclude = ["token_digest"]
+
+
+@admin.register(Pulse)
+class PulseAdmin(ReadOnlyAdmin):
+    list_display = ["name", "since", "until"]
 
 
 @admin.register(InstanceType)

@@ -4,7 +4,18 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from jobs.runs import actions
-from jobs.runs.models import Attempt, Checkpoint, Event, Job, Label, Parameter, Replica, Template
+from jobs.runs.models import (
+    Attempt,
+    Checkpoint,
+    Event,
+    Job,
+    Label,
+    Notice,
+    Parameter,
+    Replica,
+    Sweep,
+    Template,
+)
 from webapp.admin.base import ReadOnlyAdmin
 from webapp.lookups import signed_in
 
@@ -25,6 +36,16 @@ class JobAdmin(ReadOnlyAdmin):
                 self.message_user(request, f"Job {job.pk}: {error}", messages.ERROR)
             else:
                 self.message_user(request, f"Job {job.pk}: {job.state}.")
+
+
+@admin.register(Sweep)
+class SweepAdmin(ReadOnlyAdmin):
+    list_display = ["id", "name", "team", "owner", "concurrency", "created_at"]
+
+
+@admin.register(Notice)
+class NoticeAdmin(ReadOnlyAdmin):
+    list_display = ["job", "channel", "tries", "due_at"]
 
 
 @admin.register(Attempt)

@@ -50,6 +50,10 @@ class PasswordChangeSerializer(serializers.Serializer[Any]):
     new_password = serializers.CharField(trim_whitespace=False)
 
 
+class EmailSerializer(serializers.Serializer[Any]):
+    email = serializers.EmailField(allow_blank=True, max_length=254)
+
+
 class OwnRoleSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(source="team")
     role = serializers.CharField()
@@ -57,6 +61,7 @@ class OwnRoleSerializer(serializers.Serializer[Any]):
 
 class MeSerializer(serializers.Serializer[Any]):
     username = serializers.CharField(source="user")
+    email = serializers.CharField(source="user.email")
     server_admin = serializers.BooleanField(source="user.is_superuser")
     has_password = serializers.BooleanField(source="user.has_usable_password")
     teams = OwnRoleSerializer(many=True, help_text="In the order of joining.")
@@ -96,6 +101,14 @@ class Me(ApiView):
     def get(self, request: Request) -> Response:
         teams = self.user.memberships.select_related("team").order_by("id")
         return Response(MeSerializer({"user": self.user, "teams": teams, "token": request.auth}).data)
+
+
+class Email(ApiView):
+    @extend_schema(operation_id="set_email", request=EmailSerializer, responses=EmailSerializer)
+    def put(self, request: Request) -> Response:
+        """Where the notices of your jobs go."""
+        users.set_email(self.user, **self.body(EmailSerializer))
+        return Response(EmailSerializer(self.user).data)
 
 
 class Password(GuessableView):
@@ -148,6 +161,7 @@ def _shown_once(token: ApiToken, secret: str) -> Response:
 urlpatterns = [
     path("login/", Login.as_view(), name="login"),
     path("me/", Me.as_view(), name="me"),
+    path("me/email/", Email.as_view(), name="email"),
     path("me/password/", Password.as_view(), name="password"),
     path("tokens/", TokenList.as_view(), name="tokens"),
     path("tokens/<int:token_id>/", TokenDetail.as_view(), name="token"),

@@ -30,6 +30,7 @@ class SizeField(serializers.CharField):
 
 class NodeSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(source="node.name")
+    state = serializers.CharField(source="node.state", help_text="online, drained or offline.")
     cpus = serializers.IntegerField(source="node.cpus")
     cpus_used = serializers.IntegerField()
     memory_bytes = serializers.IntegerField(source="node.memory_bytes")

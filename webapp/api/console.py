@@ -20,9 +20,16 @@ class TeamOverviewSerializer(serializers.Serializer[Any]):
     members = serializers.IntegerField()
     running_jobs = serializers.IntegerField()
     queued_jobs = serializers.IntegerField()
+    gpu_quota = serializers.IntegerField(source="team.gpu_quota", allow_null=True)
+    cpu_quota = serializers.IntegerField(source="team.cpu_quota", allow_null=True)
     storage_bytes = serializers.IntegerField(allow_null=True)
     retention_days = serializers.IntegerField(allow_null=True)
     inherits_retention = serializers.BooleanField()
+
+
+class QuotaSerializer(serializers.Serializer[Any]):
+    gpu_quota = serializers.IntegerField(min_value=0, max_value=10**9, allow_null=True, required=False)
+    cpu_quota = serializers.IntegerField(min_value=0, max_value=10**9, allow_null=True, required=False)
 
 
 class TeamBytesSerializer(serializers.Serializer[Any]):
@@ -94,6 +101,15 @@ class TeamOverview(ApiView):
         return Response({"results": TeamOverviewSerializer(teams.overview(self.user), many=True).data})
 
 
+class TeamQuota(ApiView):
+    @extend_schema(operation_id="set_team_quota", request=QuotaSerializer, responses=QuotaSerializer)
+    def patch(self, request: Request, team_name: str) -> Response:
+        """The most that its jobs may hold at once. Null is no limit. Running jobs go on."""
+        require_admin(self.user)
+        teams.set_quotas(self.user, team := team_named(self.user, team_name), self.body(QuotaSerializer))
+        return Response(QuotaSerializer(team).data)
+
+
 class StorageReport(ApiView):
     @extend_schema(operation_id="get_storage_usage", responses=StorageReportSerializer)
     def get(self, request: Request) -> Response:
@@ -144,6 +160,7 @@ class RetentionPreview(RetentionView):
 
 urlpatterns = [
     path("admin/teams/", TeamOverview.as_view(), name="admin-teams"),
+    path("admin/teams/<str:team_name>/quota/", TeamQuota.as_view(), name="admin-team-quota"),
     path("admin/storage/", StorageReport.as_view(), name="admin-storage"),
     path("admin/storage/measure/", StorageMeasurement.as_view(), name="admin-storage-measure"),
     path("admin/retention/", Retention.as_view(), name="admin-retention"),

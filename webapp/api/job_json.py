@@ -6,8 +6,8 @@ from django.urls import reverse
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from jobs.runs.models import Checkpoint, Event, Job, State
-from jobs.scheduler.standing import waiting_for
+from jobs.runs.models import Checkpoint, Event, Job, Replica, State
+from jobs.scheduler.standing import Standing, standing_of
 from jobs.telemetry.news import progress_of
 from jobs.usage.costs import Cost, cost_of
 from webapp.proxy.links import PortLink, port_links
@@ -45,6 +45,25 @@ class CostSerializer(serializers.Serializer[Cost]):
     hours = serializers.FloatField()
 
 
+class StandingSerializer(serializers.Serializer[Standing]):
+    place = serializers.IntegerField(allow_null=True, help_text="From 1. Null while it cannot take a turn.")
+    waiting = serializers.IntegerField(help_text="How many jobs have a place.")
+    blocker = serializers.CharField(allow_null=True, help_text="Null if it is about to start.")
+    estimated_start = serializers.DateTimeField(allow_null=True)
+    smaller_instance = serializers.CharField(allow_null=True, help_text="On which it would start now.")
+
+
+class ReplicaSerializer(serializers.ModelSerializer[Replica]):
+    attempt = serializers.IntegerField(source="attempt.number")
+    node = serializers.CharField()
+    exit_code = serializers.IntegerField(source="record.exit_code", allow_null=True)
+    cause = serializers.CharField(source="record.cause", allow_null=True, help_text="Null until it ends.")
+
+    class Meta:
+        model = Replica
+        fields = ["attempt", "index", "node", "started_at", "released_at", "cause", "exit_code"]
+
+
 class JobSerializer(serializers.ModelSerializer[Job]):
     """Needs `origin` in its context: the scheme and host under which the client reached the server."""
 
@@ -65,7 +84,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         fields = [
             *("id", "name", "state", "reason", "phase", "exit_code", "diagnosis", "stale_since"),
             *("team", "owner", "cluster", "instance", "created_at", "started_at", "ended_at"),
-            *("spec", "resolved", "ports", "links", "companion_of", "url", "results_deleted_at"),
+            *("spec", "resolved", "ports", "links", "companion_of", "sweep", "url", "results_deleted_at"),
         ]
 
     def get_resolved(self, job: Job) -> dict[str, Any]:
@@ -94,12 +113,35 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
 class JobDetailSerializer(JobSerializer):
     waiting_for = serializers.SerializerMethodField()
+    queue = serializers.SerializerMethodField()
+    attempts = serializers.IntegerField(source="attempts.count")
+    replicas = ReplicaSerializer(
+        source="all_replicas", many=True, help_text="Of every attempt, newest first."
+    )
     cost = serializers.SerializerMethodField()
     progress = serializers.SerializerMethodField()
     history = EventSerializer(source="events", many=True)
 
     class Meta(JobSerializer.Meta):
-        fields = [*JobSerializer.Meta.fields, "waiting_for", "cost", "progress", "history"]
+        fields = [
+            *JobSerializer.Meta.fields,
+            "waiting_for",
+            "queue",
+            "attempts",
+            "replicas",
+            "used_runtime",
+            "cost",
+            "progress",
+            "history",
+        ]
+
+    def to_representation(self, job: Job) -> dict[str, Any]:
+        self._standing = standing_of(job)
+        return super().to_representation(job)
+
+    @extend_schema_field(StandingSerializer(allow_null=True))
+    def get_queue(self, job: Job) -> dict[str, Any] | None:
+        return StandingSerializer(self._standing).data if self._standing else None
 
     @extend_schema_field(CostSerializer(allow_null=True))
     def get_cost(self, job: Job) -> dict[str, Any] | None:
@@ -111,4 +153,4 @@ class JobDetailSerializer(JobSerializer):
         return progress_of([job.pk]).get(job.pk)
 
     def get_waiting_for(self, job: Job) -> str | None:
-        return waiting_for(job)
+        return self._standing.summary if self._standing else None

@@ -20,6 +20,7 @@ from webapp.lookups import jobs_that_mounted, visible_job
 
 class JobFilter(NameFilter):
     state = serializers.ChoiceField(State.values, required=False)
+    sweep = serializers.IntegerField(required=False, min_value=1, max_value=2**53)
     mine = serializers.BooleanField(default=False)
     user = serializers.CharField(default="", help_text="The owner's name.")
     label = serializers.CharField(default="")  # type: ignore[assignment]
@@ -74,7 +75,10 @@ class JobList(JobView):
         responses={201: JobDetailSerializer, 400: dict[str, list[str]]},
     )
     def post(self, request: Request) -> Response:
-        """Queue a job. A bad spec gets 400 with a list of messages under each faulty key."""
+        """Queue a job. A bad spec gets 400 with a list of messages under each faulty key.
+
+        With `sweep`, all its jobs are queued, and the answer is the first.
+        """
         body = request.stream.read(documents.MAX_DOCUMENT_BYTES + 1) if request.stream else b""
         return self.answer(actions.submit(self.user, JobSpec.from_yaml(body)), 201)
 
@@ -91,6 +95,22 @@ class JobKill(JobView):
         """Ask a job to stop. Harmless to repeat."""
         job = visible_job(self.user, job_id)
         actions.kill(self.user, job)
+        return self.answer(job)
+
+
+class JobPreempt(JobView):
+    @extend_schema(operation_id="preempt_job", request=None)
+    def post(self, request: Request, job_id: int) -> Response:
+        """Stop a resumable or restartable job, which then stays paused. Harmless to repeat."""
+        actions.preempt(self.user, job := visible_job(self.user, job_id))
+        return self.answer(job)
+
+
+class JobResume(JobView):
+    @extend_schema(operation_id="resume_job", request=None)
+    def post(self, request: Request, job_id: int) -> Response:
+        """Queue a paused job again. Harmless to repeat."""
+        actions.resume(self.user, job := visible_job(self.user, job_id))
         return self.answer(job)
 
 

@@ -56,17 +56,27 @@ class Logs(ApiView):
         """The log as a terminal would show it. With `cursor`: a page of its settled lines."""
         job = visible_job(self.user, job_id)
         query = self.query(LogQuery)
-        cursor = query["cursor"]
+        cursor, follows = query["cursor"], query["attempt"] is None
+        # A cursor names its attempt from the second on.
+        parts = re.fullmatch(r"(?:([0-9]{1,6})\.)?([0-9]{1,12})", cursor or "0")
+        if parts and follows and cursor not in (None, "0"):
+            query["attempt"] = int(parts[1] or 1)
         if (replica := _replica(job, query)) is None:
-            return _page("", 0, complete=job.has_ended)
+            return _page("", "0", complete=job.has_ended)
         if cursor is None:
             return streamed(
                 (text.encode() for text in logs.whole_text(replica.spool, query["rank"])), PLAIN_TEXT
             )
-        if not re.fullmatch("[0-9]{1,12}", cursor) or not logs.is_cursor(replica.spool, int(cursor)):
+        if not parts or not logs.is_cursor(replica.spool, int(parts[2])):
             raise SpecError({"cursor": "Give 0, or the Runyard-Cursor header of an earlier page."})
-        page = logs.read_page(replica.spool, int(cursor))
-        return _page(logs.plain_text(page.settled, query["rank"]), page.cursor, job.has_ended and page.at_end)
+        number = replica.attempt.number
+        has_later = job.attempts.filter(number__gt=number).exists()  # asked first: then this log is whole
+        page = logs.read_page(replica.spool, int(parts[2]))
+        text = logs.plain_text(page.settled, query["rank"])
+        if follows and has_later and page.at_end:
+            return _page(text, f"{number + 1}.0", complete=False)
+        following = f"{number}.{page.cursor}" if follows and number > 1 else str(page.cursor)
+        return _page(text, following, complete=(job.has_ended or has_later) and page.at_end)
 
 
 class LogLines(ApiView):
@@ -113,13 +123,13 @@ class LogLines(ApiView):
 def _replica(job: Job, query: dict[str, Any]) -> Replica | None:
     """None while the job has not started."""
     replica = job.replica(query["replica"], query["attempt"])
-    if replica is None and (query["replica"] or (query["attempt"] or 1) > 1):
+    if replica is None and (query["replica"] >= job.replica_count or (query["attempt"] or 1) > 1):
         raise Http404(f"Job {job.pk} has no such attempt or replica.")
     return replica
 
 
-def _page(text: str, cursor: int, complete: bool) -> HttpResponse:
-    headers = {"Runyard-Cursor": str(cursor), "Runyard-Complete": str(complete).lower()}
+def _page(text: str, cursor: str, complete: bool) -> HttpResponse:
+    headers = {"Runyard-Cursor": cursor, "Runyard-Complete": str(complete).lower()}
     return HttpResponse(text, content_type=PLAIN_TEXT, headers=headers)
 
 

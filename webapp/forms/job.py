@@ -13,7 +13,7 @@ from runyard.errors import SpecError
 from runyard.spec import Code, JobSpec
 from runyard.spec.model import DEFAULT_RESULTS, RUN_KEYS
 from training.catalog import RECIPES
-from webapp.forms import accelerator, image, metrics, mountable
+from webapp.forms import accelerator, image, metrics, mountable, scheduling
 from webapp.forms.params import param_fields, params_from
 from webapp.forms.rows import COLUMNS, MENUS, VARIABLE_COLUMN, Row, number, to_item, to_rows
 
@@ -27,12 +27,20 @@ _OWN_ERROR_SLOT = {
     "outputs",
     "code",
     "metrics",
+    *scheduling.KEYS,
     *("args", "processes", "ports", "access", "labels", "template_name", "template_scope"),
 }
 
 
 class JobForm:
     access_choices = ("owner", "team")
+    menus = {
+        "type": ["PyTorch"],
+        "priority": ["normal", "high", "low"],
+        "preempt": ["runonce", "resumable", "restartable"],
+        "method": ["grid", "random"],
+        "when": ["finish", "failure"],
+    }
 
     def __init__(self, typed: MultiValueDict[str, str]) -> None:
         # Browsers send a text area's line ends as CRLF.
@@ -49,6 +57,7 @@ class JobForm:
         typed = {key: [str(spec[key])] for key in (*TEXT_FIELDS, *RUN_KEYS, "processes") if key in spec}
         typed["run"] = [key for key in _WAYS_TO_RUN if key in spec][:1]
         typed |= accelerator.typed_from(spec) | image.typed_from(spec) | metrics.typed_from(spec)
+        typed |= scheduling.typed_from(spec)
         typed["access"] = [spec.get("access", "owner")]
         typed["args"] = [shlex.join(spec.get("args", []))]
         typed["outputs"] = [shlex.join(spec.get("outputs", []))]
@@ -110,6 +119,7 @@ class JobForm:
         except ValueError as error:
             self.errors["outputs"] = [f"{error}. Quote paths as in a shell."]
         data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
+        data |= scheduling.spec_data(self.values)
         data |= {key: number(data[key]) for key in _DURATIONS}
         return {key: data[key] for key in JobSpec.model_fields if data.get(key) not in (None, "", [], {})}
 
@@ -119,6 +129,8 @@ class JobForm:
         grouped: dict[str, list[str]] = {}
         for path, messages in self.errors.items():
             key = path.partition(".")[0]
+            if path.startswith("sweep.values."):
+                messages = [f"{path.removeprefix('sweep.values.')}: {message}" for message in messages]
             if key in _OWN_ERROR_SLOT:
                 grouped.setdefault(key, []).extend(messages)
         return grouped

@@ -72,6 +72,12 @@ class StreamConsumer(AsyncWebsocketConsumer):
             self.hinted_about.add(message["about"])
         self.hinted.set()
 
+    async def send(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            await super().send(*args, **kwargs)
+        except RuntimeError as error:  # uvicorn has closed the socket, as for a message that is too long
+            raise ConnectionError from error
+
     def _user(self) -> User:
         user = user_of(self.scope)
         if user is None:

@@ -40,6 +40,7 @@ class _Start(BaseModel):
     type: Literal["start"]
     command: list[_Word] = []
     terminal: _Terminal | None = None
+    replica: int = 0
 
 
 async def exec_socket(
@@ -92,7 +93,9 @@ class _Session:
         return user, job
 
     async def _relay(self, start: _Start) -> None:
-        with await database_sync_to_async(lambda: entry.enter(*self._admitted(), start.command))() as door:
+        with await database_sync_to_async(
+            lambda: entry.enter(*self._admitted(), start.command, start.replica)
+        )() as door:
             door.setblocking(False)
             request = {"exec": start.command, "terminal": start.terminal and start.terminal.model_dump()}
             await first_of(self._carry_in(door, request), self._carry_out(door), self._keep_checking())

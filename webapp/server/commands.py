@@ -7,9 +7,11 @@ from contextlib import suppress
 
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
+from django.db import transaction
 
 from jobs import home
 from jobs.accounts.models import User
+from jobs.compute.actions import default_cluster
 from jobs.runs.models import Job
 from runyard.errors import RunyardError
 from training.supervisor.scratch import remove_tree
@@ -65,6 +67,8 @@ def prepare() -> None:
     tempfile.tempdir = str(temp)
     bootstrap.check_redis()
     bootstrap.open_database()
+    with transaction.atomic():
+        default_cluster()
 
 
 def prepare_as_one_of_several(name: str) -> None:

@@ -3,16 +3,18 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
 from django.conf import settings
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.html import format_html
+from django.utils.timesince import timeuntil
 
 from jobs.registry.models import ModelVersion
-from jobs.runs.models import Job, Reason
+from jobs.runs.models import PLACED_STATES, Job, Reason
 from jobs.storage.models import DatasetVersion
 from jobs.telemetry.columns import json_number
 from runyard.units import format_bytes, format_cost, format_price
@@ -27,6 +29,8 @@ _REASONS: dict[str, str] = {
     Reason.ADMIN: "by an admin",
     Reason.SETUP: "in set-up",
     Reason.TIME_LIMIT: "time limit",
+    Reason.OUT_OF_MEMORY: "out of memory",
+    Reason.PREEMPTED: "preempted",
     Reason.IDLE: "idle",
     Reason.LOST: "lost",
 }
@@ -50,8 +54,20 @@ def moment(time: datetime | None) -> str:
 def runtime(job: Job) -> str:
     if job.started_at is None:
         return "–"
-    until = job.ended_at.isoformat() if job.ended_at else ""
-    return format_html('<span data-since="{}" data-until="{}"></span>', job.started_at.isoformat(), until)
+    since, until = job.started_at, job.ended_at
+    if job.used_runtime:  # what lay between its attempts does not count
+        current = job.replica() if job.state in PLACED_STATES else None
+        began = current.started_at if current else None
+        since, until = (began or since) - timedelta(seconds=job.used_runtime), None if began else since
+    return format_html(
+        '<span data-since="{}" data-until="{}"></span>', since.isoformat(), until.isoformat() if until else ""
+    )
+
+
+@register.filter
+def from_now(moment: datetime) -> str:
+    now = timezone.now()
+    return "within a minute" if moment - now < timedelta(minutes=1) else f"in about {timeuntil(moment, now)}"
 
 
 @register.simple_tag

@@ -4,6 +4,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.core.paginator import Paginator
 from django.db.models import Q
 from django.db.models.functions import Lower
@@ -72,11 +73,19 @@ def clusters_tab(request: HttpRequest) -> HttpResponse:
         clusters.append(
             {
                 "use": use,
+                "invited": cluster.nodes.filter(cpus=0, removed_at=None),
                 "instances": [(each, bool(detected_size(each.instance))) for each in instances],
                 "gpu_kinds": sorted({kind for node in use.nodes for kind in node.gpu_kinds}),
             }
         )
-    return _tab(request, "clusters", {"clusters": clusters})
+    url = request.build_absolute_uri("/").removesuffix("/")
+    context = {
+        "clusters": clusters,
+        "cluster_names": [entry.name for entry in Cluster.objects.all()],
+        "home": settings.RUNYARD_HOME,
+        "join_advice": f"Save it on the node, then run: runyard-server node --url {url} --token-file FILE",
+    }
+    return _tab(request, "clusters", context)
 
 
 @require_safe

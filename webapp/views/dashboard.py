@@ -6,7 +6,8 @@ from django.views.decorators.http import require_safe
 
 from jobs.compute.models import Cluster
 from jobs.runs import capacity
-from jobs.runs.models import FINAL_STATES, PLACED_STATES, Job, State
+from jobs.runs.models import FINAL_STATES, PLACED_STATES, Job, JobQuerySet, State
+from jobs.scheduler import standing
 from webapp.lookups import signed_in
 from webapp.team_choice import in_chosen_team
 
@@ -21,12 +22,20 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     context = {
         "running": running[:ROWS],
         "running_count": running.count(),
-        "queued": queued.order_by("id")[:ROWS],
+        "queued": _next_in_line(queued),
+        "paused": jobs.filter(state=State.PAUSED)[:ROWS],
         "queued_count": queued.count(),
         "ended": jobs.filter(state__in=FINAL_STATES).order_by("-ended_at")[:8],
         "clusters": [_capacity(cluster) for cluster in Cluster.objects.visible_to(user)],
     }
     return render(request, "dashboard/page.html", context)
+
+
+def _next_in_line(queued: JobQuerySet) -> list[Job]:
+    clusters = Cluster.objects.filter(pk__in=queued.values("cluster"))
+    places = {job: place for cluster in clusters for place, job in enumerate(standing.order_of(cluster))}
+    first = sorted(queued.values_list("pk", flat=True), key=lambda job: (places.get(job, 0), job))[:ROWS]
+    return sorted(queued.filter(pk__in=first), key=lambda job: first.index(job.pk))
 
 
 def _capacity(cluster: Cluster) -> dict[str, Any]:

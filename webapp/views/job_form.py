@@ -12,14 +12,15 @@ from jobs.accounts.models import Team, User
 from jobs.compute import exposure
 from jobs.runs import actions, templates
 from jobs.runs.capacity import offers
-from jobs.runs.models import Scope, Template
+from jobs.runs.models import Job, Scope, Template
 from jobs.runs.resolution import resolve
+from jobs.secrets.models import Secret
 from runyard.errors import SpecError
 from runyard.spec import JobSpec, documents, flags
 from runyard.spec.model import RUN_KEYS
 from webapp.forms import mountable
 from webapp.forms.job import JobForm
-from webapp.lookups import signed_in, visible_job, visible_template
+from webapp.lookups import signed_in, visible_job, visible_sweep, visible_template
 from webapp.team_choice import chosen_team
 from webapp.views import job_form_compute
 from webapp.views.templates import listed_templates, report_saved
@@ -39,13 +40,17 @@ def create(request: HttpRequest) -> HttpResponse:
             report_saved(request, templates.save_template(user, name, spec, scope=scope))
             return redirect("templates")
         if form.values.get("then") != "save-template":
-            return redirect("job", actions.submit(user, spec).pk)
+            return _to_page_of(actions.submit(user, spec))
         job = templates.submit_and_save_template(user, spec, name, scope=scope)
     except SpecError as error:
         form.errors = error.errors
         return _form_page(request, form)
     messages.success(request, f'Saved the template "{name}".')
-    return redirect("job", job.pk)
+    return _to_page_of(job)
+
+
+def _to_page_of(job: Job) -> HttpResponse:
+    return redirect("sweep", job.sweep_id) if job.sweep_id else redirect("job", job.pk)
 
 
 @require_http_methods(["GET", "POST"])
@@ -96,6 +101,7 @@ def _starting_form(request: HttpRequest) -> JobForm:
     query = request.GET
     given: dict[str, Any] = {
         "team": query.get("team"),
+        "instance": query.get("instance"),
         "datasets": [flags.parse_dataset(text) for text in query.getlist("dataset")],
         "workspaces": [flags.parse_workspace(text) for text in query.getlist("workspace")],
         "inputs": [],
@@ -113,7 +119,7 @@ def _starting_form(request: HttpRequest) -> JobForm:
 
 def _starting_spec(request: HttpRequest) -> dict[str, Any]:
     user = signed_in(request)
-    for key, find in (("template", visible_template), ("clone", visible_job)):
+    for key, find in (("template", visible_template), ("clone", visible_job), ("sweep", visible_sweep)):
         if key in request.GET:
             if not request.GET[key].isdecimal():
                 raise Http404(f"{key} must be a number.")
@@ -185,10 +191,12 @@ def _form_page(request: HttpRequest, form: JobForm, template: Template | None = 
         "teams": teams,
         "preferred_team": preferred,
         "any_team": "the one you work in" if template and not template.team else "",
-        "unisolated": cluster.nodes.filter(isolation="none").first(),
+        "unisolated": cluster.nodes.serving().filter(isolation="none").first(),
         "mountable": offered,
         "rows": form.rows(offered, team),
-        "show_templates": request.GET.get("tab") == "templates",
+        "show_templates": request.GET.get("tab") == "templates" and not template,
+        "multi_node": "replicas" in form.values or request.GET.get("tab") == "multi-node",
+        "secret_names": sorted({*Secret.objects.visible_to(user).values_list("name", flat=True)}),
     }
     context |= job_form_compute.context(user, form) | listed_templates(request) | _preview(user, form)
     return render(request, "job_form/page.html", context, status=400 if form.errors else 200)

@@ -9,8 +9,9 @@ from django.views.decorators.http import require_POST, require_safe
 from jobs.accounts.models import Team, User
 from jobs.registry.models import ModelVersion
 from jobs.runs import actions, tensorboard
-from jobs.runs.models import Job, Replica, State
-from jobs.scheduler.standing import waiting_for
+from jobs.runs.lifecycle import KILL_REASONS
+from jobs.runs.models import Job, State
+from jobs.scheduler.standing import standing_of
 from jobs.usage import costs, retention
 from runyard.errors import Conflict
 from runyard.spec import documents
@@ -71,8 +72,7 @@ def open_tensorboard(request: HttpRequest, job_id: int) -> HttpResponse:
 
 
 def _log_choices(request: HttpRequest, job: Job) -> dict[str, Any]:
-    newest_first = Replica.objects.filter(attempt__job=job).order_by("-attempt__number", "index")
-    replicas = list(newest_first.select_related("attempt"))
+    replicas = list(job.all_replicas)
     asked = (
         each
         for each in replicas
@@ -87,15 +87,19 @@ def _log_choices(request: HttpRequest, job: Job) -> dict[str, Any]:
 
 def _summary(user: User, job: Job) -> dict[str, Any]:
     events = list(job.events.select_related("user"))
+    is_in_hand = not job.has_ended and job.is_managed_by(user)
     return {
         "job": job,
         "replica": job.replica(),
         "events": events,
         "notices": [event.message for event in events if not event.state],
-        "waiting_for": waiting_for(job),
+        "replicas": list(job.all_replicas),
+        "standing": standing_of(job),
         "cost": costs.cost_of(job),
         "results_mount": job.spec.get("results", DEFAULT_RESULTS),
-        "can_kill": job.state != State.STOPPING and not job.has_ended and job.is_managed_by(user),
+        "can_kill": is_in_hand and (job.state != State.STOPPING or job.reason not in KILL_REASONS),
+        "can_preempt": is_in_hand and job.is_preemptible and job.state not in (State.STOPPING, State.PAUSED),
+        "can_resume": is_in_hand and job.state == State.PAUSED,
         "can_exec": job.state == State.RUNNING and not job.companion_of_id and job.can_be_entered_by(user),
         "can_clone": _can_use(user, job),
         "models_made": ModelVersion.objects.filter(job_id=job.pk).select_related("model"),

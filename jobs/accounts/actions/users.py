@@ -93,3 +93,10 @@ def _check_strength(field: str, password: str, user: User) -> None:
         validate_password(password, user)
     except ValidationError as error:
         raise SpecError({field: error.messages}) from None
+
+
+@transaction.atomic
+def set_email(user: User, email: str) -> None:
+    user.email = email
+    user.save(update_fields=["email"])
+    audit.record(user, "user.email", user)

@@ -1,9 +1,13 @@
-from runyard.cli.admin import cluster, image, instance, reports, retention, user
+from runyard.cli.admin import cluster, image, instance, node, quota, reports, retention, user
 from runyard.cli.common import group
 
-app = group("Run the server: users, clusters, instance types, images, storage, retention and usage.")
+app = group(
+    "Run the server: users, clusters, nodes, quotas, instance types, images, storage, retention and usage."
+)
 app.add_typer(user.app, name="user")
 app.add_typer(cluster.app, name="cluster")
+app.add_typer(node.app, name="node")
+app.command(epilog="Example: runyard admin quota vision --gpus 16")(quota.quota)
 app.add_typer(instance.app, name="instance")
 app.add_typer(image.app, name="image")
 app.add_typer(retention.app, name="retention")

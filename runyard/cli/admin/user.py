@@ -28,7 +28,9 @@ def list_users(as_json: AsJson = False) -> None:
 @app.command(epilog="Example: runyard admin user create NAME --team default")
 def create(
     username: str,
-    email: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Runyard sends no mail.")] = None,
+    email: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="For the notices of their jobs.")
+    ] = None,
     team: Annotated[str | None, typer.Option(metavar="NAME", help="A team to join at once.")] = None,
     role: Annotated[str | None, typer.Option(help="In that team: admin, member (default) or viewer.")] = None,
     admin: Annotated[bool, typer.Option("--admin", help="Make them a server admin.")] = False,

@@ -39,6 +39,7 @@ export class LogView {
   #connected = false;
   #current = false;
   #turns = 0;
+  #attempt = whoseLog.attempt;
   #sheet = new Sheet(box, (line) => logRow(line, this.#urlOf(line.id), line.id === address.get("line"), address.get("q")));
 
   constructor(run) {
@@ -49,6 +50,7 @@ export class LogView {
       this.#open();
     });
     run.on("logs", (message) => this.#take(message));
+    run.on("state", ({ job }) => this.#offer(job.replicas));
     byId("tab-logs").addEventListener("tab-shown", () => (this.#current ? this.#scroll() : this.#open()));
     follow.checked = !address.get("line");
     this.#listenToControls();
@@ -56,7 +58,28 @@ export class LogView {
   }
 
   #urlOf(id) {
-    return `${byId("tab-logs").pathname}?${new URLSearchParams({ ...whoseLog, line: id })}`;
+    return `${byId("tab-logs").pathname}?${new URLSearchParams({ ...whoseLog, ...(this.#attempt && { attempt: this.#attempt }), line: id })}`;
+  }
+
+  #offer(replicas) {
+    const menu = form.elements.whose;
+    if (menu.length !== replicas.length) {
+      menu.replaceChildren(...replicas.map(({ attempt, index }) => new Option(`Attempt ${attempt}, replica ${index}`, `attempt=${attempt}&replica=${index}`)));
+    }
+    menu.hidden = replicas.length < 2;
+    menu.value = `attempt=${this.#attempt ?? replicas[0]?.attempt}&replica=${whoseLog.replica ?? 0}`;
+  }
+
+  // The socket goes on to a later attempt by itself.
+  #turnTo(attempt) {
+    const isFirst = this.#attempt === undefined;
+    this.#attempt = attempt;
+    form.elements.whose.value = `attempt=${attempt}&replica=${whoseLog.replica ?? 0}`;
+    if (isFirst) return;
+    [this.#recent, this.#current] = [[], false];
+    form.querySelector("a[download]").search = new URLSearchParams({ ...whoseLog, attempt });
+    address.set({ line: "" });
+    this.#open();
   }
 
   #listenToControls() {
@@ -103,7 +126,7 @@ export class LogView {
 
   #read(place) {
     const filter = { search: address.get("q"), rank: address.get("rank") };
-    return read(`jobs/${this.run.id}/logs/lines/`, { ...whoseLog, ...filter, limit: PAGE_LINES, ...place });
+    return read(`jobs/${this.run.id}/logs/lines/`, { ...whoseLog, ...(this.#attempt && { attempt: this.#attempt }), ...filter, limit: PAGE_LINES, ...place });
   }
 
   async #open(place) {
@@ -146,7 +169,8 @@ export class LogView {
     this.#append(this.#recent);
   }
 
-  #take({ settled, live, skipped }) {
+  #take({ settled, live, skipped, attempt }) {
+    if (attempt !== Number(this.#attempt)) this.#turnTo(attempt);
     const lines = settled.flatMap(linesOf);
     this.#recent = (skipped ? lines : this.#recent.concat(lines)).slice(-Math.max(MOST_LINES, lines.length));
     this.#live = live.flatMap(linesOf);

@@ -2,6 +2,7 @@
 import { selectTab } from "../shared/tabs.js";
 import { arrangeImage, arrangeSize } from "./compute.js";
 import { arrangeRows, followChoice, MOUNT_KINDS, offerTeamsOwn } from "./mounts.js";
+import { followTabs, suggestRunOn } from "./multi_node.js";
 
 const form = document.getElementById("job-form");
 const field = (name) => form.elements.namedItem(name);
@@ -32,6 +33,7 @@ function suggestRun(changed) {
 function update(changed) {
   arrangeSize(form, changed);
   arrangeImage(form, changed);
+  suggestRunOn(form, changed);
   showChosenParts();
   offerTeamsOwn(form, field("team").value || form.getAttribute("data-team"));
   showDefaults();
@@ -91,6 +93,7 @@ form.addEventListener("input", ({ target }) => {
   if (target !== form) suggestRun(target);
   update(target);
 });
+followTabs(form);
 update();
 
 for (const details of form.querySelectorAll("details")) {

@@ -6,7 +6,8 @@ export function selectTab(tab) {
   for (const other of siblings(tab)) {
     other.setAttribute("aria-selected", other === tab);
     other.tabIndex = other === tab ? 0 : -1;
-    document.getElementById(other.getAttribute("aria-controls")).hidden = other !== tab;
+    const panel = other.getAttribute("aria-controls");
+    document.getElementById(panel).hidden = panel !== tab.getAttribute("aria-controls");
   }
   tab.dispatchEvent(new Event("tab-shown"));
 }

@@ -80,7 +80,7 @@ def test_a_launch_message_that_arrives_after_a_kill_starts_nothing(site, job):
 
 def test_no_answer_from_the_backend_marks_the_job_stale_and_not_failed(job, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(reconcile, "poll", lambda replicas: [(replicas[0], Status(Phase.UNKNOWN))])
+        patch.setattr(reconcile.dispatch, "poll", lambda replicas: [(replicas[0], Status(Phase.UNKNOWN))])
         reconcile.follow([job.replica()])
     job.refresh_from_db()
     assert (job.state, bool(job.stale_since)) == ("starting", True)

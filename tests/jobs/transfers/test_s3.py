@@ -7,7 +7,7 @@ import pytest
 
 from jobs import hints, tasks
 from jobs.runs import actions as job_actions
-from jobs.scheduler import reconcile
+from jobs.scheduler import dispatch, reconcile
 from jobs.secrets import connections
 from jobs.transfers import actions, progress
 from jobs.transfers.remote import s3_files, s3_upload
@@ -191,7 +191,7 @@ def ended(site, **spec):
     job = site.submit(**spec)
     tasks.schedule()
     tasks.launch(job.replica().pk)
-    wait_for(lambda: reconcile.poll([job.replica()])[0][1].exit)
+    wait_for(lambda: dispatch.poll([job.replica()])[0][1].exit)
     replica = job.replica()
     for _ in range(2):
         reconcile.follow([replica])

@@ -30,19 +30,13 @@ def test_a_misspelt_key_gets_the_right_one():
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    {
-        "replicas": 2,
-        "run_on": "first",
-        "priority": "high",
-        "preempt": "resumable",
-        "retries": 1,
-    }.items(),
+    {"replicas": 0, "run_on": "last", "priority": "urgent", "preempt": "yes", "retries": -1}.items(),
 )
-def test_a_key_that_is_not_built_is_refused(key, value):
-    assert errors(**{key: value})[key].startswith("Not available in this version.")
+def test_a_bad_scheduling_key_is_refused(key, value):
+    assert list(errors(**{key: value})) == [key]
 
 
-def test_a_reserved_key_may_state_what_already_holds():
+def test_a_default_that_is_stated_is_kept():
     spec = "{name: a, command: ls, replicas: 1, run_on: all, priority: normal, preempt: runonce, retries: 0}"
     assert JobSpec.from_yaml(spec).to_dict()["retries"] == 0
 

@@ -82,6 +82,7 @@ ROUTES = {
     ),
     "POST api:join": Row(signed_in(), {"invitation": "{invitation}"}),
     "POST api:password": Row(signed_in(204), {"new_password": PASSWORD}),
+    "PUT api:email": Row(signed_in(), {"email": "someone@example.com"}),
     "POST api:tokens": Row(signed_in(201), {"name": "new"}),
     "DELETE api:token": Row(owner_alone(204)),
     # Lists, which show each user their own
@@ -127,6 +128,19 @@ ROUTES = {
     "POST job-kill": Row(managers(302)),
     "POST api:jobs": Row(members(201, outsider=400), SPEC | IN_TEAM),
     "POST api:kill": Row(managers(200)),
+    "POST api:preempt": Row(managers(409)),  # the job has ended
+    "POST api:resume": Row(managers(409)),
+    **gets(team(), "sweep", "api:sweep"),
+    "GET api:sweeps": Row(signed_in()),
+    "POST api:sweep-kill": Row(managers(200)),
+    # Nodes
+    "GET api:admin-nodes": Row(server_admins()),
+    "POST api:admin-nodes": Row(server_admins(201), {"name": "new"}),
+    "PATCH api:admin-node": Row(server_admins(), {"drained": True}),
+    "DELETE api:admin-node": Row(server_admins(204)),
+    "POST api:admin-node-token": Row(server_admins()),
+    "PATCH api:admin-team-quota": Row(server_admins(), {"gpu_quota": 1}),
+    **{f"POST api:node-{call}": Row(public(OUT)) for call in ("greeting", "join", "report", "launch")},
     **reading("result"),
     "DELETE api:result-files": Row(managers(204)),
     # Uploaded code

@@ -22,6 +22,7 @@ from jobs.accounts.models import User
 from jobs.compute import catalogue
 from jobs.runs.actions import kill
 from jobs.runs.templates import save_template
+from jobs.scheduler import fleet
 from jobs.secrets import actions as secrets
 from jobs.secrets import connections
 from jobs.storage.actions import workspaces
@@ -76,6 +77,8 @@ def make_things(site, folder):
     someone = User.objects.create_user("someone", password=PASSWORD)
     return {
         "job_id": job.pk,
+        "sweep_id": site.submit(sweep={"values": {"X": [1]}}).sweep_id,
+        "node_id": fleet.add(site.admin, "joined")[0].pk,
         "code_id": code.pk,
         "cluster_id": job.cluster_id,
         "instance_id": job.instance_id,

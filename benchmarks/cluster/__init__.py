@@ -1,0 +1,1 @@
+"""A real cluster on one machine. The tests use it too."""
