@@ -9,7 +9,12 @@ from runyard.errors import RunyardError
 
 # Of every worker and sender, so that none hangs on a Redis that has vanished, or gives up on it.
 REDIS_OPTIONS = {
-    "broker_transport_options": {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0},
+    "broker_transport_options": {
+        "socket_connect_timeout": 2,
+        "socket_timeout": 5,
+        "max_retries": 0,
+        "ack_emulation": False,  # a hint that is lost with its worker is not worth a second delivery
+    },
     "broker_connection_retry_on_startup": True,
     "broker_connection_max_retries": None,
     "task_publish_retry": False,

@@ -1,4 +1,4 @@
-"""Put jobs through a cluster while its parts are killed, then check all that they left against what they did."""
+"""Put jobs through a cluster while its parts are killed, then check the record against what they did."""
 
 import random
 import threading
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchmarks.cluster.services import Service
 from benchmarks.cluster.testbed import Cluster
 from runyard.client.connection import patiently
 from runyard.errors import ServerUnreachable
@@ -102,15 +103,15 @@ def _inflict(cluster: Cluster, fault: str, dice: random.Random) -> None:
     if fault == "cable":
         _cut_off(cluster, dice.randrange(len(cluster.nodes)))
         return
-    candidates = {
+    by_fault: dict[str, list[Service]] = {
         "web": cluster.web,
         "scheduler": cluster.schedulers,
         "worker": cluster.workers,
         "redis": [cluster.redis],
         "postgres": [cluster.postgres],
         "agent": [dice.choice(cluster.nodes)],
-    }[fault]
-    victims = dice.sample(candidates, dice.randint(1, len(candidates)))
+    }
+    victims = dice.sample(by_fault[fault], dice.randint(1, len(by_fault[fault])))
     for victim in victims:
         victim.kill()
     time.sleep(dice.uniform(0, 1.5 * LOST_SECONDS))

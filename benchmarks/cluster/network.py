@@ -64,7 +64,7 @@ class Network:
         self.hub.ip(f"link set cable{node} {'master switch' if plugged_in else 'nomaster'}")
 
     def balance(self, ports: Sequence[int], inside_port: int) -> int:
-        """Spread connections over the hub's ports, from the nodes and from outside. Returns the outside port."""
+        """Spread connections from the nodes and from outside over the hub's ports. Returns the outer one."""
         turns = itertools.count()
 
         def attend(visitor: socket.socket) -> None:

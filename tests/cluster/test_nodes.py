@@ -82,6 +82,7 @@ def test_three_replicas_from_the_form_train_as_one_process_does(cluster, sign_in
         "batch_size": 12,
         "max_length": 64,
     }
+    params["dropout"] = 0  # each rank would draw masks of its own
     page = sign_in(cluster)
     page.goto("/jobs/new/?dataset=wikitext2")
     page.get_by_role("tab", name="Multi-node").click()
@@ -104,7 +105,7 @@ def test_three_replicas_from_the_form_train_as_one_process_does(cluster, sign_in
     together, alone = (client.metric(job["id"], "train/loss") for job in (three, one))
     assert together["steps"] == alone["steps"] and together["values"][-1] < together["values"][0]
     assert together["values"] == pytest.approx(alone["values"], rel=1e-4)
-    assert {series["replica"] for series in client.telemetry(three["id"])} == {0, 1, 2}
+    assert {series["replica"] for series in client.telemetry(three["id"])["series"]} == {0, 1, 2}
 
 
 def test_a_server_on_the_first_replica_stays_behind_sign_in_and_fans_out_to_all(cluster):
@@ -265,3 +266,12 @@ def test_a_revoked_token_ends_the_agent_and_the_new_one_finds_its_job_running(cl
     assert cluster.client.exec(job_id, "echo in").stdout == b"in\n"
     (cluster.home / f"jobs/{job_id}/results/go").touch()
     assert cluster.client.wait(job_id, 60)["state"] == "succeeded"
+
+
+def test_workers_take_tasks_again_after_redis_has_restarted(cluster):
+    job_id = cluster.client.wait(submit(cluster, "echo kept > a"), 60)["id"]
+    cluster.redis.kill()
+    assert cluster.client.wait(submit(cluster, "true"), 60)["state"] == "succeeded"
+    cluster.redis.start()
+    transfer = cluster.client.results_to_dataset(job_id, "copied")  # nothing but a worker runs a transfer
+    assert cluster.client.wait_for_transfer(transfer["id"], timeout=90)["state"] == "succeeded"

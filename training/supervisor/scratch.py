@@ -60,6 +60,7 @@ class Scratch:
         annex = copy.copy(self)
         annex.folder = f"{self.folder}/{ANNEX}"
         os.makedirs(f"{annex.folder}/root")
+        os.symlink("../client", f"{annex.folder}/client")  # a container runtime's settings
         annex._write_system_files(own_network=False)
         return annex
 

@@ -14,7 +14,7 @@ from webapp.api.base import ApiView
 from webapp.lookups import visible_sweep
 
 
-class SweepSerializer(serializers.ModelSerializer[Sweep]):
+class SweepGroupSerializer(serializers.ModelSerializer[Sweep]):
     team = serializers.CharField()
     owner = serializers.CharField()
     jobs = serializers.SerializerMethodField()
@@ -36,11 +36,11 @@ class SweepSerializer(serializers.ModelSerializer[Sweep]):
 
 
 class SweepView(ApiView):
-    serializer_class = SweepSerializer
+    serializer_class = SweepGroupSerializer
 
 
 class SweepList(SweepView):
-    @extend_schema(operation_id="list_sweeps", responses=SweepSerializer(many=True))
+    @extend_schema(operation_id="list_sweeps", responses=SweepGroupSerializer(many=True))
     def get(self, request: Request) -> Response:
         return self.page(Sweep.objects.visible_to(self.user).select_related("team", "owner"))
 

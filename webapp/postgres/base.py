@@ -1,6 +1,7 @@
 """Django's PostgreSQL backend, made to behave as the rest of the code expects of a database."""
 
 import select
+from collections.abc import Callable
 from typing import Any
 
 from django.db.backends.postgresql import base
@@ -11,6 +12,13 @@ START_LOCK = _WRITE_LOCK + 1
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    # Lengths are checked where text comes in. SQLite never did, and all that it holds must fit here.
+    data_types = base.DatabaseWrapper.data_types | {"CharField": "varchar"}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.execute_wrappers.append(_without_nul)
+
     def set_autocommit(
         self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False
     ) -> None:
@@ -37,6 +45,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
         ):
             self.close()
         super().ensure_connection()
+
+
+def _without_nul(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: Any) -> Any:
+    """PostgreSQL refuses NUL even in a search, where it should merely find nothing."""
+    if not many and isinstance(params, list | tuple):
+        params = [
+            each.replace("\0", "\ufffd") if isinstance(each, str) and "\0" in each else each
+            for each in params
+        ]
+    return execute(sql, params, many, context)
 
 
 def _is_dead(connection: Any) -> bool:

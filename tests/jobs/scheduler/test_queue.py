@@ -1,10 +1,18 @@
 import time
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
 
 from jobs import hints
+from jobs.compute.placement import place
 from jobs.runs import attempts
 from jobs.runs.models import Attempt, Job
+from jobs.scheduler import queue
 from jobs.scheduler.queue import schedule
-from jobs.scheduler.standing import waiting_for
+from jobs.scheduler.standing import standing_of, waiting_for
+from jobs.usage.teams import set_quotas
+from runyard.errors import SpecError
 from training.supervisor.spool import ExitRecord
 
 
@@ -47,3 +55,59 @@ def test_a_job_whose_hardware_has_gone_waits_without_blocking_others(site):
     site.set_hardware(cpus=2)
     assert states_after_a_pass() == ["queued", "starting"]
     assert "No node fits cpu.4" in waiting_for(large)
+
+
+def test_a_large_job_starts_in_a_stream_of_small_ones_from_another_team(site):
+    running = [site.submit(site.outsider) for _ in range(4)]
+    schedule()
+    large = site.submit(instance="cpu.4")
+    for job in running:
+        site.submit(site.outsider)
+        assert standing_of(large).place == 1
+        end(job)
+        schedule()
+    assert Job.objects.get(state="starting") == large
+
+
+def test_a_waiting_job_knows_its_place_its_start_and_a_size_that_would_start_now(site):
+    site.submit(instance="cpu.2", max_runtime="1h")
+    schedule()
+    large, later = site.submit(instance="cpu.4", max_runtime="2h"), site.submit(instance="cpu.4")
+    first, second = standing_of(large), standing_of(later)
+    assert (first.place, first.waiting, first.blocker, first.smaller_instance) == (1, 2, "room", "cpu.2")
+    assert (second.place, second.smaller_instance) == (2, None)
+    hours = [
+        round((each.estimated_start - timezone.now()) / timedelta(hours=1), 1) for each in (first, second)
+    ]
+    assert (hours, standing_of(site.submit(instance="cpu.4")).estimated_start) == ([1, 3], None)
+
+
+def test_a_short_job_fills_the_gap_before_a_large_one(site):
+    site.submit(instance="cpu.2", max_runtime="1h"), site.submit(instance="cpu.4")
+    site.submit(max_runtime="2h"), site.submit(max_runtime="10m")
+    assert states_after_a_pass() == ["starting", "queued", "queued", "starting"]
+
+
+def test_a_quota_holds_a_team_back_and_refuses_what_could_never_start(site):
+    set_quotas(site.admin, site.team, {"cpu_quota": 2})
+    *_, third = (site.submit() for _ in range(3))
+    site.submit(site.outsider)
+    assert states_after_a_pass() == ["starting", "starting", "queued", "starting"]
+    assert waiting_for(Job.objects.get(pk=third.pk)) == "Waiting for the quota of default: 2 CPUs at once."
+    with pytest.raises(SpecError, match="needs 3 CPUs, and the quota of default is 2"):
+        site.submit(replicas=3)
+    with pytest.raises(SpecError, match="can hold 4 replicas of cpu"):
+        site.submit(site.outsider, replicas=5)
+
+
+def test_a_plan_is_dropped_if_another_scheduler_has_placed_a_job_meanwhile(site, monkeypatch):
+    site.submit(instance="cpu.4")
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(queue, "place", place)
+        site.submit(instance="cpu.4", priority="high")
+        schedule()
+        return place(*arguments)
+
+    monkeypatch.setattr(queue, "place", overtaken)
+    assert states_after_a_pass() == ["queued", "starting"]

@@ -186,7 +186,7 @@ def test_a_cookie_alone_changes_nothing(call):
     answered = {
         key: status
         for key, row in ROUTES.items()
-        if not key.startswith(("GET", "POST api:login", "POST api:sign-up"))  # those two use no cookie
+        if not key.startswith(("GET", "POST api:login", "POST api:sign-up", "POST api:node-"))  # no cookie
         and (status := call("admin", *method_and_route(key), row, checks_csrf=True)) != 403
     }
     assert answered == {}

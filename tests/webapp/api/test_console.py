@@ -175,8 +175,8 @@ def test_anyone_sees_what_clusters_have_free(site, call):
     ]
     call("post", "admin/retention/", {"team": "other", "days": 7})
     assert [list(team.values()) for team in call("get", "admin/teams/").json()["results"]] == [
-        ["default", 5, 1, 1, None, None, True],
-        ["other", 1, 0, 0, None, 7, False],
+        ["default", 5, 1, 1, None, None, None, None, True],
+        ["other", 1, 0, 0, None, None, None, 7, False],
     ]
 
 
