@@ -1,18 +1,16 @@
 """Measure how fast Runyard starts a job and itself, and what it costs when idle. Exits 1 on a miss."""
 
 import argparse
-import json
 import math
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import first_line, footprint, peer_environments
+from benchmarks import first_line, footprint, peer_environments, ray_cluster
 from benchmarks.report import Row, figure, machine, table
 from benchmarks.server import Server
 
-RAY_VERSION = "2.61.0"
 JOBS = 40
 RESTARTS = 5
 FIRST_LINE_TARGET_MS = 300
@@ -58,14 +56,10 @@ def _measure_runyard() -> list[Row]:
 
 
 def _measure_ray() -> list[Row]:
-    name = f"Ray Jobs {RAY_VERSION}"
+    name = f"Ray Jobs {ray_cluster.VERSION}"
     print(f"{name}: {JOBS} shell jobs", flush=True)
     try:
-        environment = peer_environments.install("ray", RAY_VERSION, "[default]")
-        # Not the system's temp folder: Ray's socket paths lie under this one and must stay short.
-        with tempfile.TemporaryDirectory(dir="/tmp") as home:
-            printed = peer_environments.run_apart("benchmarks.ray_cluster", environment, str(JOBS), home)
-        return _first_line_rows(name, json.loads(printed))
+        return _first_line_rows(name, ray_cluster.measure_apart("first line", JOBS))
     except peer_environments.Unavailable as reason:
         print(f"{name} is skipped, {reason}")
         return [Row(f"Submit to first line, {name}", "skipped")]

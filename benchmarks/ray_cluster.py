@@ -5,12 +5,15 @@ import os
 import secrets
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import httpx
 
-from benchmarks import first_line, loopback
+from benchmarks import burst, first_line, loopback, peer_environments
 
+VERSION = "2.61.0"
 DASHBOARD_PORT = 8265
 
 
@@ -34,7 +37,15 @@ class RayJobs:
         return self._http.get(f"/api/jobs/{job_id}").raise_for_status().json()["status"] == "SUCCEEDED"
 
 
-def main(environment: Path, jobs: int, home: Path) -> None:
+def measure_apart(scenario: str, jobs: int) -> Any:
+    """Install Ray and run this module. Raises `peer_environments.Unavailable`."""
+    environment = peer_environments.install("ray", VERSION, "[default]")
+    # Not the system's temp folder: Ray's socket paths lie under this one and must stay short.
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        return json.loads(peer_environments.run_apart(__name__, environment, str(jobs), home, scenario))
+
+
+def main(environment: Path, jobs: int, home: Path, scenario: str) -> None:
     loopback.bring_up_alone()
     output = home / "output"
     token = secrets.token_hex(32)
@@ -45,7 +56,8 @@ def main(environment: Path, jobs: int, home: Path) -> None:
         )
         if head.poll() is not None:
             raise SystemExit(f"Ray has exited:\n{output.read_text()}")
-        print(json.dumps(first_line.measure(RayJobs(token), jobs)))
+        measure = burst.measure if scenario == "burst" else first_line.measure
+        print(json.dumps(measure(RayJobs(token), jobs)))
     finally:
         head.terminate()  # `ray stop` would end processes by name
         head.wait(60)
@@ -71,4 +83,4 @@ def _start_head(environment: Path, home: Path, token: str, output: Path) -> subp
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]), sys.argv[4])

@@ -16,7 +16,7 @@ from training.supervisor.environments import store
 
 @shared_task(name=hints.SCHEDULE)
 def schedule() -> None:
-    queue.schedule()
+    queue.schedule_soon()
 
 
 @shared_task(name=hints.LAUNCH)

@@ -60,7 +60,6 @@ class Snapshot:
         self._quotas = {row[0]: row[1:] for row in Team.objects.values_list("pk", "gpu_quota", "cpu_quota")}
         self._has_own_network = cache(lambda in_image: exposure.on_cluster(cluster, in_image).own_network)
         self._fits: dict[object, Obstacle | None] = {}
-        self.situation = self._read_situation()
         self.queue: list[Request] = []
         self.set_aside: dict[int, Obstacle] = {}
         for job in Job.objects.filter(cluster=cluster, state=State.QUEUED).values(*_JOB_FIELDS, "not_before"):
@@ -69,6 +68,7 @@ class Snapshot:
                 self.set_aside[request.job] = obstacle
             else:
                 self.queue.append(request)
+        self.situation = self._read_situation()
 
     def request_of(self, job: Mapping[str, Any]) -> Request:
         spec, instance = job["spec"], self._instances[job["instance"]]
@@ -135,10 +135,14 @@ class Snapshot:
                 cpus[job["team"]] -= sum(slot.cpus for slot in own)
             if own and job["cluster"] == self.cluster.pk:
                 holdings.append(self._holding(job, own, started[job["id"]]))
-        capped = Sweep.objects.filter(pk__in=Job.objects.filter(state=State.QUEUED).values("sweep"))
-        sweeps = {key: cap - in_sweeps[key] for key, cap in capped.values_list("pk", "concurrency") if cap}
-        recent = Attempt.objects.filter(pk__gt=self.newest_attempt - _RECENT_ATTEMPTS)
-        last_starts = dict(recent.values_list("job__team").annotate(Max("pk")))
+        # Most passes need neither query.
+        sweeps, last_starts = {}, {}
+        if waiting_sweeps := {request.sweep for request in self.queue} - {None}:
+            caps = Sweep.objects.filter(pk__in=waiting_sweeps).values_list("pk", "concurrency")
+            sweeps = {key: cap - in_sweeps[key] for key, cap in caps if cap}
+        if self.queue and len(self._quotas) > 1:
+            recent = Attempt.objects.filter(pk__gt=self.newest_attempt - _RECENT_ATTEMPTS)
+            last_starts = dict(recent.values_list("job__team").annotate(Max("pk")))
         return Situation(list(rooms.values()), holdings, Allowances(gpus, cpus, sweeps), last_starts)
 
     def _holding(self, job: Mapping[str, Any], slots: list[Slot], started_at: datetime | None) -> Holding:

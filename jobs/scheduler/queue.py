@@ -2,6 +2,7 @@
 
 import random
 import socket
+import threading
 from collections import defaultdict
 from itertools import count, islice
 
@@ -10,13 +11,27 @@ from django.db import transaction
 from jobs import hints
 from jobs.compute.machine import JOB_PORTS
 from jobs.compute.models import Cluster, Node
-from jobs.compute.placement import Placement, Plan, place
+from jobs.compute.placement import Placement, place
 from jobs.runs import lifecycle
 from jobs.runs.models import Job, Reason, Replica, State
 from jobs.runs.snapshot import Snapshot, newest_attempt
 
 # In one transaction, which keeps every other writer waiting.
 MOST_STARTS_AT_ONCE = 100
+
+
+_wanted, _passing = threading.Event(), threading.Lock()
+
+
+def schedule_soon() -> None:
+    """Calls that come during a pass share the next one."""
+    _wanted.set()
+    while _wanted.is_set() and _passing.acquire(blocking=False):
+        try:
+            _wanted.clear()
+            schedule()
+        finally:
+            _passing.release()
 
 
 def schedule() -> None:
@@ -32,26 +47,28 @@ def _one_pass(cluster: Cluster) -> bool:
     has_turn = {request.job for request in snapshot.queue if request.keeps_turn}
     if plan.first_in_line is not None and plan.first_in_line not in has_turn:
         lifecycle.keep_turn(plan.first_in_line)
-    if not plan.placements and not plan.preemptions:
-        return True
-    with transaction.atomic():
-        return newest_attempt() == snapshot.newest_attempt and _carry_out(plan, snapshot)
+    allotter, newest = _Allotter(snapshot, plan.placements), snapshot.newest_attempt
+    for start in range(0, len(plan.placements), MOST_STARTS_AT_ONCE):
+        some = plan.placements[start : start + MOST_STARTS_AT_ONCE]
+        nodes = {slot.node for placement in some for slot in placement.slots}
+        with transaction.atomic():
+            still_open = Node.objects.serving().filter(pk__in=nodes, drained=False).count() == len(nodes)
+            if not still_open or newest_attempt() != newest:
+                return False
+            for placement in some:
+                newest = _start(placement, snapshot, allotter) or newest
+    return not plan.preemptions or _preempt(plan.preemptions, newest)
 
 
-def _carry_out(plan: Plan, snapshot: Snapshot) -> bool:
-    placements = plan.placements[:MOST_STARTS_AT_ONCE]
-    nodes = {slot.node for placement in placements for slot in placement.slots}
-    if Node.objects.serving().filter(pk__in=nodes, drained=False).count() < len(nodes):
+@transaction.atomic
+def _preempt(preemptions: dict[int, int], newest: int) -> bool:
+    if newest_attempt() != newest:
         return False
-    allotter = _Allotter(snapshot, placements)
-    for placement in placements:
-        _start(placement, snapshot, allotter)
-    if len(placements) < len(plan.placements):
-        return False
-    for victim, stronger in plan.preemptions.items():
+    for victim, stronger in preemptions.items():
         if Job.objects.filter(pk=stronger, state=State.QUEUED).exists():
-            message = "It makes room for a job of a higher priority."
-            lifecycle.stop(lifecycle.locked(victim), Reason.PREEMPTED, message)
+            lifecycle.stop(
+                lifecycle.locked(victim), Reason.PREEMPTED, "It makes room for a job of a higher priority."
+            )
     return True
 
 
@@ -86,10 +103,11 @@ class _Allotter:
         raise OSError(f"No port from {JOB_PORTS.start} to {JOB_PORTS.stop - 1} is free on {node}.")
 
 
-def _start(placement: Placement, snapshot: Snapshot, allotter: _Allotter) -> None:
+def _start(placement: Placement, snapshot: Snapshot, allotter: _Allotter) -> int | None:
+    """The new attempt's id, unless the job has left the queue."""
     job = lifecycle.locked(placement.request.job)
     if not lifecycle.move(job, State.STARTING):
-        return
+        return None
     slots, exposed = placement.slots, job.spec.get("ports", [])
     attempt = job.attempts.create(
         number=job.attempts.count() + 1, master_port=allotter.port(slots[0].node, exposed)
@@ -107,6 +125,7 @@ def _start(placement: Placement, snapshot: Snapshot, allotter: _Allotter) -> Non
         )
         node = snapshot.nodes[slot.node]
         hints.send_to_node(node.queue, node.built_in, hints.LAUNCH, replica.pk)
+    return attempt.pk
 
 
 def _can_bind(port: int) -> bool:

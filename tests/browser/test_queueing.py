@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 def test_a_sweep_from_the_form_opens_in_compare(page, server):
     page.goto("/jobs/new/")
-    page.get_by_role("radio", name="Command").check()
+    page.get_by_role("radio", name="Command", exact=True).check()
     page.locator("#field-command").fill('echo "{\\"step\\": 1, \\"score\\": $WIDTH}" >> $RUNYARD_METRICS')
     page.get_by_text("Try several values").click()
     page.get_by_label("Values", exact=True).fill("WIDTH=11,22,33")

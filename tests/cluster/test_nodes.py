@@ -274,4 +274,4 @@ def test_workers_take_tasks_again_after_redis_has_restarted(cluster):
     assert cluster.client.wait(submit(cluster, "true"), 60)["state"] == "succeeded"
     cluster.redis.start()
     transfer = cluster.client.results_to_dataset(job_id, "copied")  # nothing but a worker runs a transfer
-    assert cluster.client.wait_for_transfer(transfer["id"], timeout=90)["state"] == "succeeded"
+    wait_for(lambda: cluster.client.transfer(transfer["id"])["state"] == "succeeded", 90)

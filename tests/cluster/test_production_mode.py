@@ -98,7 +98,7 @@ def test_a_node_caches_a_dataset_from_s3_on_its_own_disk(tmp_path, minio):
         client = server.client
         access = {"endpoint": minio.endpoint, "username": minio.username, "password": minio.password}
         client.create_connection("store", "s3", f"s3://{bucket}", **access)
-        client.wait_for_transfer(client.import_dataset("d", f"s3://{bucket}/set/")["id"], timeout=60)
+        client.wait_for_transfer(client.import_dataset("d", f"s3://{bucket}/set/")["id"])
         env = server.env | {
             "RUNYARD_NODE_TOKEN": server.manage("addnode", "box", "--cluster", "far").stdout.strip()
         }

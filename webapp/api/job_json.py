@@ -20,14 +20,12 @@ class NullIfBlank(serializers.CharField):
         return value or None
 
 
-class EventSerializer(serializers.ModelSerializer[Event]):
+class EventSerializer(serializers.Serializer[Event]):
+    time = serializers.DateTimeField()
     state = NullIfBlank(allow_null=True, help_text="Null for a notice.")
     reason = NullIfBlank(allow_null=True)
+    message = serializers.CharField()
     user = serializers.CharField(allow_null=True)
-
-    class Meta:
-        model = Event
-        fields = ["time", "state", "reason", "message", "user"]
 
 
 class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):
@@ -53,15 +51,14 @@ class StandingSerializer(serializers.Serializer[Standing]):
     smaller_instance = serializers.CharField(allow_null=True, help_text="On which it would start now.")
 
 
-class ReplicaSerializer(serializers.ModelSerializer[Replica]):
+class ReplicaSerializer(serializers.Serializer[Replica]):
     attempt = serializers.IntegerField(source="attempt.number")
+    index = serializers.IntegerField()
     node = serializers.CharField()
-    exit_code = serializers.IntegerField(source="record.exit_code", allow_null=True)
+    started_at = serializers.DateTimeField(allow_null=True)
+    released_at = serializers.DateTimeField(allow_null=True)
     cause = serializers.CharField(source="record.cause", allow_null=True, help_text="Null until it ends.")
-
-    class Meta:
-        model = Replica
-        fields = ["attempt", "index", "node", "started_at", "released_at", "cause", "exit_code"]
+    exit_code = serializers.IntegerField(source="record.exit_code", allow_null=True)
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
