@@ -9,7 +9,7 @@ from uuid import UUID
 from django.conf import settings
 
 from runyard.errors import RunyardError
-from runyard.home import ADMIN_TOKEN_FILE, URL_FILE
+from runyard.home import ADMIN_TOKEN_FILE, URL_FILE, keys_folder
 
 HOME_FORMAT = 1
 
@@ -21,8 +21,7 @@ class Home:
         self.database = root / "runyard.sqlite3"
         self.moved_database = root / "runyard.sqlite3.moved"
         self.uses_postgresql = root / "uses-postgresql"
-        # Apart where nodes mount the home.
-        self.keys = Path(keys).expanduser().absolute() if (keys := os.environ.get("RUNYARD_KEYS")) else root
+        self.keys = keys_folder(root)
         self.secret_key = self.keys / "secret.key"
         self.encryption_keys = self.keys / "encryption.keys"
         self.admin_token = self.keys / ADMIN_TOKEN_FILE

@@ -62,7 +62,11 @@ class Snapshot:
         self._fits: dict[object, Obstacle | None] = {}
         self.queue: list[Request] = []
         self.set_aside: dict[int, Obstacle] = {}
-        for job in Job.objects.filter(cluster=cluster, state=State.QUEUED).values(*_JOB_FIELDS, "not_before"):
+        for job in (
+            Job.objects.filter(cluster=cluster, state=State.QUEUED)
+            .order_by()
+            .values(*_JOB_FIELDS, "not_before")
+        ):
             request = self.request_of(job)
             if obstacle := self._obstacle(request, job["not_before"]):
                 self.set_aside[request.job] = obstacle
@@ -126,7 +130,9 @@ class Snapshot:
         gpus = {team: quota for team, (quota, _) in self._quotas.items() if quota is not None}
         cpus = {team: quota for team, (_, quota) in self._quotas.items() if quota is not None}
         holdings, in_sweeps = [], Counter[int]()
-        for job in Job.objects.filter(state__in=PLACED_STATES).values(*_JOB_FIELDS, "state", "cluster"):
+        for job in (
+            Job.objects.filter(state__in=PLACED_STATES).order_by().values(*_JOB_FIELDS, "state", "cluster")
+        ):
             own = slots[job["id"]]
             in_sweeps[job["sweep"]] += 1
             if job["team"] in gpus:
@@ -137,7 +143,7 @@ class Snapshot:
                 holdings.append(self._holding(job, own, started[job["id"]]))
         # Most passes need neither query.
         sweeps, last_starts = {}, {}
-        if waiting_sweeps := {request.sweep for request in self.queue} - {None}:
+        if waiting_sweeps := {request.sweep for request in self.queue if request.sweep}:
             caps = Sweep.objects.filter(pk__in=waiting_sweeps).values_list("pk", "concurrency")
             sweeps = {key: cap - in_sweeps[key] for key, cap in caps if cap}
         if self.queue and len(self._quotas) > 1:

@@ -6,7 +6,7 @@ import httpx
 
 from runyard.client import saved_logins
 from runyard.errors import RunyardError
-from runyard.home import ADMIN_TOKEN_FILE, URL_FILE, home_folder
+from runyard.home import ADMIN_TOKEN_FILE, URL_FILE, home_folder, keys_folder
 
 
 def find(url: str | None, token: str | None, team: str | None) -> tuple[str, str, str | None]:
@@ -41,6 +41,10 @@ def find_url(url: str | None) -> str:
 
 def _from_home(name: str) -> str:
     try:
-        return (home_folder() / name).read_text().strip()
+        return (
+            ((keys_folder(home_folder()) if name == ADMIN_TOKEN_FILE else home_folder()) / name)
+            .read_text()
+            .strip()
+        )
     except OSError:
         return ""

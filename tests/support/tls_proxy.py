@@ -1,6 +1,5 @@
-"""Real nginx, with the configuration that the docs give."""
+"""Real nginx, with the configuration in `deploy/`."""
 
-import re
 import socket
 import subprocess
 from contextlib import contextmanager, suppress
@@ -14,14 +13,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.support import needs
 from tests.support.waiting import wait_for
 
-DOCS = Path(__file__).parents[2] / "docs/ports.md"
+SITE = Path(__file__).parents[2] / "deploy/nginx.conf"
 
 
 @contextmanager
 def tls_proxy(folder, port, server_port):
     nginx = needs.program("nginx", "/usr/sbin/nginx")
     _write_certificate(folder)
-    site = re.search(r"```nginx\n(.*?)```", DOCS.read_text(), re.DOTALL)[1]
+    site = SITE.read_text()
     site = site.replace("listen 443", f"listen 127.0.0.1:{port}").replace(":8000", f":{server_port}")
     site = site.replace("/etc/runyard", str(folder))
     temp = "".join(
