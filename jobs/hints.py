@@ -31,6 +31,7 @@ watched = Signal()
 WATCHED_SECONDS = 12.0
 # These are sent inside the transaction, so that a higher layer can refuse by raising.
 deleting_results = Signal()  # carries `job_id`
+killed_between_attempts = Signal()  # carries `job`
 submitting = Signal()  # carries `team` and `spec`
 
 

@@ -68,6 +68,10 @@ def _read_probe(greeting: dict[str, Any]) -> str:
 
 
 def _warning(greeting: dict[str, Any]) -> str:
+    if greeting["version"] != __version__:
+        return (
+            f"This node runs Runyard {__version__}, and the server ran {greeting['version']} when it joined."
+        )
     if not os.access(greeting["keys"], os.R_OK):
         return ""
     return "This node can read the server's keys. Move them out of its reach with RUNYARD_KEYS."

@@ -35,8 +35,14 @@ class Replicas:
 
     def start(self, replica: int, handed: dict[str, Any]) -> None:
         """To be repeated while the replica is `waiting`."""
+        try:
+            launch = Launch.from_json(handed["launch"], lambda: Secrets(**handed["secrets"]))
+        except (TypeError, ValueError, KeyError):
+            self.executor.refuse(
+                self.spool(replica), "The node is older than the server. Ask an admin to upgrade it."
+            )
+            return
         self.waiting[replica] = handed
-        launch = Launch.from_json(handed["launch"], lambda: Secrets(**handed["secrets"]))
         in_use = self._mounted() if handed["cached"] else set()
         places = {
             source: self._cache.ready(source, size, in_use) for source, size in handed["cached"].items()
@@ -76,7 +82,7 @@ class Replicas:
         wanted = (each for handed in self.waiting.values() for each in handed["cached"].items())
         sources = {str(self._cache.entry(*each)) for each in wanted}
         for replica in self.ids():
-            with suppress(OSError, ValueError):
+            with suppress(OSError, ValueError, TypeError):
                 sources |= {
                     mount.source for mount in Launch.from_json(self.spool(replica).launch.read_text()).mounts
                 }

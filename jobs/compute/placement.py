@@ -1,7 +1,7 @@
 """Who starts where. Pure: no database, no clock. docs/queue.md gives the rules in words."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -9,8 +9,8 @@ from enum import Enum
 from jobs.compute import fair_share, reservations
 from jobs.compute.rooms import Holding, Request, Room, Slot, fit, spread, take
 
-# Each costs a walk over the running jobs. A job further back gets its own as it moves up.
-MOST_RESERVATIONS = 8
+# For each kind of GPU. Each costs a walk over the running jobs.
+MOST_RESERVATIONS = 4
 
 
 class Blocker(Enum):
@@ -81,7 +81,7 @@ class _Pass:
         self._gpus, self._cpus = dict(situation.allowances.gpus), dict(situation.allowances.cpus)
         self._sweeps = dict(situation.allowances.sweeps)
         self._reserved: dict[int, tuple[float, Room]] = {}  # node: from when, and what is spare then
-        self._reservations_left = MOST_RESERVATIONS
+        self._reservations_tried: Counter[str] = Counter()
         self._candidates: dict[object, list[int]] = {}
         self._misfits: dict[object, list[tuple[int, float, Blocker]]] = defaultdict(list)
         self._unreservable: set[object] = set()
@@ -166,9 +166,9 @@ class _Pass:
     def _reserve(self, request: Request) -> Blocker | None:
         """Keep nodes for a job that must wait. A node is kept for one job at a time."""
         kind = request.shape, request.replicas, request.ports
-        if not self._reservations_left or kind in self._unreservable:
+        if self._reservations_tried[request.gpu_kind] >= MOST_RESERVATIONS or kind in self._unreservable:
             return None
-        self._reservations_left -= 1
+        self._reservations_tried[request.gpu_kind] += 1
         rooms = {node: room for node, room in self._free.items() if node not in self._reserved}
         standing = [each for each in self._holdings if each.job not in self.plan.preemptions]
         by_force = reservations.by_preempting(request, rooms, standing)

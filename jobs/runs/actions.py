@@ -97,6 +97,8 @@ def kill(user: User, job: Job) -> None:
         current = lifecycle.locked(job.pk)
         if current.state in (State.QUEUED, State.PAUSED):
             changed = lifecycle.move(current, State.KILLED, reason=reason, user=user)
+            if current.started_at:
+                hints.killed_between_attempts.send(None, job=current)
             hints.send_task(hints.SCHEDULE)  # it may have been holding up the queue
         else:
             changed = lifecycle.stop(current, reason, user=user)

@@ -8,13 +8,14 @@ from django.db import transaction
 from django.utils import timezone
 
 from jobs import hints
-from jobs.runs import fencing, lifecycle, outcome
+from jobs.runs import lifecycle, outcome
 from jobs.runs.models import Attempt, Job, Reason, Replica, State
 from jobs.runs.outcome import Outcome
 from runyard.spec.fields import duration_seconds
-from training.supervisor.spool import ExitRecord
+from training.supervisor.spool import SHUT_DOWN, ExitRecord
 
 MOST_BACK_OFF_SECONDS = 600
+MOST_RESTARTS_A_DAY = 3
 
 
 @transaction.atomic
@@ -46,8 +47,6 @@ def _conclude(job: Job, replicas: list[Replica], records: list[ExitRecord], own:
     if starts := [each.started_at for each in replicas if each.started_at]:
         lifecycle.add_runtime(job, max(0, (ended_at - min(starts)).total_seconds()))
     node_was_lost = any(each.spool.fence.exists() for each in replicas)
-    if node_was_lost:
-        fencing.cut_off_results(job)
     # A job that had ended by itself before the signal reached it keeps its own outcome.
     by_itself = own.state == State.SUCCEEDED or all(record.cause == "exit" for record in records)
     asked = job.reason if job.state == State.STOPPING else ""
@@ -56,7 +55,7 @@ def _conclude(job: Job, replicas: list[Replica], records: list[ExitRecord], own:
         end = own if by_itself else Outcome(State.KILLED, asked, job.message, own.exit_code)
     elif asked == Reason.PREEMPTED and not by_itself and own.reason != Reason.TIME_LIMIT:
         end = Outcome(State.PAUSED if attempt.pauses else State.QUEUED, Reason.PREEMPTED, job.message)
-    elif own.reason == Reason.LOST and job.is_preemptible and (node_was_lost or _may_be_a_restart(job)):
+    elif own.reason == Reason.LOST and job.is_preemptible and (node_was_lost or _may_be_a_restart(job, own)):
         end = Outcome(State.QUEUED, Reason.LOST, own.message)
     elif own.state == State.FAILED and own.reason != Reason.TIME_LIMIT:
         end, not_before = _retry(job, attempt, own)
@@ -67,10 +66,12 @@ def _conclude(job: Job, replicas: list[Replica], records: list[ExitRecord], own:
     lifecycle.move(job, **asdict(end), time=ended_at, not_before=not_before)
 
 
-def _may_be_a_restart(job: Job) -> bool:
-    """A node that restarts loses its jobs. A job that is lost again and again is likely the cause."""
-    ends = job.events.filter(state=State.QUEUED).order_by("-id").values_list("reason", flat=True)[:3]
-    return list(ends) != [Reason.LOST] * 3
+def _may_be_a_restart(job: Job, loss: Outcome) -> bool:
+    """A node that restarts loses its jobs. One that is lost again and again is likely the cause itself."""
+    if loss.exit_code == 0 and SHUT_DOWN not in loss.message:  # it ran through, and its outputs were lost
+        return False
+    recent = job.all_replicas.filter(released_at__gte=timezone.now() - timedelta(days=1), exit__cause="lost")
+    return len({each.attempt_id for each in recent if not each.spool.fence.exists()}) <= MOST_RESTARTS_A_DAY
 
 
 def _retry(job: Job, attempt: Attempt, failure: Outcome) -> tuple[Outcome, datetime | None]:

@@ -87,7 +87,7 @@ def describe(replica: Replica) -> Launch:
         fans_out=spec.run_on == "first",
         cores=replica.cores if settings.RUNYARD_LIMITS else [],
         resumption=_resumption(replica, spec),
-        fence="" if replica.node.built_in else str(replica.spool.fence),
+        fence=str(replica.spool.fence),
     )
     return _among_peers(launch, replica, spec) if spec.replicas > 1 else launch
 

@@ -61,8 +61,8 @@ def remove(user: User, node: Node) -> None:
     """Revokes its token and gives up its jobs. The row stays for the history of those that ran there."""
     require_admin(user)
     replicas = list(Replica.objects.live().filter(node=node))
-    if node.built_in and (node.is_online or replicas):
-        raise Conflict(f"{node} is the machine of `runyard-server up`, and is in use. Drain it instead.")
+    if node.built_in and node.is_online:
+        raise Conflict(f"{node} is the machine of a running `runyard-server up`. Drain it instead.")
     Node.objects.filter(pk=node.pk).update(removed_at=timezone.now(), token_digest="")
     for replica in replicas:
         losses.give_up(replica, f"An admin removed the node {node}.")

@@ -10,6 +10,7 @@ from jobs.compute import pulses
 from jobs.executors import mirror
 from jobs.runs import attempts
 from jobs.runs.models import Replica, State
+from jobs.scheduler import dispatch
 from training.supervisor.spool import ExitRecord
 
 
@@ -18,7 +19,7 @@ def give_up_on_silent_nodes(replicas: Iterable[Replica]) -> None:
     silence_of = cache(pulses.silence_of)
     for replica in replicas:
         node, job = replica.node, replica.job
-        if node.built_in or node.is_online:
+        if node.is_online or dispatch.executor_of(replica):
             continue
         seconds = silence_of(node).total_seconds()
         if seconds < settings.RUNYARD_NODE_LOST_SECONDS:

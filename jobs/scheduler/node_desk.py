@@ -1,5 +1,6 @@
 """What the server does for a node that calls. `jobs.agent` is the other side."""
 
+import logging
 import os
 import time
 from collections.abc import Mapping
@@ -19,8 +20,13 @@ from jobs.runs.models import Replica, State
 from jobs.scheduler import losses, remote
 from jobs.scheduler.description import LASTING_FAULTS, describe
 from jobs.storage.models import DatasetVersion
+from runyard import __version__
 from runyard.errors import Conflict
 from training.supervisor.spool import ExitRecord, publish
+
+logger = logging.getLogger(__name__)
+
+_STUCK = "It was drained because a job's processes could not be killed. It may need a restart."
 
 
 def greet(node: Node) -> dict[str, Any]:
@@ -30,6 +36,7 @@ def greet(node: Node) -> dict[str, Any]:
     here = home.current()
     return {
         "name": node.name,
+        "version": __version__,
         "home": str(here.root),
         "probe": str(_probe(node)),
         "keys": str(here.secret_key),
@@ -69,12 +76,18 @@ def hear(
 ) -> list[dict[str, Any]]:
     """Returns the replicas that the node is to have. Any other that it runs has been given up."""
     if vitals is not None:
-        Node.objects.filter(pk=node.pk).update(heard_at=timezone.now(), **vitals)
+        told = dict(vitals)
+        if told.pop("stuck", False):
+            told |= {"drained": True, "warning": _STUCK}
+        Node.objects.filter(pk=node.pk).update(heard_at=timezone.now(), **told)
         pulses.beat(pulses.NODES)
     orders = []
     for replica in Replica.objects.live().filter(node=node):
         if replica.pk in uploads:
-            mirror.receive(replica.spool, uploads[replica.pk])
+            try:
+                mirror.receive(replica.spool, uploads[replica.pk])
+            except OSError as error:  # the node keeps it, and its other replicas still need their orders
+                logger.warning("The output of %s could not be stored: %s", replica, error)
         if not replica.spool.exit.exists():
             stop = replica.job.state == State.STOPPING
             orders.append({"replica": replica.pk, "stop": stop, "sizes": mirror.sizes(replica.spool)})

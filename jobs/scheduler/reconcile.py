@@ -10,7 +10,7 @@ from django.utils import timezone
 from jobs import hints
 from jobs.executors.base import Phase, Status
 from jobs.notices import outbox
-from jobs.runs import attempts, lifecycle
+from jobs.runs import attempts, fencing, lifecycle
 from jobs.runs.models import Replica, State
 from jobs.scheduler import dispatch, losses, queue
 from jobs.storage.actions import uploads
@@ -63,6 +63,8 @@ def follow(replicas: Sequence[Replica]) -> None:
 def _act_on(replica: Replica, status: Status, caught_up: bool) -> None:
     if status.exit is not None:
         if caught_up:
+            if replica.spool.fence.exists() or replica.job.replica_count > 1:
+                fencing.before_finishing(replica.attempt)
             with transaction.atomic():
                 attempts.finish(replica, status.exit)
                 transfers.export_ended_job(lifecycle.locked(replica.job.pk))

@@ -103,7 +103,7 @@ def check_spec(team: Team, spec: Mapping[str, Any], **_: object) -> None:
         exports.access_for(team, urls.check_folder("export_results", url), "export_results")
 
 
-def export_ended_job(job: Job) -> None:
+def export_ended_job(job: Job, **_: object) -> None:
     """Call in the transaction that ends the job: then no crash can come between the two."""
     url = job.spec.get("export_results")
     if not url or not job.has_ended or job.transfers.filter(automatic=True).exists():

@@ -14,6 +14,7 @@ def test_a_sweep_from_the_form_opens_in_compare(page, server):
     expect(page.locator("#preview-command")).to_contain_text("--sweep WIDTH=11,22,33")
     page.get_by_role("button", name="Launch", exact=True).click()
     expect(page.locator(".tile")).to_have_text([re.compile("Succeeded3 of 3")])
+    expect(page.locator("td.code")).to_have_text(["11", "22", "33"])
     page.get_by_role("link", name="Compare all").click()
     expect(page.get_by_role("row").filter(has_text="score")).to_contain_text(
         re.compile(r"11[\s\S]*22[\s\S]*33")

@@ -7,12 +7,16 @@ from contextlib import contextmanager, suppress
 from training.supervisor import processes
 from training.supervisor.launch import Launch
 
+# In a row. A child that is just being spawned shows its parent's memory as its own.
+_TIMES_OVER = 3
+
 
 class Limits:
     def __init__(self, launch: Launch) -> None:
         # A container runtime that can do it does it better.
         left_to_runtime = launch.image.limits if launch.image else []
         self._memory = launch.memory_bytes if launch.cores and "memory" not in left_to_runtime else None
+        self._times_over = 0
         self._cpus: set[int] = set()
         if hasattr(os, "sched_getaffinity") and "cpu" not in left_to_runtime:
             usable = sorted(os.sched_getaffinity(0), key=_core_of)
@@ -40,10 +44,11 @@ class Limits:
 
     def excess(self, pids: list[int], estimate: float | None) -> str:
         """What to tell a job that is over its memory. `estimate` is cheap and also counts mapped files."""
-        if not self._memory or (estimate or 0) <= self._memory:
+        if not self._memory:
             return ""
-        used = sum(map(_unreclaimable_bytes, pids))
-        if used <= self._memory:
+        used = sum(map(_unreclaimable_bytes, pids)) if (estimate or 0) > self._memory else 0
+        self._times_over = self._times_over + 1 if used > self._memory else 0
+        if self._times_over < _TIMES_OVER:
             return ""
         allowed = f"{self._memory / 2**30:.3g} GiB"
         return f"The job used {used / 2**30:.3g} GiB of memory, and its instance has {allowed}."

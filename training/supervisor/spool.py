@@ -44,6 +44,8 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+SHUT_DOWN = "The supervisor was told to end, as when a machine shuts down."
+
 
 @dataclass(frozen=True)
 class ExitRecord:

@@ -31,7 +31,7 @@ from training.supervisor.records import Events
 from training.supervisor.sampler import Sampler
 from training.supervisor.scratch import Scratch, remove_temp_link
 from training.supervisor.set_up import Interrupted, SetUp
-from training.supervisor.spool import ExitRecord, Spool
+from training.supervisor.spool import SHUT_DOWN, ExitRecord, Spool
 
 _TICK_SECONDS = 0.02
 _IDLE_SECONDS = 0.1
@@ -138,7 +138,7 @@ class Supervisor:
         if os.access(self._stop_file, os.F_OK):
             return "stopped", ""
         if self._signalled:
-            return "lost", "The supervisor was told to end, as when a machine shuts down."
+            return "lost", SHUT_DOWN
         if self._idle:
             return "idle", f"Nobody used it and it did no work for {self._launch.idle_timeout:.10g} s."
         return None

@@ -87,6 +87,7 @@ class _Upload(serializers.Serializer[Any]):
 
 class _Vitals(serializers.Serializer[Any]):
     readings = serializers.DictField(child=serializers.DictField(child=FiniteField(allow_null=True)))
+    stuck = serializers.BooleanField(default=False)
     busy_ports = serializers.ListField(child=serializers.IntegerField(), required=False)
 
 

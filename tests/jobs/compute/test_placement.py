@@ -216,3 +216,13 @@ def test_the_forecast_adds_up_the_jobs_ahead_and_admits_what_it_cannot_know():
     queue = [cpus(1, 4, seconds=50), cpus(2, 4), cpus(3, 4)]
     assert [forecast.start_of(job, queue, situation, {}) for job in (1, 2, 3)] == [100, 150, None]
     assert forecast.start_of(3, queue, situation, {0: 10, 2: 7}) == 67
+
+
+def test_a_backlog_for_one_kind_of_gpu_leaves_the_others_their_reservations():
+    rooms = [Room(node, 8, 0) for node in range(9)] + [Room(9, 7, 0, {"free": "t4"})]
+    holdings = [Holding(node, (Slot(node, 1, 0, {f"h{node}": "h100"}),)) for node in range(9)]
+    holdings.append(Holding(9, (Slot(9, 1, 0, {"held": "t4"}),), preemptible=True))
+    queue = [Request(job, 1, 0, 1, "h100", priority=2) for job in range(10, 30)] + [
+        Request(30, 1, 0, 2, "t4", priority=1)
+    ]
+    assert place(queue, Situation(rooms, holdings)).preemptions == {9: 30}

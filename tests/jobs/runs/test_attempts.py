@@ -98,8 +98,13 @@ def test_the_time_between_attempts_is_neither_runtime_nor_usage(site):
 def test_cutting_off_the_results_keeps_all_of_them_also_after_a_crash_halfway(site):
     job, files = site.submit(), {"a": b"1", "deep/b": b"2"}
     root = write_tree(job.results.root, files)
-    root.rename(old := root.with_name("results.cut-off"))
+    root.rename(old := root.with_name("results.attempt-1"))
     root.mkdir()
     (old / "a").rename(root / "a")
-    fencing.cut_off_results(job)
+    (old / "a").write_text("written since by the old attempt")
+    fencing.cut_off(root, 1)
     assert (read_tree(root), old.exists()) == (files, False)
+
+
+def test_a_job_that_ran_through_and_lost_its_outputs_is_not_run_again(site):
+    assert end(started(site, preempt="restartable"), "lost", 0) == ("failed", "lost")

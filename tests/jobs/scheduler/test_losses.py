@@ -85,3 +85,12 @@ def test_a_node_gets_nothing_of_another_nodes_replica(site, node):
     assert node_desk.hand_over(other, replica.pk) is None and node_desk.hand_over(node, replica.pk)
     node_desk.hear(other, {replica.pk: mirror.Upload({"log": (0, b"forged\n")})}, None)
     assert not replica.spool.log.exists()
+
+
+def test_the_jobs_of_a_dead_up_machine_end_when_it_is_removed(site, settings):
+    job = site.submit()
+    reconcile.reconcile()
+    settings.RUNYARD_RUNS_JOBS = False
+    Node.objects.update(heard_at=ago(60))
+    fleet.remove(site.admin, node := Node.objects.get())
+    assert after_silence(node, job, 60, 60)[:2] == ("failed", "lost")

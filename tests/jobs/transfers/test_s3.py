@@ -7,6 +7,7 @@ import pytest
 
 from jobs import hints, tasks
 from jobs.runs import actions as job_actions
+from jobs.runs.actions import kill
 from jobs.scheduler import dispatch, reconcile
 from jobs.secrets import connections
 from jobs.transfers import actions, progress
@@ -219,3 +220,10 @@ def test_a_job_that_never_ran_is_not_exported(site, bucket):
     job_actions.kill(site.owner, job := site.submit(export_results=f"s3://{bucket}"))
     actions.export_ended_job(job)
     assert not job.transfers.exists()
+
+
+def test_a_job_that_is_killed_between_attempts_is_exported(worker, bucket):
+    job = ended(worker.site, command="printf x > out; exit 3", retries=1, export_results=f"s3://{bucket}")
+    assert not job.transfers.exists()
+    kill(job.owner, job)
+    assert worker.run(job.transfers.get()).state == "succeeded"
