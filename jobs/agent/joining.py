@@ -74,4 +74,7 @@ def _warning(greeting: dict[str, Any]) -> str:
         )
     if not os.access(greeting["keys"], os.R_OK):
         return ""
-    return "This node can read the server's keys. Move them out of its reach with RUNYARD_KEYS."
+    folder = os.path.dirname(greeting["keys"])
+    return (
+        f"This node can read the server's keys in {folder}. RUNYARD_KEYS should name a folder that it cannot."
+    )

@@ -116,7 +116,7 @@ class Agent:
                         replicas.start(replica, handed)
 
     def _must_wait_for_leftovers(self) -> bool:
-        """The server has given their slots to others. One that will not die must not hold those up for ever."""
+        """Their slots have gone to others. One that will not die must not hold those up for ever."""
         unordered = {*self._replicas.ids(), *self._replicas.waiting} - {*self._orders}
         left = [replica for replica in unordered if not self._replicas.discard(replica)]
         self._left_since = {replica: self._left_since.get(replica, time.monotonic()) for replica in left}

@@ -33,9 +33,7 @@ class Exposure:
         return "" if self.outbound else f"A job with ports is offline here. {self.advice}".strip()
 
 
-_SHARED = Exposure(
-    False, advice="Replicas that all run the command must reach each other; run_on: first avoids that."
-)
+_SHARED = Exposure(False)  # the node's network, which replicas need to reach each other
 
 
 def needs_node_network(replicas: int, run_on: str) -> bool:
@@ -105,6 +103,13 @@ def for_launch(node: Node, spec: JobSpec) -> Exposure:
 
 
 def _check_allowed(cluster: Cluster, exposure: Exposure) -> None:
+    if exposure is _SHARED and not cluster.allows_open_ports:
+        raise SpecError(
+            {
+                "ports": "To keep its ports behind sign-in, run this on the first replica only: --run-on first, "
+                f"or run_on: first. On all replicas they would be open, which an admin can allow on {cluster}."
+            }
+        )
     if not exposure.own_network and not cluster.allows_open_ports:
         parts = [
             f"The job can get no network of its own on {cluster}, so its ports would need no sign-in.",

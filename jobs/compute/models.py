@@ -87,6 +87,11 @@ class Node(models.Model):
         return timezone.now() - self.heard_at < silence_allowed()
 
     @property
+    def is_on_loopback(self) -> bool:
+        """Then it is on the server's machine, and only other nodes there can reach it."""
+        return not self.address or self.address.startswith("127.")
+
+    @property
     def takes_jobs(self) -> bool:
         return self.is_online and not self.drained
 

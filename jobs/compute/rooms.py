@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 CONTAINERS = "containers"
+PEERS = "peers"  # other nodes can reach it
 
 
 @dataclass(frozen=True, slots=True)

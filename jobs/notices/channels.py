@@ -9,6 +9,7 @@ from django.core.mail import send_mail
 
 from jobs.notices.wording import Wording
 from jobs.runs.models import Job
+from jobs.runs.notices import is_url
 from jobs.secrets import vault
 from jobs.secrets.models import Secret
 from jobs.transfers.remote import guard
@@ -37,7 +38,7 @@ def webhook(job: Job, wording: Wording) -> None:
     if secret is None:
         raise Hopeless("The secret with its URL was deleted.")
     url = vault.reveal(secret).strip()
-    if not url.lower().startswith(("http://", "https://")):
+    if not is_url(url):
         raise Hopeless(f"The secret {secret.name} does not hold an http or https URL.")
     # Slack reads these three as markup, with which a job's name could call a whole channel.
     text = html.escape("\n".join(filter(None, [wording.subject, wording.detail])), quote=False)

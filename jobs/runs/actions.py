@@ -50,7 +50,7 @@ def submit(
         for own_spec, resolution, values in trials:
             resolution = replace(resolution, resolved=resolution.resolved | shared)
             job = _queue(user, with_fresh_choice(user, own_spec, resolution), companion_of, sweep)
-            if values and not spec.recipe:
+            if values and not (spec.recipe or spec.command):  # their values are indexed already
                 parameters.note(job.pk, {name: spelt(value) for name, value in values.items()})
             Event.objects.bulk_create(Event(job=job, message=notice) for notice in notices)
             jobs.append(job)

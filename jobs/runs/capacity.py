@@ -1,12 +1,12 @@
 """What each cluster has free, as the live replicas tell it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jobs.compute.actions import usable_instance_types
 from jobs.compute.models import Cluster, InstanceType, Node
-from jobs.compute.rooms import CONTAINERS, Request, Room, Slot
+from jobs.compute.rooms import CONTAINERS, PEERS, Request, Room, Slot
 from jobs.runs.models import Replica
 
 # What `slot_of` needs of a replica.
@@ -30,6 +30,20 @@ def whole(node: Node) -> Room:
     gpus = {gpu["uuid"]: gpu["kind"] for gpu in node.gpus}
     abilities = frozenset({CONTAINERS} if node.container_runtime else ())
     return Room(node.pk, node.cpus, node.memory_bytes, gpus, abilities=abilities)
+
+
+def whole_rooms(nodes: Collection[Node]) -> dict[int, Room]:
+    """Of one cluster."""
+    on_one_machine = all(node.is_on_loopback for node in nodes)
+    rooms = {node.pk: whole(node) for node in nodes}
+    for node in nodes:
+        if on_one_machine or not node.is_on_loopback:
+            rooms[node.pk] = replace(rooms[node.pk], abilities=rooms[node.pk].abilities | {PEERS})
+    return rooms
+
+
+def needs_of(image: str | None, replicas: int) -> frozenset[str]:
+    return frozenset([CONTAINERS] * bool(image) + [PEERS] * (replicas > 1))
 
 
 def slot_of(replica: dict[str, Any], node: Room | None) -> Slot:

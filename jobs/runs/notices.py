@@ -5,8 +5,9 @@ from django.conf import settings
 from jobs import hints
 from jobs.accounts.models import Team, User
 from jobs.runs.models import FINAL_STATES, Job, Notice, State
+from jobs.secrets import vault
 from jobs.secrets.models import Secret
-from runyard.errors import SpecError, suggest
+from runyard.errors import RunyardError, SpecError, suggest
 from runyard.spec import Notify
 
 
@@ -21,9 +22,22 @@ def pin(user: User, team: Team, notify: Notify) -> dict[str, int]:
     if notify.webhook and notify.webhook not in usable:
         advice = suggest(notify.webhook, usable) or "Save the URL with `runyard secret create NAME`."
         errors["notify.webhook"] = f"Neither you nor the team {team} has a secret of this name. {advice}"
+    elif notify.webhook and not _holds_url(usable[notify.webhook]):
+        errors["notify.webhook"] = "This secret does not hold an http or https URL."
     if errors:
         raise SpecError(errors)
     return {"webhook": usable[notify.webhook]} if notify.webhook else {}
+
+
+def _holds_url(secret_id: int) -> bool:
+    try:
+        return is_url(vault.reveal(Secret.objects.get(pk=secret_id)))
+    except RunyardError:  # its key is lost
+        return False
+
+
+def is_url(text: str) -> bool:
+    return text.strip().lower().startswith(("http://", "https://"))
 
 
 def post(job: Job) -> None:

@@ -49,7 +49,9 @@ def _check_could_start(instance: InstanceType, spec: JobSpec, team: Team | None)
         most = sum(capacity.whole(node).copies(capacity.request_for(instance)) for node in nodes)
         if spec.replicas > most:
             fault = f"{instance.cluster} can hold {count_of(most, 'replica')} of {instance} at most."
-            raise SpecError({"replicas": f"{fault} Take fewer, or a smaller instance."})
+            raise SpecError(
+                {"replicas": f"{fault} Take fewer{', or a smaller instance' if instance.cpus > 1 else ''}."}
+            )
     quotas = [("GPU", instance.gpus, team.gpu_quota), ("CPU", instance.cpus, team.cpu_quota)] if team else []
     for unit, each, quota in quotas:
         if quota is not None and each * spec.replicas > quota:

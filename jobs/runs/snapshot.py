@@ -18,7 +18,7 @@ from jobs.accounts.models import Team
 from jobs.compute import exposure
 from jobs.compute.models import Cluster, InstanceType
 from jobs.compute.placement import Allowances, Situation, place
-from jobs.compute.rooms import CONTAINERS, Holding, Request, Slot, fit
+from jobs.compute.rooms import Holding, Request, Slot, fit
 from jobs.runs import capacity
 from jobs.runs.models import PLACED_STATES, Attempt, Job, Replica, State, Sweep
 from runyard.spec import JobSpec
@@ -54,7 +54,7 @@ class Snapshot:
         # Read first: while it stays the newest, nobody has given away what is seen as free here.
         self.newest_attempt = newest_attempt()
         self.nodes = {node.pk: node for node in cluster.nodes.serving()}
-        self._whole = {key: capacity.whole(node) for key, node in self.nodes.items()}
+        self._whole = capacity.whole_rooms(self.nodes.values())
         self._open = {key: room for key, room in self._whole.items() if self.nodes[key].takes_jobs}
         self._instances = cluster.instance_types.in_bulk()
         self._quotas = {row[0]: row[1:] for row in Team.objects.values_list("pk", "gpu_quota", "cpu_quota")}
@@ -86,7 +86,7 @@ class Snapshot:
             *(job["id"], instance.cpus, instance.memory_bytes, instance.gpus, instance.gpu_kind),
             ports=frozenset(ports),
             replicas=replicas,
-            needs=frozenset({CONTAINERS} if spec.get("image") else ()),
+            needs=capacity.needs_of(spec.get("image"), replicas),
             team=job["team"],
             priority=_priority(spec),
             sweep=job["sweep"],

@@ -102,11 +102,9 @@ def _requirements(spec: JobSpec, team_id: int) -> Requirements | None:
 def _among_peers(launch: Launch, replica: Replica, spec: JobSpec) -> Launch:
     replicas = list(replica.attempt.replicas.select_related("node").order_by("index"))
     nodes = {each.node for each in replicas}
-    for node in nodes if len(nodes) > 1 else ():
-        if not node.address or node.address.startswith("127."):
-            raise RunyardError(f"Other nodes cannot reach {node}. Ask an admin to start it with --address.")
+    on_one_machine = len(nodes) == 1 or all(node.is_on_loopback for node in nodes)
     peers = [
-        Peer(each.node.address if len(nodes) > 1 else _LOOPBACK, each.peer_port or 0) for each in replicas
+        Peer(_LOOPBACK if on_one_machine else each.node.address, each.peer_port or 0) for each in replicas
     ]
     key = salted_hmac("runyard.peers", str(replica.attempt_id), algorithm="sha256").hexdigest()
     launch.secrets.set_up[PEER_KEY] = key

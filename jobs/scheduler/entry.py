@@ -33,6 +33,8 @@ def enter(user: User, job: Job, command: Sequence[str], index: int = 0) -> socke
     try:
         door = dispatch.door_of(replica)
     except OSError:
+        if not replica.node.is_online:
+            raise Conflict(f"The node {replica.node} of job {job.pk} is offline.") from None
         if job.state == State.STARTING:
             raise Conflict(f"Job {job.pk} is still starting. Try again once it runs.") from None
         raise Conflict(f"Job {job.pk} does not answer. It may just have ended.") from None

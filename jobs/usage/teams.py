@@ -51,6 +51,8 @@ def overview(user: User) -> list[Overview]:
 def set_quotas(user: User, team: Team, quotas: Mapping[str, int | None]) -> None:
     """Those of `gpu_quota` and `cpu_quota` that are given."""
     require_admin(user)
+    if not quotas:
+        return
     Team.objects.filter(pk=team.pk).update(**quotas)
     team.refresh_from_db()
     gpus, cpus = ("any" if quota is None else quota for quota in (team.gpu_quota, team.cpu_quota))

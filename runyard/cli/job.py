@@ -86,16 +86,18 @@ def info(
     if as_json:
         print_json(job)
         return
+    copies = f"{replicas} x " if (replicas := job["spec"].get("replicas", 1)) > 1 else ""
     facts = [
         ("Job", f"{job['id']}  {job['name']}"),
         ("State", outcome(job)),
         ("Failed phase" if job["diagnosis"] else "Phase", job["phase"]),
         ("Cause", job["diagnosis"] and job["diagnosis"]["summary"]),
         *(("Notice", text) for text in notices(job)),
+        ("No answer since", local_time(job["stale_since"]) if job["stale_since"] else ""),
         ("Progress", _progress(job)),
         ("Waiting", job["waiting_for"]),
         *_queue_facts(job.get("queue") or {}),
-        ("Runs on", f"{job['instance']} in {job['cluster']}"),
+        ("Runs on", f"{copies}{job['instance']} in {job['cluster']}"),
         *_replica_facts(job.get("replicas", [])),
         ("Sweep", job.get("sweep")),
         *hardware_facts(job),
@@ -127,7 +129,7 @@ def _queue_facts(queue: Row) -> list[tuple[str, str]]:
             "Estimated start",
             local_time(queue["estimated_start"]) if queue["estimated_start"] else "not known",
         ),
-        ("Smaller", f"{smaller} would start now" if smaller else "none would start now"),
+        ("Smaller", f"{smaller} would start now" if smaller else ""),
     ]
 
 
@@ -138,8 +140,12 @@ def _replica_facts(replicas: list[Row]) -> list[tuple[str, str]]:
 
     if len(replicas) == 1:
         return [("Node", replicas[0]["node"])]
+    several = any(each["index"] for each in replicas)
     return [
-        (f"Replica {each['index']}", f"attempt {each['attempt']} on {each['node']}{end(each)}")
+        (
+            f"Attempt {each['attempt']}" + (f", replica {each['index']}" if several else ""),
+            each["node"] + end(each),
+        )
         for each in replicas
     ]
 
@@ -210,4 +216,7 @@ def preempt(job_id: JobId) -> None:
 @app.command(epilog="Example: runyard job resume 12")
 def resume(job_id: JobId) -> None:
     """Queue a paused job again."""
-    print(f"Job {job_id}: {outcome(connect().resume(job_id))}")
+    client = connect()
+    was = client.job(job_id)["state"]
+    aside = "" if was in ("paused", "stopping") else ". It was not paused."
+    print(f"Job {job_id}: {outcome(client.resume(job_id))}{aside}")

@@ -160,6 +160,8 @@ class SpecOptions:
         try:
             params = flags.parse_pairs("params", self.param or [])
             swept = flags.parse_pairs("sweep", self.sweep or [])
+            if len(swept) < len(self.sweep or []):
+                raise typer.BadParameter("Give --sweep once for each name, with all its values.")
             options = {
                 "sweep": _given(
                     method=self.sweep_method,

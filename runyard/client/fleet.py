@@ -1,5 +1,6 @@
 """Nodes and quotas, for server admins."""
 
+from types import EllipsisType
 from urllib.parse import quote
 
 from runyard.client.connection import Connection, Json, given
@@ -24,11 +25,12 @@ class Fleet(Connection):
     def remove_node(self, name: str) -> None:
         self._request("DELETE", self._node_route(name))
 
-    def set_quota(self, team: str, *, gpus: int | None = None, cpus: int | None = None) -> Json:
-        """Sets both. None is no limit."""
-        return self._json(
-            "PATCH", f"admin/teams/{quote(team, safe='')}/quota/", json={"gpu_quota": gpus, "cpu_quota": cpus}
-        )
+    def set_quota(
+        self, team: str, *, gpus: int | None | EllipsisType = ..., cpus: int | None | EllipsisType = ...
+    ) -> Json:
+        """None is no limit. One that is left out stays as it is."""
+        changes = {key: most for key, most in (("gpu_quota", gpus), ("cpu_quota", cpus)) if most is not ...}
+        return self._json("PATCH", f"admin/teams/{quote(team, safe='')}/quota/", json=changes)
 
     def _node_route(self, name: str) -> str:
         ids = {node["name"]: node["id"] for node in self.fleet()}

@@ -9,7 +9,6 @@ from typing import Any
 from runyard.errors import SpecError
 from runyard.spec.documents import Bare
 from runyard.spec.model import MOUNT_KINDS, RUN_KEYS, JobSpec
-from runyard.spec.sweep import is_range
 
 _REPEATED = {
     "datasets": "--dataset",
@@ -100,7 +99,7 @@ def parse_param(text: str) -> Any:
 
 def parse_choices(text: str) -> list[Any] | str:
     """A range, or values between commas. JSON's quotes keep a comma in a value."""
-    if is_range(text):
+    if re.fullmatch(r"\s*\w+\s*\(.*\)\s*", text):  # a misspelt one too, which the spec then refuses
         return text.strip()
     return [
         parse_param(word.strip()) for word in re.findall(r'\s*"(?:[^"\\]|\\.)*"|[^,]+', text) if word.strip()
@@ -149,6 +148,8 @@ def override(base: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
         old = merged.get(key)
         if key in _PAIRS | _NESTED and isinstance(old, dict) and isinstance(value, dict):
             merged[key] = old | value
+            if key == "sweep" and all(isinstance(each.get("values"), dict) for each in (old, value)):
+                merged[key]["values"] = old["values"] | value["values"]
         elif key in _REPEATED and isinstance(old, list) and isinstance(value, list):
             merged[key] = _extended(key, old, value)
         else:

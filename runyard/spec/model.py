@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from runyard.spec import documents, fields, sources
 from runyard.spec.sweep import Sweep
@@ -124,6 +124,13 @@ class Notify(_Strict):
     when: Literal["finish", "failure"] = "finish"
     email: bool = False
     webhook: fields.Name | None = None
+
+    @field_validator("webhook", mode="before")
+    @classmethod
+    def _refuse_url(cls, value: Any) -> Any:
+        if "://" in str(value):
+            raise ValueError("Save the URL with `runyard secret create NAME`, and give that name here.")
+        return value
 
     @model_validator(mode="after")
     def _check_receiver(self) -> Self:

@@ -17,10 +17,6 @@ _RANGE = re.compile(r"(uniform|loguniform|int)\(([^,]*),([^,]*)\)")
 _Trial = dict[str, Any]
 
 
-def is_range(text: str) -> bool:
-    return bool(_RANGE.fullmatch(text.strip()))
-
-
 def _bounds(text: str) -> tuple[str, float, float]:
     match = _RANGE.fullmatch(text.strip())
     try:

@@ -129,3 +129,14 @@ def test_a_preempted_recipe_ends_with_the_weights_of_an_unbroken_run(server, rep
     assert ours.keys() == theirs.keys() and all((ours[name] == theirs[name]).all() for name in ours)
     ours, theirs = (server.client.metric(job, "train/loss") for job in jobs)
     assert (ours["steps"], ours["values"]) == (theirs["steps"], theirs["values"])
+
+
+def test_a_quota_that_is_left_out_stays(server):
+    said = [
+        server.cli("admin", "quota", "default", *flags).stdout
+        for flags in (["--gpus", "1"], [], ["--gpus", "none"])
+    ]
+    assert said == [
+        f"default may hold {gpus} and any number of CPUs.\n"
+        for gpus in ("1 GPU", "1 GPU", "any number of GPUs")
+    ]

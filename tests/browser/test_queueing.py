@@ -15,6 +15,7 @@ def test_a_sweep_from_the_form_opens_in_compare(page, server):
     page.get_by_role("button", name="Launch", exact=True).click()
     expect(page.locator(".tile")).to_have_text([re.compile("Succeeded3 of 3")])
     expect(page.locator("td.code")).to_have_text(["11", "22", "33"])
+    expect(page.get_by_role("button", name="Kill all")).to_have_count(0)
     page.get_by_role("link", name="Compare all").click()
     expect(page.get_by_role("row").filter(has_text="score")).to_contain_text(
         re.compile(r"11[\s\S]*22[\s\S]*33")

@@ -119,7 +119,7 @@ class JobForm:
         except ValueError as error:
             self.errors["outputs"] = [f"{error}. Quote paths as in a shell."]
         data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
-        data |= scheduling.spec_data(self.values)
+        data |= scheduling.spec_data(self.values, self.errors)
         data |= {key: number(data[key]) for key in _DURATIONS}
         return {key: data[key] for key in JobSpec.model_fields if data.get(key) not in (None, "", [], {})}
 

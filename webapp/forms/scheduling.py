@@ -27,7 +27,9 @@ def typed_from(spec: Mapping[str, Any]) -> dict[str, list[str]]:
     return {name: [str(value)] for name, value in typed.items() if value is not None}
 
 
-def spec_data(values: Mapping[str, str]) -> dict[str, Any]:
+def spec_data(values: Mapping[str, str], errors: dict[str, list[str]]) -> dict[str, Any]:
+    """Adds to `errors` what the spec could not notice."""
+
     def given(prefix: str, *keys: str) -> dict[str, Any]:
         texts = {key: values.get(prefix + key, "").strip() for key in keys}
         return {key: number(text) for key, text in texts.items() if text not in ("", _DEFAULTS.get(key))}
@@ -38,6 +40,8 @@ def spec_data(values: Mapping[str, str]) -> dict[str, Any]:
     lines = [line.partition("=") for line in values.get("sweep_values", "").split("\n") if line.strip()]
     if lines:
         choices = {name.strip(): parse_choices(text) for name, _, text in lines}
+        if len(choices) < len(lines):
+            errors["sweep"] = ["Give each name one line, with all its values."]
         data["sweep"] = given("sweep_", *_SWEEP_BOXES) | {"values": choices}
     receivers: dict[str, Any] = {
         "email": bool(values.get("notify_email")),

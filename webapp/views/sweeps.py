@@ -16,7 +16,7 @@ def sweep_page(request: HttpRequest, sweep_id: int) -> HttpResponse:
     user = signed_in(request)
     sweep = visible_sweep(user, sweep_id)
     jobs = list(sweep.jobs.order_by("id"))
-    names = list(sweep.spec["sweep"]["values"])
+    names = [f"env.{name}" if sweep.spec.get("command") else name for name in sweep.spec["sweep"]["values"]]
     given = {
         (job, name): text
         for job, name, text in Parameter.objects.filter(job__sweep=sweep, name__in=names).values_list(

@@ -8,7 +8,7 @@ from jobs.scheduler.queue import schedule
 from jobs.scheduler.standing import standing_of
 from runyard.errors import SpecError
 from runyard.spec import JobSpec, Sweep
-from runyard.spec.flags import choices_text, parse_choices
+from runyard.spec.flags import choices_text, override, parse_choices
 from runyard.spec.sweep import trial_spec
 from webapp.forms.job import JobForm
 
@@ -65,6 +65,7 @@ def test_values_reach_a_script_as_arguments_and_a_command_as_variables():
     ("sweep", "cause"),
     [
         ({"values": {}}, "Name a parameter"),
+        ({"values": {"a": parse_choices("logunifrom(1,2)")}}, "or uniform"),
         ({"values": {"a": []}}, "at least one value"),
         ({"values": {"a": "uniform(0,1)"}}, "goes with the method random"),
         ({"values": {"a": "uniform(1,0)"}}, "lower one first"),
@@ -113,3 +114,8 @@ def test_the_scheduling_keys_come_back_from_the_form_and_from_yaml():
         == JobSpec.from_yaml(JobSpec(**spec).to_yaml()).to_dict()
         == spec
     )
+
+
+def test_a_flag_adds_its_name_to_those_that_a_template_sweeps():
+    merged = override({"sweep": {"values": {"a": [1]}, "concurrency": 2}}, {"sweep": {"values": {"b": [2]}}})
+    assert merged == {"sweep": {"values": {"a": [1], "b": [2]}, "concurrency": 2}}

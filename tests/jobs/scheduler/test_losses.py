@@ -8,6 +8,8 @@ from jobs.compute.models import Node, Pulse
 from jobs.executors import mirror
 from jobs.runs import actions
 from jobs.scheduler import fleet, node_desk, reconcile
+from jobs.scheduler.description import describe
+from runyard.errors import SpecError
 from tests.support.fixtures import MACHINE
 
 
@@ -94,3 +96,13 @@ def test_the_jobs_of_a_dead_up_machine_end_when_it_is_removed(site, settings):
     Node.objects.update(heard_at=ago(60))
     fleet.remove(site.admin, node := Node.objects.get())
     assert after_silence(node, job, 60, 60)[:2] == ("failed", "lost")
+
+
+def test_replicas_span_nodes_on_loopback_only_if_all_are(site):
+    site.submit(), join(site, "beside")
+    job = site.submit(replicas=7)
+    reconcile.reconcile()
+    assert {peer.address for peer in describe(job.replica(6)).peers} == {"127.0.0.1"}
+    Node.objects.filter(name="beside").update(address="192.0.2.7")
+    with pytest.raises(SpecError, match="can hold 4 replicas"):
+        site.submit(replicas=5)
