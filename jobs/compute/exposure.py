@@ -104,12 +104,8 @@ def for_launch(node: Node, spec: JobSpec) -> Exposure:
 
 def _check_allowed(cluster: Cluster, exposure: Exposure) -> None:
     if exposure is _SHARED and not cluster.allows_open_ports:
-        raise SpecError(
-            {
-                "ports": "To keep its ports behind sign-in, run this on the first replica only: --run-on first, "
-                f"or run_on: first. On all replicas they would be open, which an admin can allow on {cluster}."
-            }
-        )
+        advice = "To keep its ports behind sign-in, run it on the first replica only, with --run-on first."
+        raise SpecError({"ports": f"{advice} On all they would be open, which an admin can allow."})
     if not exposure.own_network and not cluster.allows_open_ports:
         parts = [
             f"The job can get no network of its own on {cluster}, so its ports would need no sign-in.",

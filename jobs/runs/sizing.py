@@ -1,6 +1,6 @@
 """Which instance a spec gets, at what price, and with how many processes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.conf import settings
@@ -43,10 +43,9 @@ def _on(instance: InstanceType, spec: JobSpec, team: Team | None) -> Sizing:
 
 def _check_could_start(instance: InstanceType, spec: JobSpec, team: Team | None) -> None:
     if spec.replicas > 1:
-        nodes = [
-            node for node in instance.cluster.nodes.serving() if node.container_runtime or not spec.image
-        ]
-        most = sum(capacity.whole(node).copies(capacity.request_for(instance)) for node in nodes)
+        request = replace(capacity.request_for(instance), needs=capacity.needs_of(spec.image, spec.replicas))
+        rooms = capacity.whole_rooms(instance.cluster.nodes.serving())
+        most = sum(room.copies(request) for room in rooms.values())
         if spec.replicas > most:
             fault = f"{instance.cluster} can hold {count_of(most, 'replica')} of {instance} at most."
             raise SpecError(

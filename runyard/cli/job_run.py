@@ -20,7 +20,9 @@ def run(
         bool, typer.Option("--wait", help="Wait for the end; exit 1 unless it succeeds.")
     ] = False,
     follow: Annotated[bool, typer.Option("--follow", help="Like --wait, and print the log.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the spec and launch nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the spec; the server does not check it.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Launch a job. Flags override the file, which overrides the template.

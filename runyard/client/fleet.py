@@ -26,7 +26,7 @@ class Fleet(Connection):
         self._request("DELETE", self._node_route(name))
 
     def set_quota(
-        self, team: str, *, gpus: int | None | EllipsisType = ..., cpus: int | None | EllipsisType = ...
+        self, team: str, *, gpus: int | EllipsisType | None = ..., cpus: int | EllipsisType | None = ...
     ) -> Json:
         """None is no limit. One that is left out stays as it is."""
         changes = {key: most for key, most in (("gpu_quota", gpus), ("cpu_quota", cpus)) if most is not ...}

@@ -13,7 +13,7 @@ from django.utils import timezone
 from jobs.notices import outbox
 from jobs.runs import actions, lifecycle
 from jobs.runs.models import Notice, State
-from jobs.secrets.actions import secrets
+from jobs.secrets import actions as secrets
 from runyard.errors import SpecError
 from tests.support.production import free_port
 from webapp import services
