@@ -51,6 +51,14 @@ def moment(time: datetime | None) -> str:
 
 
 @register.filter
+def lasting_until(since: datetime, until: datetime | None) -> str:
+    """The page's script fills this in, and keeps it counting while there is no end."""
+    return format_html(
+        '<span data-since="{}" data-until="{}"></span>', since.isoformat(), until.isoformat() if until else ""
+    )
+
+
+@register.filter
 def runtime(job: Job) -> str:
     if job.started_at is None:
         return "–"
@@ -59,9 +67,7 @@ def runtime(job: Job) -> str:
         current = job.replica() if job.state in PLACED_STATES else None
         began = current.started_at if current else None
         since, until = (began or since) - timedelta(seconds=job.used_runtime), None if began else since
-    return format_html(
-        '<span data-since="{}" data-until="{}"></span>', since.isoformat(), until.isoformat() if until else ""
-    )
+    return lasting_until(since, until)
 
 
 @register.filter
