@@ -1,6 +1,8 @@
 import re
 import stat
 import sys
+import time
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -44,6 +46,17 @@ def test_static_files_are_served(server, path):
 def test_errors_show_no_debugging_page(server):
     assert "URLconf" not in server.http.get("/nothing/").text
     assert server.http.get("/healthz", headers={"Host": "elsewhere.example"}).status_code == 400
+
+
+@pytest.mark.full
+def test_an_idle_connection_outlasts_the_time_for_which_the_client_reuses_it(server):
+    connection = HTTPConnection(httpx.URL(server.url).netloc.decode())
+    for pause in (httpx.Limits().keepalive_expiry + 1, 0):
+        connection.request("GET", "/healthz")
+        answer = connection.getresponse()
+        assert answer.read() and answer.status == 200
+        time.sleep(pause)
+    connection.close()
 
 
 def test_a_second_server_on_the_same_home_or_port_is_refused(server, tmp_path):

@@ -55,6 +55,8 @@ def test_the_first_homes_data_and_jobs_carry_over(tmp_path):
             [client.metric(ended, "loss", superseded=old) for old in (False, True)],
             client.telemetry(ended),
         )
+        old = client.job(ended)
+        assert old["started_at"] and old["replicas"][0]["started_at"] == old["started_at"]
         assert [job["sort_value"] for job in client.jobs(label="old", sort="param:lr")] == ["3"]
         assert client.compare([ended])["metrics"][0]["scores"][0]["last"] == 16999
         for used_by in (client.dataset_jobs("d"), client.workspace_jobs("w")):

@@ -64,6 +64,8 @@ def _web_config() -> uvicorn.Config:
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=2,
+        # Clients must drop an idle connection first (httpx after 5 s, nginx after 60), or a request is lost.
+        timeout_keep_alive=75,
         ws_per_message_deflate=False,  # a message would be compressed anew for each socket
         ws_max_size=1 << 16,  # the dashboard's clients have little to say; a job's sockets bypass this
     )
