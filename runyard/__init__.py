@@ -7,12 +7,19 @@ if TYPE_CHECKING:
     from runyard import track
     from runyard.client import Client
     from runyard.errors import RunyardError, SpecError
+    from runyard.pretraining import create_pretraining_run
     from runyard.spec import JobSpec
 
 __version__ = "0.1.0"
-__all__ = ["Client", "JobSpec", "RunyardError", "SpecError", "track"]
+__all__ = ["Client", "JobSpec", "RunyardError", "SpecError", "create_pretraining_run", "track"]
 
-_MODULES = {"Client": "client", "JobSpec": "spec", "RunyardError": "errors", "SpecError": "errors"}
+_MODULES = {
+    "Client": "client",
+    "JobSpec": "spec",
+    "RunyardError": "errors",
+    "SpecError": "errors",
+    "create_pretraining_run": "pretraining",
+}
 
 
 def __getattr__(name: str) -> Any:

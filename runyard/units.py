@@ -10,6 +10,14 @@ def format_bytes(size: float) -> str:
     return f"{size:.0f} {unit}" if unit == "B" or size >= 100 else f"{size:.1f} {unit}"
 
 
+def format_amount(count: float) -> str:
+    """Three figures, as in 124M or 8.92B."""
+    unit, *larger = "", "k", "M", "B", "T"
+    while count >= 999.5 and larger:
+        count, unit = count / 1000, larger.pop(0)
+    return f"{count:.3g}{unit}"
+
+
 def parse_bytes(text: str) -> int:
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([KMGT])(I?))?B?", text.strip().upper())
     if not match:

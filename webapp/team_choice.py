@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.functional import SimpleLazyObject
 from django.views.decorators.http import require_POST
 
+from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team
 from webapp.lookups import signed_in
 from webapp.sign_in import own_page
@@ -48,3 +49,9 @@ def switch(request: HttpRequest) -> HttpResponse:
     teams = Team.objects.visible_to(signed_in(request))
     request.session["team"] = get_object_or_404(teams, name=name).pk if name else None
     return redirect(own_page(request.POST.get("next", "")) or "dashboard")
+
+
+def preferred_team(request: HttpRequest) -> Team:
+    """Where a new job goes if its spec names no team."""
+    user, chosen = signed_in(request), chosen_team(request)
+    return chosen if chosen and chosen in Team.objects.writable_by(user) else team_to_work_in(user, None)

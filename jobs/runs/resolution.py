@@ -10,6 +10,7 @@ from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.compute.models import InstanceType
 from jobs.runs import code, mounts, notices, sizing
+from jobs.runs.pretraining import checks as pretraining_checks
 from jobs.secrets import injection
 from runyard.errors import SpecError, suggest
 from runyard.spec import JobSpec
@@ -17,6 +18,7 @@ from runyard.spec.fields import is_within, overlap
 from runyard.spec.sweep import trial_spec
 from runyard.spec.validation import validate
 from training.catalog import RECIPES
+from training.catalog.pretrain import PretrainParams
 from training.supervisor.isolation import reserved_paths
 
 _PINS: dict[str, Callable[[User, Team, Any], mounts.Pinned]] = {
@@ -120,7 +122,10 @@ def _params(recipe: str, spec: JobSpec) -> dict[str, Any]:
     if recipe not in RECIPES:
         raise SpecError({"recipe": f'There is no recipe "{recipe}". {suggest(recipe, RECIPES)}'})
     model = RECIPES[recipe].params
-    params = validate(model, spec.params, prefix=("params",)).model_dump()
+    checked = validate(model, spec.params, prefix=("params",))
+    if isinstance(checked, PretrainParams):
+        pretraining_checks.check(checked, spec)
+    params = checked.model_dump()
     only_evaluates = params["max_steps"] == 0 and params["eval_data"]
     if spec.datasets and not str(spec.params.get("train_data") or "").strip() and not only_evaluates:
         params["train_data"] = _training_mount(spec, [params[name] for name in model.path_fields()])

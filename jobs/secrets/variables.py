@@ -76,7 +76,7 @@ def of(named: Mapping[Connection, Access], own: Mapping[str, str]) -> Given:
     """`own` holds the variables that the spec sets."""
     given = Given()
     for connection, access in named.items():
-        for part in ("username", "password", "endpoint", "region"):
+        for part in ("username", "password", "endpoint", "region", "prefix"):
             given.env[f"{connection.variable}_{part.upper()}"] = getattr(access, part)
         given.masked.append(access.password)
         if len(access.username) >= _SHORTEST_MASKED_USERNAME:

@@ -12,14 +12,15 @@ from runyard.cli.spec_options import SpecOptions, with_spec_options
 from runyard.errors import RunyardError
 from runyard.units import count_of
 
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; exit 1 unless it succeeds.")]
+Follow = Annotated[bool, typer.Option("--follow", help="Like --wait, and print the log.")]
+
 
 @with_spec_options
 def run(
     options: SpecOptions,
-    wait: Annotated[
-        bool, typer.Option("--wait", help="Wait for the end; exit 1 unless it succeeds.")
-    ] = False,
-    follow: Annotated[bool, typer.Option("--follow", help="Like --wait, and print the log.")] = False,
+    wait: Wait = False,
+    follow: Follow = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the spec; the server does not check it.")
     ] = False,
@@ -38,7 +39,7 @@ def run(
         data["name"] = name
     spec = JobSpec.from_dict(options.with_code_sent(JobSpec.from_dict(data).to_dict(), dry_run=dry_run))
     if not dry_run:
-        _launch(spec.to_dict(), wait=wait or follow, follow=follow, as_json=as_json)
+        launch(spec.to_dict(), wait=wait or follow, follow=follow, as_json=as_json)
         return
     spec = JobSpec.from_dict(spec.to_dict() | {"team": spec.team or _default_team()})
     if as_json:
@@ -63,7 +64,7 @@ def _default_team() -> str | None:
         return os.environ.get("RUNYARD_TEAM") or None
 
 
-def _launch(spec: dict[str, Any], *, wait: bool, follow: bool, as_json: bool) -> None:
+def launch(spec: dict[str, Any], *, wait: bool, follow: bool, as_json: bool) -> None:
     client = connect()
     job = client.submit(spec)
     if job.get("sweep"):

@@ -22,6 +22,7 @@ from runyard.cli import (
     job_run,
     login,
     model,
+    pretrain,
     result,
     secret,
     startup,
@@ -46,6 +47,7 @@ job.app.command("exec", epilog=job_exec.EXAMPLE)(job_exec.exec_in_job)
 job.app.command(epilog="Example: runyard job port-forward 12")(job_ports.port_forward)
 job.app.command(epilog="Example: runyard job metrics 12 train/loss --csv")(job_metrics.metrics)
 job.app.command(epilog="Example: runyard job compare 12 15")(job_metrics.compare)
+app.command()(pretrain.pretrain)
 app.add_typer(job.app, name="job")
 app.add_typer(sweep.app, name="sweep")
 app.add_typer(code.app, name="code")

@@ -11,6 +11,7 @@ from runyard.client.jobs import FINAL_STATES, Jobs
 from runyard.client.monitoring import Monitoring
 from runyard.client.mounting import Mounting
 from runyard.client.ports import Ports
+from runyard.client.pretraining import Pretraining
 from runyard.client.registry import Registry
 from runyard.client.secrets import Secrets
 from runyard.client.storage import Storage
@@ -33,6 +34,7 @@ class Client(
     Jobs,
     Monitoring,
     Mounting,
+    Pretraining,
     Registry,
     Secrets,
     Storage,

@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 from runyard import JobSpec
+from runyard.spec import documents
+from runyard.spec.pretraining import translate
+from training.catalog.pretrain import PretrainParams
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -17,6 +20,8 @@ def test_links_lead_somewhere_and_specs_are_valid(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
     for document in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
         assert JobSpec.from_yaml(document).name
+    for document in re.findall(r"```yml\n(.*?)```", text, re.DOTALL):  # pretraining files
+        assert PretrainParams(**translate(documents.load(document)).spec["params"]).save_folder
 
 
 def test_every_spec_key_is_documented():

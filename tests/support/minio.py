@@ -31,6 +31,16 @@ class Minio:
             config=Config(proxies={}, s3={"addressing_style": "path"}),
         )
 
+    @property
+    def variables(self):
+        return {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_ACCESS_KEY_ID": self.username,
+            "AWS_SECRET_ACCESS_KEY": self.password,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_PROXY": "127.0.0.1",
+        }
+
     def is_ready(self):
         with contextlib.suppress(httpx.TransportError):
             return httpx.get(f"{self.endpoint}/minio/health/cluster", trust_env=False).is_success

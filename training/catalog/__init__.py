@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from training.catalog import pretrain
 from training.catalog.causal_lm import STARTER_PARAMS, TEMPLATE_PARAMS, CausalLMParams
 from training.catalog.params import RecipeParams
 
@@ -33,6 +34,13 @@ RECIPES: dict[str, Recipe] = {
             module="training.recipes.causal_lm",
             params=CausalLMParams,
             template_params=TEMPLATE_PARAMS,
+        ),
+        Recipe(
+            name="pretrain",
+            summary="Pretrain a language model on a streamed mix of data, with checkpoints in a store.",
+            module="training.recipes.pretrain",
+            params=pretrain.PretrainParams,
+            template_params=pretrain.TEMPLATE_PARAMS,
         ),
     ]
 }

@@ -68,7 +68,7 @@ class RecipeParams(BaseModel):
     micro_batch_size: int | None = param(
         None,
         "Micro-batch size",
-        "Sequences that one process takes in one pass; lower it to save memory. Empty: chosen by length.",
+        "Sequences that a process takes in one pass; halved until they fit a GPU. Empty: chosen by length.",
         ge=1,
     )
     schedule: Schedule = param(
@@ -79,6 +79,9 @@ class RecipeParams(BaseModel):
     )
     weight_decay: float = param(0.01, "Weight decay", "AdamW's decay; biases and norms are exempt.", ge=0)
     max_grad_norm: float = param(1.0, "Gradient clipping", "The largest gradient norm; 0 turns it off.", ge=0)
+    compile: bool = param(
+        False, "Compile", "Run the model's layers through torch.compile. It needs a C++ compiler."
+    )
     log_every: int = param(1, "Log every", "Steps between points of the training series.", ge=1)
     eval_every: int = param(100, "Evaluate every", "Steps between evaluations; 0: only at the end.", ge=0)
     max_eval_samples: int | None = param(

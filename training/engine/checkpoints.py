@@ -1,25 +1,30 @@
 """The checkpoint format: a folder that `from_pretrained` loads, plus what training needs to go on."""
 
 import json
-import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
-from training.engine.console import UserError, brief
-from training.engine.task import Task
+from training.engine import sharding
+from training.engine.console import UserError
+from training.engine.folders import files_in, published, set_aside, writing
+from training.engine.task import Archive, Task
+from training.engine.world import World
 
 FORMAT = 1
 MANIFEST = "checkpoint.json"
 OPTIMIZER = "optimizer.safetensors"
+# Either that file, or one for each process of a sharded run, with its rows of every moment.
+OPTIMIZER_FILES = "optimizer*.safetensors"
 
 
 class NotWhole(Exception):
@@ -34,6 +39,7 @@ class Progress:
     params: dict[str, Any]
     scaler: dict[str, Any]
     tokens_seen: int = 0
+    data_state: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,25 @@ class Checkpoint:
     folder: Path
     progress: Progress
 
-    def moments(self) -> dict[str, Tensor]:
-        return load_file(self.folder / OPTIMIZER)
+    def moments(self, rows_of: Callable[[str], range]) -> dict[str, Tensor]:
+        """The given rows for each weight, however many processes wrote them."""
+        with ExitStack() as stack:
+            paths = sorted(self.folder.glob(OPTIMIZER_FILES))
+            files = [stack.enter_context(safe_open(path, "pt")) for path in paths]
+            labels = files[0].keys()
+            return {label: _joined(files, label, rows_of) for label in labels}
+
+
+def _joined(files: list[Any], label: str, rows_of: Callable[[str], range]) -> Tensor:
+    """A copy, because a loaded tensor may keep its checkpoint's file open after it is deleted."""
+    if not files[0].get_slice(label).get_shape():
+        return files[0].get_tensor(label).clone()
+    wanted, parts, first = rows_of(label.rpartition("/")[0]), [], 0
+    for file in files:
+        part = file.get_tensor(label)  # mapped, so only what is copied is read
+        parts.append(part[max(0, wanted.start - first) : max(0, wanted.stop - first)])
+        first += len(part)
+    return torch.cat(parts)
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:
@@ -69,34 +92,63 @@ def checkpoint_folders(parent: Path) -> dict[int, Path]:
     return dict(sorted(((int(path.name.split("-")[1]), path) for path in named), reverse=True))
 
 
-def write_checkpoint(results: Path, task: Task, moments: dict[str, Tensor], progress: Progress) -> Path:
+def write_checkpoint(
+    results: Path, task: Task, moments: dict[str, Tensor], progress: Progress, world: World
+) -> Path:
+    """Every process calls this."""
     folder = results / f"checkpoint-{progress.step}"
-    with _published(folder) as draft:
-        _save_pretrained(task, draft)
-        save_file(moments, draft / OPTIMIZER)
-        files = {str(path.relative_to(draft)): path.stat().st_size for path in _files(draft)}
-        manifest = {"format": FORMAT, "progress": asdict(progress), "files": files}
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1))
+    shards = results / f".{folder.name}.shards.partial"
+    weights = _gathered(task, world)
+
+    def publish() -> None:
+        with published(folder) as draft:
+            _save_pretrained(task, draft, weights)
+            if weights is None:
+                save_file(moments, draft / OPTIMIZER)
+            for rank in range(world.size if weights else 0):
+                (shards / _shard_name(rank)).rename(draft / _shard_name(rank))
+            files = {str(path.relative_to(draft)): path.stat().st_size for path in files_in(draft)}
+            manifest = {"format": FORMAT, "progress": asdict(progress), "files": files}
+            (draft / MANIFEST).write_text(json.dumps(manifest, indent=1))
+        shutil.rmtree(shards, ignore_errors=True)
+
+    if weights is not None:
+        with world.together(), writing(folder):
+            shards.mkdir(exist_ok=True)
+            save_file(moments, shards / _shard_name(world.rank))
+    world.on_leader(publish)
     return folder
 
 
-def write_model(results: Path, task: Task) -> Path:
-    with _published(results / "model") as draft:
-        _save_pretrained(task, draft)
+def write_model(results: Path, task: Task, world: World) -> Path:
+    """Every process calls this."""
+    weights = _gathered(task, world)
+
+    def publish() -> None:
+        with published(results / "model") as draft:
+            _save_pretrained(task, draft, weights)
+
+    world.on_leader(publish)
     return results / "model"
 
 
-def prune_checkpoints(results: Path, newest: int, keep: int) -> None:
-    """Keep `keep` whole checkpoints up to step `newest`. A damaged one never takes a good one's place."""
+def whole_checkpoints(results: Path) -> list[Checkpoint]:
+    """Newest first."""
     whole = []
-    for step, folder in checkpoint_folders(results).items():
+    for folder in checkpoint_folders(results).values():
         try:
-            if step <= newest:
-                whole.append(read_checkpoint(folder).folder)
+            whole.append(read_checkpoint(folder))
         except (NotWhole, UserError):
             continue
+    return whole
+
+
+def prune_checkpoints(results: Path, newest: int, keep: int, archive: Archive | None) -> None:
+    """Keep `keep` whole checkpoints up to step `newest`. A damaged one never takes a good one's place."""
+    whole = [each.folder for each in whole_checkpoints(results) if each.progress.step <= newest]
     for folder in whole[keep:] if keep else []:
-        shutil.rmtree(_set_aside(folder), ignore_errors=True)
+        if not (archive and archive.still_needs(folder)):
+            shutil.rmtree(set_aside(folder), ignore_errors=True)
 
 
 def unfinished_drafts(results: Path) -> list[Path]:
@@ -105,53 +157,15 @@ def unfinished_drafts(results: Path) -> list[Path]:
     return [path for pattern in patterns for path in sorted(results.glob(pattern))]
 
 
-def _save_pretrained(task: Task, folder: Path) -> None:
-    task.model.save_pretrained(folder)
+def _shard_name(rank: int) -> str:
+    return f"optimizer-{rank:05}.safetensors"
+
+
+def _gathered(task: Task, world: World) -> dict[str, Tensor] | None:
+    return sharding.whole_weights(task.model, world) if sharding.is_sharded(task.objective) else None
+
+
+def _save_pretrained(task: Task, folder: Path, weights: dict[str, Tensor] | None) -> None:
+    task.model.save_pretrained(folder, state_dict=weights and dict(weights))
     if task.tokenizer is not None:
         task.tokenizer.save_pretrained(folder)
-
-
-@contextmanager
-def _published(folder: Path) -> Iterator[Path]:
-    """Yield a hidden folder that takes the name of `folder` once all of it is on disk."""
-    draft = folder.with_name(f".{folder.name}.partial")
-    try:
-        draft.mkdir(parents=True)
-        yield draft
-        for path in _files(draft):
-            # safetensors writes files that only their owner can read, whatever the umask.
-            path.chmod(draft.stat().st_mode & 0o666)
-            _sync(path)
-        _sync(draft)
-        replaced = _set_aside(folder) if folder.exists() else None
-        draft.rename(folder)
-        _sync(folder.parent)
-        if replaced:
-            shutil.rmtree(replaced, ignore_errors=True)
-    except (OSError, SafetensorError) as error:
-        raise UserError(f"Cannot write {folder}: {brief(error)}") from None
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-
-
-def _set_aside(folder: Path) -> Path:
-    """Deleting takes time, and nobody should find half a folder under its real name."""
-    aside = folder.with_name(f".{folder.name}.old")
-    shutil.rmtree(aside, ignore_errors=True)
-    return folder.rename(aside)
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file())
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError:
-        # Some network file systems cannot sync a folder.
-        if not path.is_dir():
-            raise
-    finally:
-        os.close(descriptor)

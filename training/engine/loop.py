@@ -13,11 +13,12 @@ from runyard import track
 from training.catalog.params import RecipeParams
 from training.engine.checkpoints import Checkpoint, Progress, prune_checkpoints, write_checkpoint, write_model
 from training.engine.console import say
-from training.engine.optimization import Optimization, StepResult, autocast, choose_precision
+from training.engine.optimization import Optimization, autocast, choose_precision
+from training.engine.peak_speed import tokens_per_second_at_peak
 from training.engine.profiling import Profiler
-from training.engine.randomness import SampleOrder, seed_step
 from training.engine.reporting import Reporter
 from training.engine.resume import check_same_data
+from training.engine.step_result import StepResult
 from training.engine.task import Task
 from training.engine.world import SharedError, World
 
@@ -34,7 +35,7 @@ def run(task: Task, params: RecipeParams, results: Path, world: World, checkpoin
         if params.max_steps:
             loop.train()
         else:
-            loop.evaluate()
+            loop.evaluate(task.micro_batch_size)
         outcome = "finished"
     finally:
         loop.reporter.close("killed" if loop.stopped else outcome)
@@ -46,76 +47,100 @@ class _Loop:
     ) -> None:
         self.task, self.params, self.results, self.world = task, params, results, world
         self.checkpoint = checkpoint
-        self.stopped = False
+        self.stopped, self.skipped = False, 0
         if checkpoint and params.max_steps:
             check_same_data(checkpoint, task.samples.fingerprint)
         self.step = checkpoint.progress.step if checkpoint else 0
         self.samples_seen = checkpoint.progress.samples_seen if checkpoint else 0
         self.precision = choose_precision(params.precision, world.device)
         tokens_seen = checkpoint.progress.tokens_seen if checkpoint else 0
-        self.reporter = Reporter(results, params, self.step, tokens_seen, world)
+        full_speed = tokens_per_second_at_peak(task.flops_per_token, self.precision, world)
+        self.reporter = Reporter(results, params, self.step, tokens_seen, world, full_speed)
         say(
             f"{task.model.num_parameters():,} parameters in {self.precision} on {world.device.type}, "
             f"{world.size} {'process' if world.size == 1 else 'processes'}."
         )
 
     def train(self) -> None:
-        optimization = Optimization(self.task, self.params, self.precision, self.world)
+        params, world = self.params, self.world
+        optimization = Optimization(self.task, params, self.precision, world)
         if self.checkpoint:
-            with self.world.together():
-                optimization.restore(self.checkpoint.moments(), self.checkpoint.progress.scaler)
+            with world.together():
+                optimization.restore(self.checkpoint)
             # Checkpoints are written first, so the earlier attempt may have ended during this one.
-            if self._is_due(self.params.eval_every):
-                self.evaluate()
+            if self._evaluation_is_due():
+                self.evaluate(optimization.micro_batch.size)
         with _noting_sigterm() as signals:
-            for result in self._steps(optimization):
-                stopping = self.world.total([len(signals)])[0] > 0
+            for result, stopping in self._pauses(optimization, signals):
                 # Weights that no longer give a loss must not push out the checkpoints that do.
-                worth_saving = math.isfinite(result.loss) or self.step == self.params.max_steps
-                if worth_saving and (stopping or self._is_due(self.params.checkpoint_every)):
-                    self.world.on_leader(lambda: self._save(optimization))
+                worth_saving = math.isfinite(result.loss) or self.step == params.max_steps
+                if worth_saving and (stopping or self._is_due(params.checkpoint_every)):
+                    self._save(optimization)
                 if stopping:
                     self.stopped = True
                     raise SharedError(f"Stopped by SIGTERM after step {self.step}.", 128 + signal.SIGTERM)
-                if self._is_due(self.params.eval_every):
-                    self.evaluate()
-        self.world.on_leader(lambda: say(f"Saved the model to {write_model(self.results, self.task)}"))
+                if self._evaluation_is_due():
+                    self.evaluate(optimization.micro_batch.size)
+        say(f"Saved the model to {write_model(self.results, self.task, world)}")
 
-    def evaluate(self) -> None:
+    def evaluate(self, micro_batch_size: int) -> None:
         self.task.model.eval()
         with torch.no_grad(), autocast(self.precision, self.world.device):
-            self.reporter.evaluation(self.step, self.task.evaluate())
-            if self.task.write_sample and self.world.is_leader:
-                self.reporter.sample(self.step, self.task.write_sample())
+            if self.task.evaluate:
+                self.reporter.evaluation(self.step, self.task.evaluate(micro_batch_size))
+            self.reporter.texts(self.step, {name: write() for name, write in self.task.writers.items()})
 
-    def _steps(self, optimization: Optimization) -> Iterator[StepResult]:
-        params, count = self.params, len(self.task.samples)
-        order = SampleOrder(count, params.seed)
+    def _pauses(self, optimization: Optimization, signals: list[int]) -> Iterator[tuple[StepResult, bool]]:
+        """Trains, and yields where more than training is due, with whether the run is to stop.
+
+        Elsewhere a step is reported once the next is under way, so that the GPU always has work.
+        """
+        params, first = self.params, self.step + 1
         profiler = Profiler(params.profile_steps, self.step, params.max_steps, self.results, self.world)
-        skipped = 0
+        unreported: list[StepResult] = []
         while self.step < params.max_steps:
             self.step += 1
             self.task.model.train()
-            seed_step(params.seed, self.step, self.world.rank, self.world.device)
             with profiler.step(self.step):
                 began = time.perf_counter()
-                result = optimization.step(self.step, order.take(self.samples_seen, params.batch_size))
-                seconds = time.perf_counter() - began
-            self.samples_seen += params.batch_size
-            self.reporter.training(self.step, result, seconds, self.samples_seen / count)
-            skipped = 0 if math.isfinite(result.grad_norm) else skipped + 1
-            if skipped == 1 and self.precision != "fp16":
-                say(f"Step {self.step} is skipped: its gradients are not finite.")
-            ends_broken = self.step == params.max_steps and skipped > 1 and not math.isfinite(result.loss)
-            if skipped >= MOST_SKIPPED_STEPS or ends_broken:
-                raise SharedError(
-                    f"Training diverged: no finite gradients since step {self.step - skipped + 1}. "
-                    "Lower learning_rate or use a wider precision."
+                result = optimization.step(
+                    self.step, self.task.order.take(self.samples_seen, params.batch_size)
                 )
-            yield result
+                stopping = self.world.total([len(signals)])[0] > 0
+                pauses = stopping or self._is_due(params.checkpoint_every) or self._evaluation_is_due()
+                due, unreported = (
+                    ([*unreported, result], []) if pauses or self.step == first else (unreported, [result])
+                )
+                for each in due:
+                    each.wait()
+                result.seconds = time.perf_counter() - began
+            self.samples_seen += params.batch_size
+            for each in due:
+                self._report(each)
+            if pauses:
+                yield result, stopping
+
+    def _report(self, result: StepResult) -> None:
+        samples = self.samples_seen - (self.step - result.step) * self.params.batch_size
+        self.reporter.training(result, self.task.order.epochs(samples))
+        self.skipped = 0 if math.isfinite(result.grad_norm) else self.skipped + 1
+        if self.skipped == 1 and self.precision != "fp16":
+            say(f"Step {result.step} is skipped: its gradients are not finite.")
+        ends_broken = (
+            result.step == self.params.max_steps and self.skipped > 1 and not math.isfinite(result.loss)
+        )
+        if self.skipped >= MOST_SKIPPED_STEPS or ends_broken:
+            raise SharedError(
+                f"Training diverged: no finite gradients since step {result.step - self.skipped + 1}. "
+                "Lower learning_rate or use a wider precision."
+            )
 
     def _is_due(self, every: int) -> bool:
         return self.step == self.params.max_steps or (every > 0 and self.step % every == 0)
+
+    def _evaluation_is_due(self) -> bool:
+        at_checkpoint = self.task.evaluates_checkpoints and self._is_due(self.params.checkpoint_every)
+        return at_checkpoint or self._is_due(self.params.eval_every)
 
     def _save(self, optimization: Optimization) -> None:
         progress = Progress(
@@ -125,11 +150,18 @@ class _Loop:
             params=self.params.model_dump(),
             tokens_seen=self.reporter.tokens_seen,
             scaler=optimization.scaler.state_dict(),
+            data_state=self.task.order.state(),
         )
-        folder = write_checkpoint(self.results, self.task, optimization.moments(), progress)
-        track.checkpoint(folder, self.step)
-        say(f"Saved {folder}")
-        prune_checkpoints(self.results, self.step, self.params.keep_checkpoints)
+        folder = write_checkpoint(self.results, self.task, optimization.moments(), progress, self.world)
+
+        def announce() -> None:
+            track.checkpoint(folder, self.step)
+            say(f"Saved {folder}")
+            if self.task.archive:
+                self.task.archive.add(folder)
+            prune_checkpoints(self.results, self.step, self.params.keep_checkpoints, self.task.archive)
+
+        self.world.on_leader(announce)
 
 
 @contextmanager

@@ -1,25 +1,71 @@
 """The next-token objective: its loss, its evaluation, and how much of it fits in one pass."""
 
+from collections.abc import Sequence
+from typing import Literal
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from training.engine import sharding
+from training.engine.chunked_loss import rows_at_once, summed_cross_entropy
 from training.engine.console import UserError
 from training.engine.data.records import IGNORED
-from training.engine.task import Batch, Samples, micro_batches
+from training.engine.task import Batch, Samples, micro_batches, passes_needed
 from training.engine.world import World
 
-LOGITS_AT_ONCE = 2**24
 CPU_PASS_BYTES = 2**30
 
 
-def summed_loss(model: nn.Module, batch: Batch) -> Tensor:
-    ids, targets = _on_device(batch, model)
-    logits = model(input_ids=ids, use_cache=False).logits
-    return F.cross_entropy(
-        logits.flatten(0, 1).float(), targets.flatten(), ignore_index=IGNORED, reduction="sum"
-    )
+class NextToken(nn.Module):
+    """Every use of the model goes through `forward`, where a sharded one gathers its weights."""
+
+    def __init__(self, model: PreTrainedModel, balances_experts: bool = False) -> None:
+        super().__init__()
+        self.model = model
+        self._has_plain_head = _has_plain_head(model)
+        self._balance = getattr(model, "router_aux_loss_coef", 0) if balances_experts else 0
+        self._experts_chosen = getattr(model, "num_experts_per_tok", 1)
+
+    def forward(
+        self, ids: Tensor, targets: Tensor | None = None, answer: Literal["loss", "score", "next"] = "loss"
+    ) -> Tensor:
+        """The summed loss; that and the right guesses; or the logits of the token that follows."""
+        # The chunks' gradients are not scaled, which fp16 needs.
+        in_fp16 = torch.is_autocast_enabled(ids.device.type) and (
+            torch.get_autocast_dtype(ids.device.type) == torch.float16
+        )
+        head = self.model.get_output_embeddings() if self._has_plain_head else None
+        routing = {"output_router_logits": True} if self._balance and answer == "loss" else {}
+        output = (self.model.base_model if head else self.model)(input_ids=ids, use_cache=False, **routing)
+        states = output.last_hidden_state if head else output.logits
+        to_logits = head or nn.Identity()
+        if targets is None:
+            return to_logits(states[:, -1]).float()
+        if answer == "score":
+            return self._score(states, to_logits, targets)
+        if head and not in_fp16:
+            loss = summed_cross_entropy(states, head, targets)
+        else:
+            loss = _cross_entropy(to_logits(states).flatten(0, 1), targets.flatten())
+        if routing:
+            penalty = self._balance * _imbalance(output.router_logits, targets, self._experts_chosen)
+            loss = loss + (penalty - penalty.detach())  # it steers the gradient, but is not in the curve
+        return loss
+
+    def _score(self, states: Tensor, to_logits: nn.Module, targets: Tensor) -> Tensor:
+        rows = rows_at_once(self.model.config.get_text_config().vocab_size, states.device)
+        sums = torch.zeros(2, dtype=torch.float64, device=states.device)
+        for part, wanted in zip(states.flatten(0, 1).split(rows), targets.flatten().split(rows), strict=True):
+            logits = to_logits(part)
+            sums[0] += _cross_entropy(logits, wanted)
+            sums[1] += (logits.argmax(-1) == wanted).sum()
+        return sums
+
+
+def summed_loss(objective: nn.Module, batch: Batch) -> Tensor:
+    return objective(*_on_device(batch, objective))
 
 
 def fitting_micro_batch(model: PreTrainedModel, length: int) -> int:
@@ -43,62 +89,64 @@ def check_is_causal(model: PreTrainedModel, name: str) -> None:
         raise UserError(f"model: {name} sees the tokens that it should predict; it is not a causal model.")
 
 
-class Evaluation:
+def evaluate(
+    objective: NextToken, samples: Samples, count: int, world: World, micro_batch_size: int
+) -> dict[str, float]:
     """Loss, perplexity and accuracy over every target once, whatever the number of processes."""
-
-    def __init__(self, model: PreTrainedModel, samples: Samples, micro_batch_size: int, world: World) -> None:
-        self._model, self._samples, self._micro_batch_size, self._world = (
-            model,
-            samples,
-            micro_batch_size,
-            world,
-        )
-        self._head = _separable_head(model)
-
-    def __call__(self) -> dict[str, float]:
-        mine = self._world.share(range(len(self._samples)))
-        sums = torch.zeros(3, dtype=torch.float64, device=self._world.device)
-        for batch in micro_batches(self._samples, mine, self._micro_batch_size):
-            sums += self._score(batch)
-        everyone = torch.tensor(self._world.gather(sums.tolist()), dtype=torch.float64)
-        loss, correct, targets = everyone.sum(0)
-        return {
-            "eval/loss": float(loss / targets),
-            "eval/perplexity": float((loss / targets).exp()),
-            "eval/accuracy": float(correct / targets),
-        }
-
-    def _score(self, batch: Batch) -> Tensor:
-        ids, targets = _on_device(batch, self._model)
-        if self._head is None:
-            states = self._model(input_ids=ids, use_cache=False).logits
-        else:
-            states = self._model.base_model(input_ids=ids, use_cache=False).last_hidden_state
-        rows = max(1, LOGITS_AT_ONCE // self._model.config.get_text_config().vocab_size)
-        sums = torch.tensor([0, 0, batch.targets], dtype=torch.float64, device=ids.device)
-        for part, wanted in zip(states.flatten(0, 1).split(rows), targets.flatten().split(rows), strict=True):
-            logits = (part if self._head is None else self._head(part)).float()
-            sums[0] += F.cross_entropy(logits, wanted, ignore_index=IGNORED, reduction="sum")
-            sums[1] += (logits.argmax(-1) == wanted).sum()
-        return sums
+    sums, targets, passes = torch.zeros(2, dtype=torch.float64, device=world.device), 0, 0
+    for batch in micro_batches(samples, world.share(range(count)), micro_batch_size):
+        sums += objective(*_on_device(batch, objective), "score")
+        targets, passes = targets + batch.targets, passes + 1
+    if sharding.is_sharded(objective) and passes < passes_needed(count, world.size, micro_batch_size):
+        objective(*_on_device(samples.batch([0]), objective), "score")  # the others need its shards
+    everyone = torch.tensor(world.gather([*sums.tolist(), targets]), dtype=torch.float64)
+    loss, correct, total = everyone.sum(0)
+    return {
+        "eval/loss": float(loss / total),
+        "eval/perplexity": float((loss / total).exp()),
+        "eval/accuracy": float(correct / total),
+    }
 
 
-def _separable_head(model: PreTrainedModel) -> nn.Module | None:
-    """The output layer, if applying it to the hidden states gives the model's logits.
+def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    return F.cross_entropy(logits.float(), targets, ignore_index=IGNORED, reduction="sum")
 
-    Then a long window's logits never exist all at once. Some models scale or cap them afterwards.
+
+def _imbalance(router_logits: Sequence[Tensor], targets: Tensor, chosen: int) -> Tensor:
+    """Switch Transformer's load-balancing loss, which is 1 for an even load, times the targets.
+
+    It is taken within each sequence, so that it does not depend on how a batch is divided.
     """
+    scored = (targets != IGNORED)[..., None].float()
+    total = scored.new_zeros(())
+    for logits in router_logits:
+        chances = logits.float().softmax(-1).view(*targets.shape, -1)
+        picks = torch.zeros_like(chances).scatter_(-1, chances.topk(chosen).indices, 1 / chosen)
+        load = (picks * scored).sum(1) / scored.sum(1).clamp(min=1)
+        total = total + chances.shape[-1] * (load * (chances * scored).sum(1)).sum()
+    return total / len(router_logits)
+
+
+def _has_plain_head(model: PreTrainedModel) -> bool:
+    """Whether the output layer alone makes the logits. Some models scale or cap them afterwards."""
     head = model.get_output_embeddings()
-    if not isinstance(head, nn.Linear) or model.base_model is model:
-        return None
+    if type(head) is not nn.Linear or model.base_model is model:
+        return False
     with torch.no_grad():
         ids = torch.arange(2, device=model.device)[None]
         logits = model.eval()(input_ids=ids, use_cache=False).logits
         states = getattr(model.base_model(input_ids=ids, use_cache=False), "last_hidden_state", None)
-        fits = states is not None and states.shape[-1] == head.in_features
-        return head if fits and torch.equal(head(states), logits) else None
+        return (
+            states is not None and states.shape[-1] == head.in_features and torch.equal(head(states), logits)
+        )
 
 
-def _on_device(batch: Batch, model: nn.Module) -> tuple[Tensor, Tensor]:
-    device = next(model.parameters()).device
-    return batch.tensors["input_ids"].to(device), batch.tensors["targets"].to(device)
+def _on_device(batch: Batch, objective: nn.Module) -> list[Tensor]:
+    device = next(objective.parameters()).device
+    tensors = [batch.tensors["input_ids"], batch.tensors["targets"]]
+    # From pinned memory, the copy does not wait for the GPU's queue.
+    return (
+        [each.pin_memory().to(device, non_blocking=True) for each in tensors]
+        if device.type == "cuda"
+        else tensors
+    )

@@ -1,19 +1,28 @@
-"""One optimiser step over all processes: precision, accumulation, clipping and the schedule."""
+"""One optimiser step over all processes: precision, accumulation, clipping and the schedule.
+
+Nothing in a step waits for the GPU, so the next step's work is queued while this one runs.
+"""
 
 import inspect
 import math
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from training.catalog.params import Precision, RecipeParams
+from training.engine import sharding
+from training.engine.checkpoints import Checkpoint
 from training.engine.console import UserError
-from training.engine.task import Task, micro_batches
+from training.engine.micro_batch import MicroBatch
+from training.engine.randomness import seed_step
+from training.engine.step_result import StepResult
+from training.engine.task import Batch, Task, micro_batches, passes_needed
 from training.engine.world import World
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -53,66 +62,83 @@ def _distributed(model: nn.Module) -> DistributedDataParallel:
     return DistributedDataParallel(model, **switch)
 
 
-@dataclass(frozen=True)
-class StepResult:
-    loss: float
-    grad_norm: float
-    learning_rate: float
-    tokens: int
-
-
 class Optimization:
     """The weights stay in fp32; a lower precision applies to the passes only."""
 
     def __init__(self, task: Task, params: RecipeParams, precision: Precision, world: World) -> None:
         self._task, self._params, self._precision, self._world = task, params, precision, world
+        self._sharded = sharding.is_sharded(task.objective)
+        self._module = task.objective
+        if params.compile:
+            for layer in sharding.layers_of(task.model):
+                layer.compile()
+        self.micro_batch = MicroBatch(task, -(-params.batch_size // world.size), world)
+        if world.size > 1:
+            self.micro_batch.try_out(lambda batch: self._loss(batch).backward())
+            self._module = task.objective if self._sharded else _distributed(task.objective)
         trained = {name: weight for name, weight in task.model.named_parameters() if weight.requires_grad}
-        decayed = {name: weight for name, weight in trained.items() if weight.ndim > 1}
-        exempt = {name: weight for name, weight in trained.items() if weight.ndim <= 1}
-        self._weights = decayed | exempt
+        self._weights = dict(sorted(trained.items(), key=lambda named: named[1].ndim <= 1))
+        # The optimiser sees plain tensors: of a sharded weight, this process's rows.
+        self._parts = {name: sharding.own_part(weight) for name, weight in self._weights.items()}
         groups: list[dict[str, Any]] = [
-            {"params": list(decayed.values()), "weight_decay": params.weight_decay},
-            {"params": list(exempt.values()), "weight_decay": 0.0},
+            {
+                "params": [part for part in self._parts.values() if part.ndim > 1],
+                "weight_decay": params.weight_decay,
+            },
+            {"params": [part for part in self._parts.values() if part.ndim <= 1], "weight_decay": 0.0},
         ]
         self._optimizer = torch.optim.AdamW(groups, lr=task.learning_rate, betas=(0.9, 0.95), fused=True)
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=precision == "fp16")
-        self._module: nn.Module = task.model
-        if world.size > 1:
-            self._module = _distributed(task.model)
 
     def step(self, step: int, indices: Sequence[int]) -> StepResult:
         """Update the weights from the global batch `indices`, unless its gradients are not finite."""
         learning_rate = self._task.learning_rate * rate_factor(step, self._params)
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate
-        loss, tokens = self._accumulate(indices)
+        loss, tokens, waited = self.micro_batch.shrinking(lambda: self._accumulate(step, indices))
+        if self._sharded:
+            for weight, part in zip(self._weights.values(), self._parts.values(), strict=True):
+                part.grad = None if weight.grad is None else sharding.own_part(weight.grad)
         self.scaler.unscale_(self._optimizer)
-        weights = list(self._weights.values())
-        norm = nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
-        if norm.isfinite():
-            if self._params.max_grad_norm:
-                nn.utils.clip_grads_with_norm_(weights, self._params.max_grad_norm, norm)
-            self.scaler.step(self._optimizer)
+        parts = list(self._parts.values())
+        norm = nn.utils.get_total_norm([part.grad for part in parts if part.grad is not None])
+        if self._world.size > 1:
+            sums = torch.stack([loss, norm.double().square()])
+            dist.all_reduce(sums)
+            loss, norm = sums[0], sums[1].sqrt().float() if self._sharded else norm
+        if self._params.max_grad_norm:
+            nn.utils.clip_grads_with_norm_(parts, self._params.max_grad_norm, norm)
+        if not self.scaler.is_enabled():  # this is how a scaler has the fused kernel skip a step
+            self._optimizer.found_inf = (~norm.isfinite()).float()  # type: ignore[attr-defined]
+        self.scaler.step(self._optimizer)
         self.scaler.update()
         self._optimizer.zero_grad()
-        return StepResult(loss, float(norm), learning_rate, tokens)
+        self._task.model.zero_grad()
+        return StepResult(step, loss, norm, learning_rate, tokens, waited)
 
-    def _accumulate(self, indices: Sequence[int]) -> tuple[float, int]:
-        task, world = self._task, self._world
-        batches = list(micro_batches(task.samples, world.share(indices), task.micro_batch_size))
-        targets, tokens = world.total([sum(b.targets for b in batches), sum(b.tokens for b in batches)])
-        # A process with no share still has to join the exchange of gradients, adding zeros.
-        counts = 1.0 if batches else 0.0
-        batches = batches or [task.samples.batch(indices[:1])]
+    def _accumulate(self, step: int, indices: Sequence[int]) -> tuple[Tensor, int, float]:
+        """This process's part of the loss, the step's tokens, and the seconds that it waited for data."""
+        task, world, size = self._task, self._world, self.micro_batch.size
+        seed_step(self._params.seed, step, world.rank, world.device)
+        began = time.perf_counter()
+        batches = list(micro_batches(task.samples, world.share(indices), size))
+        # A process with a smaller share still has to join the exchanges, adding zeros.
+        passes = passes_needed(len(indices), world.size, size) if self._sharded else max(1, len(batches))
+        fillers = [task.samples.batch(indices[:1]) for _ in range(passes - len(batches))]
+        own = [sum(b.targets for b in batches), sum(b.tokens for b in batches), time.perf_counter() - began]
+        targets, tokens, waited = world.total(own)
         total = torch.zeros((), dtype=torch.float64, device=world.device)
-        for batch in batches:
-            with self._exchange_gradients(batch is batches[-1]):
-                with autocast(self._precision, world.device):
-                    loss = task.summed_loss(self._module, batch) * counts
-                # DDP divides by the number of processes; the mean is over targets instead.
+        for number, batch in enumerate([*batches, *fillers], 1):
+            with self._exchange_gradients(number == passes):
+                loss = self._loss(batch) * float(number <= len(batches))
+                # DDP and FSDP divide by the number of processes; the mean is over targets instead.
                 self.scaler.scale(loss * (world.size / targets)).backward()
             total += loss.detach()
-        return world.total([float(total)])[0] / targets, int(tokens)
+        return total / targets, int(tokens), waited / world.size
+
+    def _loss(self, batch: Batch) -> Tensor:
+        with autocast(self._precision, self._world.device):
+            return self._task.summed_loss(self._module, batch)
 
     def _exchange_gradients(self, now: bool) -> Any:
         if isinstance(self._module, DistributedDataParallel) and not now:
@@ -120,20 +146,20 @@ class Optimization:
         return nullcontext()
 
     def moments(self) -> dict[str, Tensor]:
-        """The optimiser's state as `WEIGHT/KEY`, which depends on neither grouping nor order."""
+        """This process's optimiser state as `WEIGHT/KEY`, which depends on neither grouping nor order."""
         return {
             f"{name}/{key}": value
-            for name, weight in self._weights.items()
-            for key, value in self._optimizer.state.get(weight, {}).items()
+            for name, part in self._parts.items()
+            for key, value in self._optimizer.state.get(part, {}).items()
         }
 
-    def restore(self, moments: dict[str, Tensor], scaler: dict[str, Any]) -> None:
+    def restore(self, checkpoint: Checkpoint) -> None:
         positions = {name: position for position, name in enumerate(self._weights)}
         state: dict[int, dict[str, Tensor]] = {}
+        moments = checkpoint.moments(lambda name: sharding.own_rows(self._weights[name], self._world))
         for label, value in moments.items():
             name, key = label.rsplit("/", 1)
-            # Copied, because a loaded tensor may keep its checkpoint's file open after it is deleted.
-            state.setdefault(positions[name], {})[key] = value.clone()
+            state.setdefault(positions[name], {})[key] = value
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": state})
-        if scaler:
-            self.scaler.load_state_dict(scaler)
+        if checkpoint.progress.scaler:
+            self.scaler.load_state_dict(checkpoint.progress.scaler)

@@ -38,18 +38,20 @@ def loading(name: str, parameter: str) -> Iterator[str]:
         ) from None
 
 
-def load_config(name: str) -> PreTrainedConfig:
+def load_config(name: str, parameter: str = "model") -> PreTrainedConfig:
     folder = Path(name).expanduser()
     if folder.is_dir() and not (folder / "config.json").exists():
         inside = sorted(str(path.parent) for path in folder.glob("*/config.json"))
         hint = f" Did you mean {inside[-1]}?" if inside else ""
-        raise UserError(f"model: {name} holds no config.json.{hint}")
-    with loading(name, "model") as location:
+        raise UserError(f"{parameter}: {name} holds no config.json.{hint}")
+    with loading(name, parameter) as location:
         return AutoConfig.from_pretrained(location, trust_remote_code=False)
 
 
-def load_weights(auto_class: Any, name: str, config: PreTrainedConfig) -> PreTrainedModel:
-    with loading(name, "model") as location:
+def load_weights(
+    auto_class: Any, name: str, config: PreTrainedConfig, parameter: str = "model"
+) -> PreTrainedModel:
+    with loading(name, parameter) as location:
         model, report = auto_class.from_pretrained(
             location,
             config=config,
@@ -59,9 +61,10 @@ def load_weights(auto_class: Any, name: str, config: PreTrainedConfig) -> PreTra
             output_loading_info=True,
         )
     if missing := sorted(report["missing_keys"]):
+        advice = " Set from_scratch to train one from random weights." if parameter == "model" else ""
         raise UserError(
-            f"model: {name} lacks {len(missing)} of the weights of a {type(model).__name__}, such as "
-            f"{missing[0]}. Set from_scratch to train one from random weights."
+            f"{parameter}: {name} lacks {len(missing)} of the weights of a {type(model).__name__}, such as "
+            f"{missing[0]}.{advice}"
         )
     # Loaded weights may be mapped from their file, which may be a checkpoint that is soon deleted.
     for weight in model.parameters():

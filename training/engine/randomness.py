@@ -3,6 +3,8 @@
 Nothing random has a state to save, so a resumed run draws what the unbroken one would have drawn.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -26,6 +28,12 @@ class SampleOrder:
                 self._epoch = epoch
             indices += self._shuffled[offset : offset + length - len(indices)].tolist()
         return indices
+
+    def epochs(self, position: int) -> float:
+        return position / self._count
+
+    def state(self) -> dict[str, Any]:
+        return {}
 
 
 def seed_step(seed: int, step: int, rank: int, device: torch.device) -> None:

@@ -23,16 +23,18 @@ OTHERWISE = "For a new run from these weights, give the checkpoint as model and 
 def open_results(
     params: RecipeParams, results: Path, world: World, identity: Sequence[str]
 ) -> Checkpoint | None:
-    """Make the results folder ready, and return the checkpoint to continue from, if there is one.
+    """Make the results folder ready, and return the checkpoint to continue from, if there is one."""
+    checkpoint = find_checkpoint(params.resume_from, bool(params.max_steps), results, world)
+    with world.together():
+        if checkpoint and params.max_steps:
+            check_params(checkpoint, params, identity)
+    return checkpoint
 
-    `identity` names the parameters that must be the same as when the checkpoint was written.
-    """
 
+def find_checkpoint(resume_from: str | None, trains: bool, results: Path, world: World) -> Checkpoint | None:
     def choose() -> str | None:
         _make_writable(results)
-        checkpoint = _find(params, results)
-        if checkpoint and params.max_steps:
-            _check_params(checkpoint, params, identity)
+        checkpoint = _find(resume_from, trains, results)
         return str(checkpoint.folder) if checkpoint else None
 
     folder = world.on_leader(choose)
@@ -59,9 +61,9 @@ def _make_writable(results: Path) -> None:
         raise UserError(f"Cannot write the results to {results}: {error.strerror}.") from None
 
 
-def _find(params: RecipeParams, results: Path) -> Checkpoint | None:
-    given = Path(params.resume_from).expanduser().absolute() if params.resume_from else None
-    if not params.max_steps:
+def _find(resume_from: str | None, trains: bool, results: Path) -> Checkpoint | None:
+    given = Path(resume_from).expanduser().absolute() if resume_from else None
+    if not trains:
         return _given(given) if given else None
     for draft in unfinished_drafts(results):
         say(f"Removing {draft.name}: an earlier attempt stopped before it was done with it.")
@@ -102,7 +104,8 @@ def _first_whole(folders: Iterable[Path]) -> Checkpoint | None:
     return None
 
 
-def _check_params(checkpoint: Checkpoint, params: RecipeParams, identity: Sequence[str]) -> None:
+def check_params(checkpoint: Checkpoint, params: RecipeParams, identity: Sequence[str]) -> None:
+    """`identity` names the parameters that must be the same as when the checkpoint was written."""
     before, now = checkpoint.progress.params, params.model_dump()
     changed = [name for name in now if name in before and before[name] != now[name] and name != "resume_from"]
     for name in changed:

@@ -23,12 +23,12 @@ def load_tokenizer(name: str, parameter: str) -> PreTrainedTokenizerBase:
     return tokenizer
 
 
-def own_tokenizer(model: str) -> PreTrainedTokenizerBase | None:
+def own_tokenizer(model: str, parameter: str = "model") -> PreTrainedTokenizerBase | None:
     """The tokenizer of a hub or local model. One that was trained on token ids has none."""
     folder = Path(model).expanduser()
     if folder.is_dir() and not any(any(folder.glob(name)) for name in ["tokenizer*", "vocab.*", "*.model"]):
         return None
-    return load_tokenizer(model, "model")
+    return load_tokenizer(model, parameter)
 
 
 def train_tokenizer(texts: Iterable[str], size: int, max_length: int) -> PreTrainedTokenizerBase:

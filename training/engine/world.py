@@ -39,11 +39,11 @@ class World:
         return items[self.rank :: self.size]
 
     def total(self, values: Sequence[float]) -> list[float]:
-        """Each value summed over all processes."""
+        """Each value summed over all processes, without waiting for the GPU."""
         if self.size == 1:
             return list(values)
-        sums = torch.tensor(values, dtype=torch.float64, device=self.device)
-        dist.all_reduce(sums)
+        sums = torch.tensor(values, dtype=torch.float64)
+        dist.all_reduce(sums, group=self.patient_group)
         return sums.tolist()
 
     def gather(self, value: Any) -> list[Any]:

@@ -4,26 +4,28 @@ torchrun --nproc-per-node 2 -m training.recipes.causal_lm --train-data corpus/ -
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import torch
-from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    AutoConfig,
-    AutoModelForCausalLM,
-    PreTrainedConfig,
-    PreTrainedModel,
-)
+from transformers import AutoModelForCausalLM, PreTrainedConfig
 
 from training.catalog.causal_lm import CausalLMParams
 from training.catalog.presets import PRESETS
 from training.engine import loop, next_token, sampling
-from training.engine.console import UserError, say
+from training.engine.causal_models import (
+    fresh_model,
+    positions_of,
+    preset_config,
+    size_of,
+    take_special_tokens,
+)
+from training.engine.console import say
 from training.engine.data.corpus import Corpus, ModelNeeds, prepare_corpus
 from training.engine.pretrained import load_config, load_weights, set_dropout
 from training.engine.program import run_program
+from training.engine.randomness import SampleOrder
 from training.engine.resume import open_results
 from training.engine.task import Task
 from training.engine.tokenization import load_tokenizer, own_tokenizer
@@ -41,7 +43,7 @@ def causal_lm(params: CausalLMParams, results: Path, world: World) -> None:
     fresh = checkpoint is None and (origin is None or params.from_scratch)
 
     with world.together():
-        config = load_config(origin) if origin else preset_config(params.model)
+        config = load_config(origin) if origin else preset_config(PRESETS[params.model])
         needs = model_needs(params, config, origin, fresh, resuming=checkpoint is not None)
 
     corpus = prepare_corpus(params, needs, world)
@@ -60,44 +62,38 @@ def causal_lm(params: CausalLMParams, results: Path, world: World) -> None:
 
     longest = max(corpus.train.longest, corpus.eval.longest)
     micro_batch_size = params.micro_batch_size or next_token.fitting_micro_batch(model, longest)
-    write_sample = None
+    objective = next_token.NextToken(model, balances_experts=params.model in PRESETS)
+    writers: dict[str, Callable[[], str]] = {}
     if params.sample_prompt and corpus.tokenizer:
-        write_sample = partial(sampling.continuation, model, corpus.tokenizer, params.sample_prompt, longest)
+        writers["sample"] = partial(
+            sampling.continuation, objective, corpus.tokenizer, params.sample_prompt, longest
+        )
     elif params.sample_prompt:
         say("sample_prompt is not used, because the model has no tokenizer.")
     task = Task(
         model=model,
+        objective=objective,
         tokenizer=corpus.tokenizer,
         samples=corpus.train,
+        order=SampleOrder(len(corpus.train), params.seed),
         summed_loss=next_token.summed_loss,
-        evaluate=next_token.Evaluation(model, corpus.eval, micro_batch_size, world),
+        evaluate=partial(next_token.evaluate, objective, corpus.eval, len(corpus.eval), world),
         learning_rate=params.learning_rate or default_learning_rate(params),
         micro_batch_size=micro_batch_size,
-        write_sample=write_sample,
+        writers=writers,
+        flops_per_token=size_of(model).flops_per_token(config.get_text_config().vocab_size, longest),
     )
     loop.run(task, params, results, world, checkpoint)
-
-
-def preset_config(name: str) -> PreTrainedConfig:
-    preset = PRESETS[name]
-    return AutoConfig.for_model(preset.model_type, max_position_embeddings=preset.positions, **preset.shape)
 
 
 def model_needs(
     params: CausalLMParams, config: PreTrainedConfig, origin: str | None, fresh: bool, resuming: bool
 ) -> ModelNeeds:
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder:
-        raise UserError(f"model: {params.model} is a {config.model_type}, not a causal language model.")
-    text_config = config.get_text_config()
-    positions = getattr(text_config, "max_position_embeddings", None)
-    if params.max_length and positions and params.max_length > positions:
-        raise UserError(
-            f"max_length: {params.max_length} is beyond the {positions} positions of {params.model}."
-        )
+    positions = positions_of(config, params.model, params.max_length)
     tokenizer = own_tokenizer(origin) if origin and (resuming or not params.tokenizer) else None
     if tokenizer is None and params.tokenizer:
         tokenizer = load_tokenizer(params.tokenizer, "tokenizer")
-    vocabulary = text_config.vocab_size
+    vocabulary = config.get_text_config().vocab_size
     if fresh and (origin is None or params.tokenizer):
         vocabulary = None if tokenizer is None else len(tokenizer)
     preset = PRESETS.get(params.model)
@@ -113,8 +109,7 @@ def model_needs(
 
 def fit_vocabulary(config: PreTrainedConfig, corpus: Corpus) -> None:
     config, tokenizer = config.get_text_config(), corpus.tokenizer
-    for name in ["bos_token_id", "eos_token_id", "pad_token_id"]:
-        setattr(config, name, getattr(tokenizer, name, None))
+    take_special_tokens(config, tokenizer)
     if tokenizer is not None:
         config.vocab_size = len(tokenizer)
         return
@@ -125,11 +120,6 @@ def fit_vocabulary(config: PreTrainedConfig, corpus: Corpus) -> None:
         f"The data is already tokenised, so the model gets a vocabulary of {config.vocab_size:,}. "
         "It is saved without a tokenizer unless you set one."
     )
-
-
-def fresh_model(config: PreTrainedConfig, seed: int) -> PreTrainedModel:
-    torch.manual_seed(seed)
-    return AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
 
 
 def default_learning_rate(params: CausalLMParams) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -57,6 +58,14 @@ def with_host_paths(launch: Launch) -> Launch:
                 return flag + mount.source + path[len(mount.target) :]
         return value
 
+    def translate_parameter(value: Any) -> Any:
+        """Several paths are written as JSON."""
+        if isinstance(value, str) and value.startswith(("[", "{")):
+            with suppress(ValueError, RecursionError):
+                if (translated := translate(parsed := json.loads(value))) != parsed:
+                    return json.dumps(translated)
+        return translate(value)
+
     def in_place(mount: Mount) -> Mount:
         return replace(mount, target=mount.source)
 
@@ -64,5 +73,6 @@ def with_host_paths(launch: Launch) -> Launch:
         launch,
         results=in_place(launch.results),
         mounts=[in_place(mount) for mount in launch.mounts],
-        **{name: translate(getattr(launch, name)) for name in ("params", "args", "script", "workdir", "env")},
+        params={name: translate_parameter(value) for name, value in launch.params.items()},
+        **{name: translate(getattr(launch, name)) for name in ("args", "script", "workdir", "env")},
     )

@@ -17,10 +17,11 @@ from jobs.registry.models import ModelVersion
 from jobs.runs.models import PLACED_STATES, Job, Reason
 from jobs.storage.models import DatasetVersion
 from jobs.telemetry.columns import json_number
-from runyard.units import format_bytes, format_cost, format_price
+from runyard.units import format_amount, format_bytes, format_cost, format_price
 
 register = template.Library()
 register.filter("bytes", format_bytes)
+register.filter("amount", format_amount)
 register.filter("price", format_price)
 register.filter("cost", format_cost)
 

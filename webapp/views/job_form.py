@@ -7,7 +7,6 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.compute import exposure
 from jobs.runs import actions, templates
@@ -21,7 +20,7 @@ from runyard.spec.model import RUN_KEYS
 from webapp.forms import mountable
 from webapp.forms.job import JobForm
 from webapp.lookups import signed_in, visible_job, visible_sweep, visible_template
-from webapp.team_choice import chosen_team
+from webapp.team_choice import preferred_team
 from webapp.views import job_form_compute
 from webapp.views.templates import listed_templates, report_saved
 
@@ -134,7 +133,7 @@ def _starting_spec(request: HttpRequest) -> dict[str, Any]:
 
 def _fit_workspaces(request: HttpRequest, spec: dict[str, Any]) -> None:
     """A link names a workspace; how the team may mount it is for the form to know."""
-    team = spec.get("team") or _preferred_team(request).name
+    team = spec.get("team") or preferred_team(request).name
     user = signed_in(request)
     offered = mountable.choices(user, list(Team.objects.writable_by(user).filter(name=team)))["workspaces"]
     for mount in spec["workspaces"]:
@@ -147,11 +146,6 @@ def _with_team(user: User, spec: dict[str, Any], team: Team | None) -> dict[str,
     """A job or template stays in its team. Someone who can work in no other need not say so."""
     goes_without_saying = team is None or list(Team.objects.writable_by(user)) == [team]
     return spec if goes_without_saying else spec | {"team": str(team)}
-
-
-def _preferred_team(request: HttpRequest) -> Team:
-    user, chosen = signed_in(request), chosen_team(request)
-    return chosen if chosen and chosen in Team.objects.writable_by(user) else team_to_work_in(user, None)
 
 
 def _preview(user: User, form: JobForm) -> dict[str, Any]:
@@ -171,7 +165,7 @@ def _preview(user: User, form: JobForm) -> dict[str, Any]:
 def _form_page(request: HttpRequest, form: JobForm, template: Template | None = None) -> HttpResponse:
     user = signed_in(request)
     teams = list(Team.objects.writable_by(user))
-    preferred = _preferred_team(request)
+    preferred = preferred_team(request)
     if not template:  # what a template leaves open stays open
         job_form_compute.preselect(user, form)
         if len(teams) > 1:

@@ -68,3 +68,13 @@ def test_the_manual_lists_every_parameter_as_the_catalog_has_it():
         (name, "" if field.default is None else f"`{field.default}`", field.description)
         for name, field in Params.model_fields.items()
     ]
+
+
+def test_the_manual_lists_what_pretrain_adds_or_changes():
+    def described(model):
+        fields = model.model_fields.items()
+        return {(name, "" if f.default is None else f"`{f.default}`", f.description) for name, f in fields}
+
+    section = (Path(__file__).parents[3] / "docs/pretraining.md").read_text().split("## Parameters")[1]
+    rows = re.findall(r"^\| `(\w+)` \| *(.*?) *\| (.*) \|$", section, re.MULTILINE)
+    assert set(rows) == described(RECIPES["pretrain"].params) - described(Params)

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 from training.recipes import causal_lm
+from training.recipes.pretrain import program
 
 
 @dataclass
@@ -37,17 +38,17 @@ class Run:
 
 
 class Recipe:
-    """Runs causal-lm as a job would. Runs of the same name share their results and metrics file."""
+    """Runs a recipe as a job would. Runs of the same name share their results and metrics file."""
 
-    def __init__(self, folder, small):
-        self.folder, self.small = folder, small
+    def __init__(self, folder, small, main=causal_lm.main, module=causal_lm.__name__):
+        self.folder, self.small, self.main, self.module = folder, small, main, module
 
     def __call__(self, capsys, name="run", expect=0, **params):
         with pytest.MonkeyPatch.context() as patch:
             for variable, value in self.variables(name).items():
                 patch.setenv(variable, value)
             capsys.readouterr()
-            exit_code = causal_lm.main(self.arguments(**params))
+            exit_code = self.main(self.arguments(**params))
         run = Run(self.folder / name, exit_code, *capsys.readouterr())
         assert run.exit_code == expect, run.err
         return run
@@ -64,7 +65,7 @@ class Recipe:
     def start(self, name, processes, **params):
         torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         return subprocess.Popen(
-            [*torchrun, f"--nproc-per-node={processes}", "-m", causal_lm.__name__, *self.arguments(**params)],
+            [*torchrun, f"--nproc-per-node={processes}", "-m", self.module, *self.arguments(**params)],
             env=os.environ | self.variables(name) | {"OMP_NUM_THREADS": "1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -104,3 +105,14 @@ def recipe(tmp_path, monkeypatch):
 def train(recipe, capsys):
     """Run in this process."""
     return lambda name="run", **params: recipe(capsys, name, **params)
+
+
+@pytest.fixture
+def pretraining(recipe):
+    return Recipe(recipe.folder, recipe.small | {"checkpoint_every": 3}, program.main, program.__package__)
+
+
+@pytest.fixture
+def pretrain(pretraining, capsys):
+    """Run in this process."""
+    return lambda name="run", **params: pretraining(capsys, name, **params)

@@ -9,8 +9,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from tests.support import needs
 from training.catalog.presets import PRESETS
-from training.engine import next_token
-from training.recipes.causal_lm import preset_config
+from training.engine import chunked_loss
+from training.engine.causal_models import preset_config, size_of
 
 SHAPE = {
     "vocab_size": 60,
@@ -42,7 +42,7 @@ def ids(tmp_path):
     [("gpt2", {}), ("llama", LLAMA), ("gemma2", LLAMA | {"final_logit_softcapping": 2.0})],
 )
 def test_evaluation_agrees_with_the_models_own_loss(train, tmp_path, ids, monkeypatch, kind, config):
-    monkeypatch.setattr(next_token, "LOGITS_AT_ONCE", 7 * 60)
+    monkeypatch.setitem(chunked_loss.LOGITS_AT_ONCE, "cpu", 7 * 60)
     model = saved_model(tmp_path / "given", kind, **config)
     run = train(model=tmp_path / "given", max_steps=0, micro_batch_size=2, **ids)
 
@@ -88,11 +88,13 @@ def test_a_preset_trains_on_gpt2_token_ids_with_no_tokenizer(train, tmp_path):
 
 
 @pytest.mark.parametrize("name", PRESETS)
-def test_every_preset_builds(name):
+def test_every_preset_builds_with_the_size_that_the_catalog_gives(name):
+    preset = PRESETS[name]
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(preset_config(name))
-    assert len(model.transformer.h) == PRESETS[name].shape["n_layer"]
-    assert model.config.n_positions >= PRESETS[name].max_length
+        model = AutoModelForCausalLM.from_config(preset_config(preset))
+    assert model.num_parameters() == preset.size.parameters(preset.vocabulary)
+    assert size_of(model) == preset.size
+    assert model.config.max_position_embeddings >= preset.max_length
 
 
 def refusal(train, **params):

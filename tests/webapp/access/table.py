@@ -122,6 +122,13 @@ ROUTES = {
     "GET job-port": Row((410, 403, 403, 404, OUT, 403, 403)),  # the job has ended
     "GET job-create": Row(members(200, outsider=200)),
     "POST job-create": Row(members(400, outsider=400)),
+    "GET pretrain": Row(members(200, outsider=200)),
+    "POST pretrain": Row(members(400, outsider=400), {"text": "model: llama-tiny"}),
+    "POST pretrain-preview": Row(members(200, outsider=200)),
+    "POST api:pretraining-plan": Row(
+        members(200, outsider=200),
+        {"text": "{model: llama-tiny, train_data: python-docs, save_folder: saved}"},
+    ),
     "POST job-preview": Row(members(200, outsider=200)),
     "POST job-tensorboard": Row(members(302)),
     "POST api:tensorboard": Row(members(200)),

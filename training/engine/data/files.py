@@ -75,7 +75,7 @@ def _walk(folder: Path, name: PurePath, above: frozenset[Path]) -> Iterator[Data
     above |= {folder.resolve()}
     for entry in sorted(os.listdir(folder)):
         path = folder / entry
-        if _is_clutter(entry):
+        if is_clutter(entry):
             continue
         if path.is_dir():
             if path.resolve() not in above:
@@ -98,7 +98,7 @@ def _members(archive: Path, name: PurePath) -> Iterator[DataFile]:
         raise UserError(f"{archive} holds a save_to_disk folder; unpack it.")
     for member in members:
         inner = PurePath(member)
-        if not any(map(_is_clutter, inner.parts)) and not ABOUT_THE_DATA.fullmatch(inner.name):
+        if not any(map(is_clutter, inner.parts)) and not ABOUT_THE_DATA.fullmatch(inner.name):
             yield DataFile(archive, name / inner, format_of(inner), member)
 
 
@@ -106,5 +106,5 @@ def _is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip"
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     return name.startswith((".", "~$")) or name in ("__MACOSX", "__pycache__", "lost+found")

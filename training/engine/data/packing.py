@@ -1,7 +1,7 @@
 """Cuts rows into windows: text is tokenised and packed, tokenised rows stay as they are."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from transformers import PreTrainedTokenizerBase
@@ -22,12 +22,26 @@ def holds_text(split: Split) -> bool:
 
 
 def holds_documents(split: Split) -> bool:
+    return are_documents(islice(texts(split, quietly=True), ROWS_EXAMINED))
+
+
+def are_documents(rows: Iterable[str]) -> bool:
     """Rows with line breaks in them are documents; others are the lines of a running text."""
-    return any("\n" in text.strip() for text in islice(texts(split, quietly=True), ROWS_EXAMINED))
+    return any("\n" in text.strip() for text in rows)
+
+
+def peek(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
+    """The first rows, and all of them."""
+    opening = list(islice(rows, ROWS_EXAMINED))
+    return opening, chain(opening, rows)
 
 
 def texts(split: Split, quietly: bool = False) -> Iterator[str]:
-    for row in split.rows(quietly):
+    return only_text(split.rows(quietly))
+
+
+def only_text(rows: Iterable[Row]) -> Iterator[str]:
+    for row in rows:
         if not isinstance(row, str):
             raise UserError(f"{row.origin}: has token ids, but the rows before it have text.")
         yield row
@@ -80,6 +94,17 @@ def as_given(
         step = length or len(row.ids)
         for start in range(0, len(row.ids), step):
             yield Tokens(row.ids[start : start + step], row.labels[start : start + step], row.origin)
+
+
+def joined(rows: Iterable[Tokens], length: int) -> Iterator[Tokens]:
+    """Rows of at most `length` tokens, end to end, as full windows and then the rest."""
+    ids = labels = np.empty(0, np.int64)
+    for row in rows:
+        ids, labels = np.concatenate([ids, row.ids]), np.concatenate([labels, row.labels])
+        if len(ids) >= length:
+            yield Tokens(ids[:length], labels[:length], row.origin)
+            ids, labels = ids[length:], labels[length:]
+    yield Tokens(ids, labels, "")
 
 
 def _batches(rows: Iterable[str]) -> Iterator[list[str]]:

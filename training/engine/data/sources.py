@@ -131,11 +131,11 @@ def _local_splits(parameter: str, path: Path, text_column: str | None) -> dict[s
         return {_split_of(files[0]) or "train": Split(str(path), partial(read, files))}
     return {
         name: Split(f"{_listing(group)} in {path}", partial(read, group))
-        for name, group in _group(files, path).items()
+        for name, group in group_by_split(files, path).items()
     }
 
 
-def _group(files: list[DataFile], path: Path) -> dict[str, list[DataFile]]:
+def group_by_split(files: list[DataFile], path: Path | str) -> dict[str, list[DataFile]]:
     groups: dict[str, list[DataFile]] = {}
     for file in files:
         groups.setdefault(_split_of(file) or "", []).append(file)

@@ -15,6 +15,24 @@ from training.engine.data.records import IGNORED, Tokens
 from training.engine.task import Batch
 
 Integers = NDArray[np.integer]
+Window = tuple[Integers, Integers]
+"""The ids, and the targets of all but the last."""
+
+
+def padded_batch(windows: Sequence[Window]) -> Batch:
+    """`targets[i]` is the token after `input_ids[i]`.
+
+    Padding is on the right, where causal attention cannot see it, so no mask is needed.
+    """
+    ids = np.zeros((len(windows), max(len(own) for own, _ in windows)), np.int64)
+    targets = np.full_like(ids, IGNORED)
+    for row, (own_ids, own_targets) in enumerate(windows):
+        ids[row, : len(own_ids)], targets[row, : len(own_targets)] = own_ids, own_targets
+    return Batch(
+        {"input_ids": torch.from_numpy(ids), "targets": torch.from_numpy(targets)},
+        targets=int((targets != IGNORED).sum()),
+        tokens=sum(len(own) for own, _ in windows),
+    )
 
 
 def write_windows(folder: Path, windows: Iterable[Tokens]) -> None:
@@ -85,24 +103,14 @@ class Windows:
     def tokens(self) -> int:
         return self._start(self.chosen.stop) - self._start(self.chosen.start)
 
-    def batch(self, indices: Sequence[int]) -> Batch:
-        """`targets[i]` is the token after `input_ids[i]`.
+    def window(self, index: int) -> Window:
+        start, end = self._start(self.chosen[index]), self._start(self.chosen[index] + 1)
+        return np.array(self.ids[start:end]), self.ids[start + 1 : end] + self.label_differences[
+            start + 1 : end
+        ]
 
-        Padding is on the right, where causal attention cannot see it, so no mask is needed.
-        """
-        spans = [(self._start(self.chosen[i]), self._start(self.chosen[i] + 1)) for i in indices]
-        ids = np.zeros((len(spans), max(end - start for start, end in spans)), np.int64)
-        targets = np.full_like(ids, IGNORED)
-        for row, (start, end) in enumerate(spans):
-            ids[row, : end - start] = self.ids[start:end]
-            targets[row, : end - start - 1] = (
-                self.ids[start + 1 : end] + self.label_differences[start + 1 : end]
-            )
-        return Batch(
-            {"input_ids": torch.from_numpy(ids), "targets": torch.from_numpy(targets)},
-            targets=int((targets != IGNORED).sum()),
-            tokens=sum(end - start for start, end in spans),
-        )
+    def batch(self, indices: Sequence[int]) -> Batch:
+        return padded_batch([self.window(index) for index in indices])
 
     def _start(self, window: int) -> int:
         return int(self.ends[window - 1]) if window else 0

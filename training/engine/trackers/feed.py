@@ -52,6 +52,9 @@ class Feed:
     def log(self, step: int, series: Mapping[str, float]) -> None:
         self._append({"step": step, "time": time.time(), "series": series})
 
+    def log_texts(self, step: int, texts: Mapping[str, str]) -> None:
+        self._append({"step": step, "texts": texts})
+
     def close(self, outcome: str) -> None:
         """`outcome` is "finished", "failed" or "killed"."""
         self._append({"outcome": outcome})

@@ -1,10 +1,12 @@
 """An MLflow run, through the REST API. MLflow's client would add a web server's worth of packages."""
 
+import json
 import math
 import os
 import ssl
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -36,7 +38,7 @@ class MlflowRun:
             info = self._call("runs/update", run_id=known, status="RUNNING")["run_info"]
         else:
             info = self._create(run)
-        self.id = info["run_id"]
+        self.id, self._artifacts = info["run_id"], httpx.URL(info.get("artifact_uri", ""))
         site = str(address.copy_with(userinfo=b"")).rstrip("/")
         self.url = f"{site}/#/experiments/{info['experiment_id']}/runs/{self.id}"
 
@@ -48,6 +50,18 @@ class MlflowRun:
         ]
         for start in range(0, len(metrics), _MOST_METRICS):
             self._call("runs/log-batch", run_id=self.id, metrics=metrics[start : start + _MOST_METRICS])
+
+    def log_texts(self, step: int, texts: dict[str, str]) -> None:
+        """As a file, if the server keeps the run's files itself. Else as tags."""
+        if self._artifacts.scheme == "mlflow-artifacts":
+            route = f"mlflow-artifacts/artifacts{self._artifacts.path}/generations/step-{step}.json"
+            with suppress(Refused):
+                self._request("PUT", route, content=json.dumps(texts, indent=1, ensure_ascii=False))
+                return
+        for name, text in texts.items():
+            self._call(
+                "runs/set-tag", run_id=self.id, key=f"generations/step-{step}/{name}", value=text[:5000]
+            )
 
     def finish(self, outcome: str) -> None:
         self._call("runs/update", run_id=self.id, status=outcome.upper(), end_time=int(time.time() * 1000))
@@ -76,12 +90,14 @@ class MlflowRun:
             return str(found["experiment"]["experiment_id"])
 
     def _call(self, route: str, method: str = "POST", **fields: Any) -> Any:
+        return self._request(method, f"mlflow/{route}", **{"params" if method == "GET" else "json": fields})
+
+    def _request(self, method: str, route: str, **content: Any) -> Any:
         """Waits out a server that is down."""
         pause, told = 0.5, False
-        place: dict[str, Any] = {"params" if method == "GET" else "json": fields}
         while True:
             try:
-                response = self._http.request(method, f"api/2.0/mlflow/{route}", **place)
+                response = self._http.request(method, f"api/2.0/{route}", **content)
                 if response.is_success:
                     return response.json()
                 if response.status_code < 500 and response.status_code not in (408, 429):

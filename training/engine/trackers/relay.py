@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,13 @@ def relay(tracker_name: str, path: str, training_pid: int) -> None:
         say(f"Logging to {TITLES[tracker_name]} at {tracker.url}")
         track.link(TITLES[tracker_name], tracker.url)
     while True:
-        tracker.log([Point(**record) for record in records if "series" in record])
+        # In their order, since W&B drops what is for an earlier step.
+        for are_texts, alike in groupby(records, lambda record: "texts" in record):
+            if are_texts:
+                for record in alike:
+                    tracker.log_texts(**record)
+            else:
+                tracker.log([Point(**record) for record in alike if "series" in record])
         if records and "outcome" in records[-1]:
             return tracker.finish(records[-1]["outcome"])
         records = next(batches)

@@ -41,6 +41,10 @@ class WandbRun:
         for point in points:
             self._run.log(point.series, step=point.step)
 
+    def log_texts(self, step: int, texts: dict[str, str]) -> None:
+        table = wandb.Table(columns=["name", "text"], data=[list(row) for row in texts.items()])
+        self._run.log({"generations": table}, step=step)
+
     def finish(self, outcome: str) -> None:
         self._run.finish(exit_code=0 if outcome == "finished" else 1)
 

@@ -1,0 +1,1 @@
+"""From a pretraining file to a job spec, with what to expect of the run."""

@@ -1,0 +1,82 @@
+"""Reads weights that Runyard, transformers or Composer saved, never running code from the file."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from transformers import AutoModelForCausalLM
+
+from training.engine.console import UserError, brief
+from training.engine.pretrained import load_config, load_weights
+
+PARAMETER = "custom_weights_path"
+_EMBEDDINGS = ("wte.weight", "embed_tokens.weight", "embed_in.weight", "word_embeddings.weight")
+# Constants that older versions of transformers saved with the weights.
+_CONSTANTS = (".attn.bias", ".attn.masked_bias", ".inv_freq")
+
+
+class _Inert:
+    """Stands in for every class and function that a checkpoint names beside its tensors."""
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+def read_weights(origin: str, shown: str) -> dict[str, Tensor]:
+    """`origin` is a file, a folder or a hub name, and `shown` what the user called it."""
+    path = Path(origin)
+    if not path.is_file():
+        config = load_config(origin, PARAMETER)
+        return load_weights(AutoModelForCausalLM, origin, config, PARAMETER).state_dict()
+    try:
+        saved: Any = _unpickled(path) if zipfile.is_zipfile(path) else load_file(path)
+    # Both readers raise several kinds, some of them plain Exception.
+    except Exception as error:
+        raise UserError(
+            f"{PARAMETER}: {shown} is not a whole safetensors or torch.save file, "
+            f"or it would run code: {brief(error)}"
+        ) from None
+    if isinstance(saved, dict) and isinstance(saved.get("state"), dict):
+        # Composer's wrapper holds the model as `model`, and DDP holds that as `module`.
+        wrapped = saved["state"].get("model", {})
+        saved = {
+            name.removeprefix("module.").removeprefix("model."): value for name, value in wrapped.items()
+        }
+    if not (isinstance(saved, dict) and saved and all(isinstance(value, Tensor) for value in saved.values())):
+        raise UserError(f"{PARAMETER}: {shown} holds neither a Composer checkpoint nor a model's weights.")
+    return saved
+
+
+def vocabulary_of(weights: dict[str, Tensor]) -> int | None:
+    return next((len(weight) for name, weight in weights.items() if name.endswith(_EMBEDDINGS)), None)
+
+
+def apply_weights(model: nn.Module, weights: dict[str, Tensor], shown: str, model_name: str) -> None:
+    """All of them or none: a weight that stayed random would go unnoticed."""
+    own = model.state_dict(keep_vars=True)
+    given = {id(own[name]) for name in own.keys() & weights.keys()}  # one of two tied weights will do
+    faults = [f"it lacks {name}" for name, weight in own.items() if id(weight) not in given]
+    faults += [
+        f"the model has no {name}" for name in weights if name not in own and not name.endswith(_CONSTANTS)
+    ]
+    faults += [
+        f"its {name} is {list(weights[name].shape)}, not {list(weight.shape)}"
+        for name, weight in own.items()
+        if name in weights and weights[name].shape != weight.shape
+    ]
+    if faults:
+        more = f", and {len(faults) - 1} more" if len(faults) > 1 else ""
+        raise UserError(f"{PARAMETER}: {shown} does not fit the model {model_name}: {faults[0]}{more}.")
+    model.load_state_dict(weights, strict=False)
+
+
+def _unpickled(path: Path) -> Any:
+    others = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    with torch.serialization.safe_globals([(_Inert, name) for name in others]):
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)

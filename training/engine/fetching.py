@@ -1,0 +1,67 @@
+"""Brings a checkpoint or a tokenizer from a store to this machine."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from training.engine.checkpoints import MANIFEST, OPTIMIZER_FILES
+from training.engine.stores import open_store
+from training.engine.stores.base import patiently
+
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".h5", ".msgpack", ".onnx", ".gguf")
+
+
+def fetch_tokenizer(location: str, scratch: Path, patience: float) -> Path:
+    store = open_store(location, "tokenizer")
+    names = [name for name in store.existing() if "/" not in name and not name.endswith(_WEIGHT_SUFFIXES)]
+    if not any(names):
+        raise store.error("", "give the folder that holds tokenizer_config.json")
+    return patiently(partial(store.fetch_folder, names, scratch), patience)
+
+
+def fetch_checkpoint(location: str, scratch: Path, patience: float) -> Path:
+    return _fetch(location, "resume_from", MANIFEST, lambda _: True, scratch, patience)
+
+
+def fetch_weights(location: str, scratch: Path, patience: float) -> Path:
+    def is_wanted(name: PurePosixPath) -> bool:
+        return len(name.parts) == 1 and not name.match(OPTIMIZER_FILES) and name.name != "optimizer.pt"
+
+    return _fetch(location, "custom_weights_path", "config.json", is_wanted, scratch, patience)
+
+
+def _fetch(
+    location: str,
+    parameter: str,
+    sign: str,
+    is_wanted: Callable[[PurePosixPath], bool],
+    scratch: Path,
+    patience: float,
+) -> Path:
+    """The file, the folder if it has the file `sign`, or else the newest checkpoint in it that has."""
+    store = open_store(location, parameter)
+    sizes = store.existing()
+    if "" in sizes:
+        return patiently(partial(store.fetch, "", scratch), patience)
+    if any(name.endswith(".distcp") for name in sizes):
+        raise store.error("", "it is a sharded checkpoint with a pickled index. Merge it into one file first")
+    folder = "" if sign in sizes else _newest(sizes, sign)
+    if folder is None:
+        raise store.error("", f"it holds no {sign}, nor a checkpoint-N folder that does")
+    names = [
+        name
+        for name in sizes
+        if name.startswith(folder) and is_wanted(PurePosixPath(name.removeprefix(folder)))
+    ]
+    return patiently(partial(store.fetch_folder, names, scratch), patience) / folder
+
+
+def _newest(sizes: dict[str, int], sign: str) -> str | None:
+    form = re.compile(rf"((hf_)?(?:checkpoints/)?checkpoint-([0-9]+)/){re.escape(sign)}")
+    found = [match for match in map(form.fullmatch, sizes) if match]
+    # Among a run's resumable checkpoints in a bucket, config.json may be there before the weights.
+    whole = [
+        match for match in found if not match[1].startswith("checkpoints/") or match[1] + MANIFEST in sizes
+    ]
+    return max(whole, key=lambda match: int(match[3]))[1] if whole else None
