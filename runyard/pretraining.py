@@ -48,7 +48,7 @@ class Run:
         }
 
     def stop(self) -> Json:
-        """Kill the job. It saves a checkpoint first, so `wait` before reading that."""
+        """Kill the job. It saves a checkpoint first, if the server's grace period is long enough for that."""
         self.job = self.client.kill(self.id)
         return self.job
 

@@ -14,11 +14,19 @@ class Duration:
     amount: int
     unit: str
 
-    def steps(self, batch_size: int, length: int, epoch_size: Callable[[], int]) -> int:
-        """Rounded up. `epoch_size` reads the data to count its sequences, so only epochs call it."""
+    def steps(
+        self, batch_size: int, length: int, epoch_size: Callable[[], int], done: tuple[int, int] = (0, 0)
+    ) -> int:
+        """Rounded up. `epoch_size` reads the data to count its sequences, so only epochs call it.
+
+        `done` is the steps and sequences so far, whose batches may have had another size.
+        """
+        if self.unit == "ba":
+            return self.amount
+        sequences = -(-self.amount // length) if self.unit == "tok" else self.amount
         if self.unit == "ep":
-            return -(-self.amount * epoch_size() // batch_size)
-        return -(-self.amount // {"ba": 1, "sp": batch_size, "tok": batch_size * length}[self.unit])
+            sequences *= epoch_size()
+        return done[0] + max(0, -(-(sequences - done[1]) // batch_size))
 
 
 def parse_duration(text: str) -> Duration:

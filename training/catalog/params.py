@@ -1,6 +1,6 @@
 """The parameters that the shared training loop reads, and so every recipe has."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
@@ -26,6 +26,9 @@ class RecipeParams(BaseModel):
         str_strip_whitespace=True,
         coerce_numbers_to_str=True,
     )
+
+    weights_parameter: ClassVar[str] = "model"
+    """The one that starts a new run from trained weights."""
 
     model: str
     train_data: str

@@ -1,6 +1,6 @@
 """Parameters of the `pretrain` recipe."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import ValidationInfo, field_validator
 
@@ -20,6 +20,8 @@ DEFAULT_BATCH_SIZE, DEFAULT_LENGTH, DEFAULT_RATE, TOKENS_PER_PARAMETER = 256, 20
 
 
 class PretrainParams(RecipeParams):
+    weights_parameter: ClassVar[str] = "custom_weights_path"
+
     model: str = param(
         "llama-tiny",
         "Model",
@@ -119,6 +121,11 @@ class PretrainParams(RecipeParams):
         "Activation checkpointing",
         "Recompute activations to save memory. auto: if nothing else fits.",
     )
+    resume_on_new_data: bool = param(
+        False,
+        "Resume on new data",
+        "Resume although the data has changed, as after mending a shard. The order changes.",
+    )
     cache_gb: float = param(20, "Data cache", "Gigabytes of prepared data that each replica keeps.", gt=0)
     store_patience: int = param(
         3600, "Store patience", "Seconds to wait out a store's outage before the run fails.", ge=0
@@ -176,6 +183,9 @@ class PretrainParams(RecipeParams):
         preset = preset_named(self.model)
         usual = preset.max_length if preset else min(DEFAULT_LENGTH, positions or DEFAULT_LENGTH)
         return self.max_length or self.model_max_length or usual
+
+    def parallelism_in(self, precision: str) -> str:
+        return "ddp" if precision == "fp16" else self.parallelism
 
     def global_batch_size(self) -> int:
         preset = preset_named(self.model)

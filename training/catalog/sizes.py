@@ -11,6 +11,11 @@ _LOGIT_BYTES = 10
 USABLE_SHARE = 0.85
 
 
+def padded(vocabulary: int) -> int:
+    """A GPU multiplies by the output layer much faster if its size is a multiple of 64."""
+    return -(-vocabulary // 64) * 64
+
+
 @dataclass(frozen=True)
 class Size:
     layers: int

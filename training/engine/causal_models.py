@@ -35,6 +35,9 @@ def positions_of(config: PreTrainedConfig, name: str, length: int | None) -> int
 def take_special_tokens(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase | None) -> None:
     for name in ["bos_token_id", "eos_token_id", "pad_token_id"]:
         setattr(config.get_text_config(), name, getattr(tokenizer, name, None))
+    # The padding token's embedding stays zero, which the end of a document must not.
+    if tokenizer is not None and tokenizer.pad_token_id in (tokenizer.bos_token_id, tokenizer.eos_token_id):
+        config.get_text_config().pad_token_id = None
 
 
 def fresh_model(config: PreTrainedConfig, seed: int) -> PreTrainedModel:

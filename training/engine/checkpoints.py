@@ -46,11 +46,13 @@ class Progress:
 class Checkpoint:
     folder: Path
     progress: Progress
+    files: tuple[str, ...]
+    """Its own. In a bucket, others may be left from an upload that broke off."""
 
     def moments(self, rows_of: Callable[[str], range]) -> dict[str, Tensor]:
         """The given rows for each weight, however many processes wrote them."""
         with ExitStack() as stack:
-            paths = sorted(self.folder.glob(OPTIMIZER_FILES))
+            paths = [self.folder / name for name in sorted(self.files) if Path(name).match(OPTIMIZER_FILES)]
             files = [stack.enter_context(safe_open(path, "pt")) for path in paths]
             labels = files[0].keys()
             return {label: _joined(files, label, rows_of) for label in labels}
@@ -79,7 +81,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         for name, size in manifest["files"].items():
             if (found := (folder / name).stat().st_size) != size:
                 raise NotWhole(f"{name} has {found:,} of its {size:,} bytes")
-        return Checkpoint(folder, Progress(**manifest["progress"]))
+        return Checkpoint(folder, Progress(**manifest["progress"]), tuple(manifest["files"]))
     except (FileNotFoundError, NotADirectoryError) as error:
         raise NotWhole(f"{Path(error.filename).name} is missing") from None
     except (ValueError, KeyError, TypeError):
@@ -108,7 +110,9 @@ def write_checkpoint(
             for rank in range(world.size if weights else 0):
                 (shards / _shard_name(rank)).rename(draft / _shard_name(rank))
             files = {str(path.relative_to(draft)): path.stat().st_size for path in files_in(draft)}
-            manifest = {"format": FORMAT, "progress": asdict(progress), "files": files}
+            # Without an empty data_state, which nodes that are not upgraded yet would take for damage.
+            noted = {key: value for key, value in asdict(progress).items() if value or key != "data_state"}
+            manifest = {"format": FORMAT, "progress": noted, "files": files}
             (draft / MANIFEST).write_text(json.dumps(manifest, indent=1))
         shutil.rmtree(shards, ignore_errors=True)
 

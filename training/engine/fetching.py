@@ -7,14 +7,18 @@ from pathlib import Path, PurePosixPath
 
 from training.engine.checkpoints import MANIFEST, OPTIMIZER_FILES
 from training.engine.stores import open_store
-from training.engine.stores.base import patiently
+from training.engine.stores.base import FIRST_PATIENCE_SECONDS, patiently
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".h5", ".msgpack", ".onnx", ".gguf")
 
 
 def fetch_tokenizer(location: str, scratch: Path, patience: float) -> Path:
     store = open_store(location, "tokenizer")
-    names = [name for name in store.existing() if "/" not in name and not name.endswith(_WEIGHT_SUFFIXES)]
+    names = [
+        name
+        for name in patiently(store.existing, FIRST_PATIENCE_SECONDS)
+        if "/" not in name and not name.endswith(_WEIGHT_SUFFIXES)
+    ]
     if not any(names):
         raise store.error("", "give the folder that holds tokenizer_config.json")
     return patiently(partial(store.fetch_folder, names, scratch), patience)
@@ -41,7 +45,7 @@ def _fetch(
 ) -> Path:
     """The file, the folder if it has the file `sign`, or else the newest checkpoint in it that has."""
     store = open_store(location, parameter)
-    sizes = store.existing()
+    sizes = patiently(store.existing, FIRST_PATIENCE_SECONDS)
     if "" in sizes:
         return patiently(partial(store.fetch, "", scratch), patience)
     if any(name.endswith(".distcp") for name in sizes):

@@ -2,7 +2,6 @@
 
 import math
 import signal
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,17 +12,21 @@ from runyard import track
 from training.catalog.params import RecipeParams
 from training.engine.checkpoints import Checkpoint, Progress, prune_checkpoints, write_checkpoint, write_model
 from training.engine.console import say
+from training.engine.micro_batch import MicroBatch
 from training.engine.optimization import Optimization, autocast, choose_precision
 from training.engine.peak_speed import tokens_per_second_at_peak
 from training.engine.profiling import Profiler
 from training.engine.reporting import Reporter
-from training.engine.resume import check_same_data
 from training.engine.step_result import StepResult
 from training.engine.task import Task
 from training.engine.world import SharedError, World
 
 # More than the fp16 scaler needs to find its scale.
 MOST_SKIPPED_STEPS = 25
+
+
+class Stopped(SharedError):
+    """The run was told to stop, and has saved a checkpoint."""
 
 
 def run(task: Task, params: RecipeParams, results: Path, world: World, checkpoint: Checkpoint | None) -> None:
@@ -35,10 +38,13 @@ def run(task: Task, params: RecipeParams, results: Path, world: World, checkpoin
         if params.max_steps:
             loop.train()
         else:
-            loop.evaluate(task.micro_batch_size)
+            loop.evaluate(MicroBatch(task, params.batch_size, world).size)
         outcome = "finished"
+    except Stopped:
+        outcome = "killed"
+        raise
     finally:
-        loop.reporter.close("killed" if loop.stopped else outcome)
+        loop.reporter.close(outcome)
 
 
 class _Loop:
@@ -47,9 +53,7 @@ class _Loop:
     ) -> None:
         self.task, self.params, self.results, self.world = task, params, results, world
         self.checkpoint = checkpoint
-        self.stopped, self.skipped = False, 0
-        if checkpoint and params.max_steps:
-            check_same_data(checkpoint, task.samples.fingerprint)
+        self.skipped = 0
         self.step = checkpoint.progress.step if checkpoint else 0
         self.samples_seen = checkpoint.progress.samples_seen if checkpoint else 0
         self.precision = choose_precision(params.precision, world.device)
@@ -63,7 +67,7 @@ class _Loop:
 
     def train(self) -> None:
         params, world = self.params, self.world
-        optimization = Optimization(self.task, params, self.precision, world)
+        optimization = Optimization(self.task, params, self.precision, self.samples_seen, world)
         if self.checkpoint:
             with world.together():
                 optimization.restore(self.checkpoint)
@@ -77,15 +81,14 @@ class _Loop:
                 if worth_saving and (stopping or self._is_due(params.checkpoint_every)):
                     self._save(optimization)
                 if stopping:
-                    self.stopped = True
-                    raise SharedError(f"Stopped by SIGTERM after step {self.step}.", 128 + signal.SIGTERM)
+                    raise Stopped(f"Stopped by SIGTERM after step {self.step}.", 128 + signal.SIGTERM)
                 if self._evaluation_is_due():
                     self.evaluate(optimization.micro_batch.size)
         say(f"Saved the model to {write_model(self.results, self.task, world)}")
 
     def evaluate(self, micro_batch_size: int) -> None:
         self.task.model.eval()
-        with torch.no_grad(), autocast(self.precision, self.world.device):
+        with torch.no_grad(), autocast(self.task, self.precision, self.world.device):
             if self.task.evaluate:
                 self.reporter.evaluation(self.step, self.task.evaluate(micro_batch_size))
             self.reporter.texts(self.step, {name: write() for name, write in self.task.writers.items()})
@@ -102,21 +105,15 @@ class _Loop:
             self.step += 1
             self.task.model.train()
             with profiler.step(self.step):
-                began = time.perf_counter()
                 result = optimization.step(
                     self.step, self.task.order.take(self.samples_seen, params.batch_size)
                 )
-                stopping = self.world.total([len(signals)])[0] > 0
-                pauses = stopping or self._is_due(params.checkpoint_every) or self._evaluation_is_due()
-                due, unreported = (
-                    ([*unreported, result], []) if pauses or self.step == first else (unreported, [result])
-                )
-                for each in due:
-                    each.wait()
-                result.seconds = time.perf_counter() - began
             self.samples_seen += params.batch_size
-            for each in due:
-                self._report(each)
+            stopping = self.world.total([len(signals)])[0] > 0
+            pauses = stopping or self._is_due(params.checkpoint_every) or self._evaluation_is_due()
+            unreported.append(result)
+            while len(unreported) > (0 if pauses or self.step == first else 1):
+                self._report(unreported.pop(0))
             if pauses:
                 yield result, stopping
 

@@ -15,23 +15,25 @@ Result = TypeVar("Result")
 
 
 class MicroBatch:
-    def __init__(self, task: Task, share: int, world: World) -> None:
+    def __init__(self, task: Task, batch_size: int, world: World) -> None:
         self._task, self._world = task, world
-        self.size = min(task.micro_batch_size, share)
+        self.size = min(task.micro_batch_size, -(-batch_size // world.size))
 
     def shrinking(self, passes: Callable[[], Result]) -> Result:
         """Only a lone process can begin a step again: others would be waiting for its gradients."""
         return self._until_it_fits(passes) if self._world.size == 1 else passes()
 
-    def try_out(self, one_pass: Callable[[Batch], None]) -> None:
+    def try_out(self, position: int, one_pass: Callable[[Batch], None]) -> None:
         """Before several processes train: a pass on top of another's gradients, as in a step."""
         task = self._task
 
         def passes() -> None:
-            sample = task.samples.batch(task.order.take(0, self.size))
+            sample = task.samples.batch(task.order.take(position, self.size))
             for _ in range(2):
                 one_pass(sample)
 
+        with self._world.together():  # a machine may take longer to fetch it than the GPUs would wait
+            task.samples.batch(task.order.take(position, self.size))
         # Stands for AdamW's two moments, and for DDP's buckets.
         copies = 2 if sharding.is_sharded(task.objective) else 3
         ballast = [torch.empty_like(sharding.own_part(each)) for each in [*task.model.parameters()] * copies]

@@ -12,6 +12,7 @@ from training.engine import sharding
 from training.engine.chunked_loss import rows_at_once, summed_cross_entropy
 from training.engine.console import UserError
 from training.engine.data.records import IGNORED
+from training.engine.model_tuning import tune
 from training.engine.task import Batch, Samples, micro_batches, passes_needed
 from training.engine.world import World
 
@@ -24,6 +25,7 @@ class NextToken(nn.Module):
     def __init__(self, model: PreTrainedModel, balances_experts: bool = False) -> None:
         super().__init__()
         self.model = model
+        tune(model)
         self._has_plain_head = _has_plain_head(model)
         self._balance = getattr(model, "router_aux_loss_coef", 0) if balances_experts else 0
         self._experts_chosen = getattr(model, "num_experts_per_tok", 1)

@@ -21,7 +21,7 @@ from training.engine.checkpoints import Checkpoint
 from training.engine.console import UserError
 from training.engine.micro_batch import MicroBatch
 from training.engine.randomness import seed_step
-from training.engine.step_result import StepResult
+from training.engine.step_result import Moment, StepResult
 from training.engine.task import Batch, Task, micro_batches, passes_needed
 from training.engine.world import World
 
@@ -39,8 +39,10 @@ def choose_precision(wanted: Precision, device: torch.device) -> Precision:
     return wanted
 
 
-def autocast(precision: Precision, device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, DTYPES[precision], enabled=precision != "fp32")
+def autocast(task: Task, precision: Precision, device: torch.device) -> torch.autocast:
+    """FSDP2 gathers the weights in the lower precision itself."""
+    is_needed = precision != "fp32" and not sharding.is_sharded(task.objective)
+    return torch.autocast(device.type, DTYPES[precision], enabled=is_needed)
 
 
 def rate_factor(step: int, params: RecipeParams) -> float:
@@ -65,16 +67,19 @@ def _distributed(model: nn.Module) -> DistributedDataParallel:
 class Optimization:
     """The weights stay in fp32; a lower precision applies to the passes only."""
 
-    def __init__(self, task: Task, params: RecipeParams, precision: Precision, world: World) -> None:
+    def __init__(
+        self, task: Task, params: RecipeParams, precision: Precision, position: int, world: World
+    ) -> None:
+        """`position` is that of the run's next sample."""
         self._task, self._params, self._precision, self._world = task, params, precision, world
         self._sharded = sharding.is_sharded(task.objective)
         self._module = task.objective
         if params.compile:
             for layer in sharding.layers_of(task.model):
                 layer.compile()
-        self.micro_batch = MicroBatch(task, -(-params.batch_size // world.size), world)
+        self.micro_batch = MicroBatch(task, params.batch_size, world)
         if world.size > 1:
-            self.micro_batch.try_out(lambda batch: self._loss(batch).backward())
+            self.micro_batch.try_out(position, lambda batch: self._loss(batch).backward())
             self._module = task.objective if self._sharded else _distributed(task.objective)
         trained = {name: weight for name, weight in task.model.named_parameters() if weight.requires_grad}
         self._weights = dict(sorted(trained.items(), key=lambda named: named[1].ndim <= 1))
@@ -92,6 +97,7 @@ class Optimization:
 
     def step(self, step: int, indices: Sequence[int]) -> StepResult:
         """Update the weights from the global batch `indices`, unless its gradients are not finite."""
+        began = Moment(self._world.device)
         learning_rate = self._task.learning_rate * rate_factor(step, self._params)
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate
@@ -114,7 +120,7 @@ class Optimization:
         self.scaler.update()
         self._optimizer.zero_grad()
         self._task.model.zero_grad()
-        return StepResult(step, loss, norm, learning_rate, tokens, waited)
+        return StepResult(step, began, loss, norm, learning_rate, tokens, waited)
 
     def _accumulate(self, step: int, indices: Sequence[int]) -> tuple[Tensor, int, float]:
         """This process's part of the loss, the step's tokens, and the seconds that it waited for data."""
@@ -137,7 +143,7 @@ class Optimization:
         return total / targets, int(tokens), waited / world.size
 
     def _loss(self, batch: Batch) -> Tensor:
-        with autocast(self._precision, self._world.device):
+        with autocast(self._task, self._precision, self._world.device):
             return self._task.summed_loss(self._module, batch)
 
     def _exchange_gradients(self, now: bool) -> Any:

@@ -34,28 +34,30 @@ class Reporter:
             purge_step = start + 1 if params.max_steps else None
             self._writer = SummaryWriter(str(results / "tensorboard"), purge_step=purge_step, flush_secs=5)
             self._trackers = Feed(results, params.model_dump(mode="json"))
-        self._since_point: list[StepResult] = []
+        self._tokens, self._seconds, self._waited = 0, 0.0, 0.0
         self._began = time.monotonic()
         self._next_line = self._began
 
     def training(self, result: StepResult, epochs: float | None) -> None:
         step = result.step
-        self._since_point.append(result)
+        self._tokens += result.tokens
+        self._seconds += result.seconds
+        self._waited += result.data_wait
         self.tokens_seen += result.tokens
         track.progress(step, self._params.max_steps)
         last = step == self._params.max_steps
         if step % self._params.log_every and step != 1 and not last:
             return
-        steps, self._since_point = self._since_point, []
-        seconds = sum(each.seconds for each in steps)
-        speed = sum(each.tokens for each in steps) / seconds
+        # A GPU may still be busy with the step before while this one's batch is awaited.
+        speed, waiting = self._tokens / self._seconds, min(1.0, self._waited / self._seconds)
+        self._tokens, self._seconds, self._waited = 0, 0.0, 0.0
         series = {
             "train/loss": result.loss,
             "train/learning_rate": result.learning_rate,
             "train/grad_norm": result.grad_norm,
             "train/tokens_per_second": speed,
             "train/tokens": self.tokens_seen,
-            "train/data_wait_share": sum(each.data_wait for each in steps) / seconds,
+            "train/data_wait_share": waiting,
         }
         if self._full_speed:
             series["train/mfu"] = speed / self._full_speed

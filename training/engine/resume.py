@@ -17,24 +17,26 @@ from training.engine.checkpoints import (
 from training.engine.console import UserError, say
 from training.engine.world import World
 
-OTHERWISE = "For a new run from these weights, give the checkpoint as model and use an empty results folder."
+OTHERWISE = "For a new run from these weights, give the checkpoint as {} and use an empty results folder."
 
 
 def open_results(
     params: RecipeParams, results: Path, world: World, identity: Sequence[str]
 ) -> Checkpoint | None:
     """Make the results folder ready, and return the checkpoint to continue from, if there is one."""
-    checkpoint = find_checkpoint(params.resume_from, bool(params.max_steps), results, world)
+    checkpoint = find_checkpoint(params, params.resume_from, results, world)
     with world.together():
         if checkpoint and params.max_steps:
             check_params(checkpoint, params, identity)
     return checkpoint
 
 
-def find_checkpoint(resume_from: str | None, trains: bool, results: Path, world: World) -> Checkpoint | None:
+def find_checkpoint(
+    params: RecipeParams, resume_from: str | None, results: Path, world: World
+) -> Checkpoint | None:
     def choose() -> str | None:
         _make_writable(results)
-        checkpoint = _find(resume_from, trains, results)
+        checkpoint = _find(params, resume_from, results)
         return str(checkpoint.folder) if checkpoint else None
 
     folder = world.on_leader(choose)
@@ -45,11 +47,11 @@ def find_checkpoint(resume_from: str | None, trains: bool, results: Path, world:
             raise UserError(f"Every machine must see {folder}, but for rank {world.rank} {why}.") from None
 
 
-def check_same_data(checkpoint: Checkpoint, fingerprint: str) -> None:
+def check_same_data(checkpoint: Checkpoint, fingerprint: str, advice: str) -> None:
     if checkpoint.progress.data_fingerprint != fingerprint:
         raise UserError(
             f"{checkpoint.folder} was trained on other data, or on the same data cut differently, "
-            f"so it cannot be resumed. {OTHERWISE}"
+            f"so it cannot be resumed. {advice}"
         )
 
 
@@ -61,10 +63,10 @@ def _make_writable(results: Path) -> None:
         raise UserError(f"Cannot write the results to {results}: {error.strerror}.") from None
 
 
-def _find(resume_from: str | None, trains: bool, results: Path) -> Checkpoint | None:
+def _find(params: RecipeParams, resume_from: str | None, results: Path) -> Checkpoint | None:
     given = Path(resume_from).expanduser().absolute() if resume_from else None
-    if not trains:
-        return _given(given) if given else None
+    if params.max_steps == 0:
+        return _given(given, params) if given else None
     for draft in unfinished_drafts(results):
         say(f"Removing {draft.name}: an earlier attempt stopped before it was done with it.")
         shutil.rmtree(draft, ignore_errors=True)
@@ -73,16 +75,16 @@ def _find(resume_from: str | None, trains: bool, results: Path) -> Checkpoint | 
         own.insert(0, Path(announced).absolute())
     elif given and given.parent.resolve() == results.resolve():
         # Naming one of the run's own checkpoints means going back to it.
-        return _given(given)
+        return _given(given, params)
     # A retry has the same parameters, so its own progress has to win over `resume_from`.
     if checkpoint := _first_whole(dict.fromkeys(own)):
         return checkpoint
     if own and not given:
         say("No checkpoint is whole, so training starts from the beginning.")
-    return _given(given) if given else None
+    return _given(given, params) if given else None
 
 
-def _given(folder: Path) -> Checkpoint:
+def _given(folder: Path, params: RecipeParams) -> Checkpoint:
     if not folder.is_dir():
         raise UserError(f"resume_from: there is no folder {folder}.")
     if checkpoint := _first_whole(checkpoint_folders(folder).values()):
@@ -91,7 +93,8 @@ def _given(folder: Path) -> Checkpoint:
         return read_checkpoint(folder)
     except NotWhole as why:
         raise UserError(
-            f"resume_from: {folder} is not a whole checkpoint: {why}. To start from weights alone, use model."
+            f"resume_from: {folder} is not a whole checkpoint: {why}. "
+            f"To start from weights alone, use {params.weights_parameter}."
         ) from None
 
 
@@ -115,7 +118,8 @@ def check_params(checkpoint: Checkpoint, params: RecipeParams, identity: Sequenc
                 f"Use the same {name} to resume it, or an empty results folder to start anew."
             )
     if checkpoint.progress.step > params.max_steps:
-        raise UserError(f"{checkpoint.folder} is already past max_steps ({params.max_steps}). {OTHERWISE}")
+        advice = OTHERWISE.format(params.weights_parameter)
+        raise UserError(f"{checkpoint.folder} is already past max_steps ({params.max_steps}). {advice}")
     say(f"Resuming from {checkpoint.folder} at step {checkpoint.progress.step}.")
     if changed:
         say("Changed since then: " + ", ".join(f"{name} {before[name]} to {now[name]}" for name in changed))

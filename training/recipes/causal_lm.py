@@ -26,7 +26,7 @@ from training.engine.data.corpus import Corpus, ModelNeeds, prepare_corpus
 from training.engine.pretrained import load_config, load_weights, set_dropout
 from training.engine.program import run_program
 from training.engine.randomness import SampleOrder
-from training.engine.resume import open_results
+from training.engine.resume import OTHERWISE, check_same_data, open_results
 from training.engine.task import Task
 from training.engine.tokenization import load_tokenizer, own_tokenizer
 from training.engine.world import World
@@ -49,6 +49,8 @@ def causal_lm(params: CausalLMParams, results: Path, world: World) -> None:
     corpus = prepare_corpus(params, needs, world)
 
     with world.together():
+        if checkpoint and params.max_steps:
+            check_same_data(checkpoint, corpus.train.fingerprint, OTHERWISE.format(params.weights_parameter))
         if params.dropout is not None:
             set_dropout(config, params.dropout)
         if origin and not fresh:

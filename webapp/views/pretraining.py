@@ -37,7 +37,7 @@ eval:
 
 @require_http_methods(["GET", "POST"])
 def create(request: HttpRequest) -> HttpResponse:
-    text = request.POST.get("text", STARTING_FILE)
+    text = STARTING_FILE if request.method == "GET" else request.POST.get("text", "")
     context: dict[str, Any] = _outlook(request, text) | {"text": text, "presets": _presets()}
     if request.method == "GET":
         return render(request, "pretraining/page.html", context)

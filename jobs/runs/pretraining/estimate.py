@@ -7,7 +7,7 @@ from runyard.units import format_bytes
 from training.catalog.durations import parse_duration
 from training.catalog.presets import preset_named
 from training.catalog.pretrain import PretrainParams
-from training.catalog.sizes import USABLE_SHARE, choose_layout
+from training.catalog.sizes import USABLE_SHARE, choose_layout, padded
 
 # The server loads no tokenizer. One that is not here counts as GPT-2's.
 _VOCABULARIES = {"EleutherAI/gpt-neox-20b": 50277, "meta-llama/Meta-Llama-3": 128256, "": 50257}
@@ -36,14 +36,16 @@ def estimate(params: PretrainParams, instance: InstanceType, replicas: int, each
         return None
     vocabulary = preset.vocabulary
     if params.tokenizer:
-        vocabulary = next(size for name, size in _VOCABULARIES.items() if params.tokenizer.startswith(name))
+        vocabulary = padded(
+            next(size for name, size in _VOCABULARIES.items() if params.tokenizer.startswith(name))
+        )
     length, batch_size, processes = params.sequence_length(), params.global_batch_size(), replicas * each
     parameters, steps = preset.size.parameters(vocabulary), None
     duration = parse_duration(params.duration(parameters))
     if duration.unit != "ep":
         steps = duration.steps(batch_size, length, int) if params.max_steps != 0 else 0
     gpu_memory = instance.gpu_memory_bytes if instance.gpus else None
-    parallelism = "ddp" if params.precision == "fp16" else params.parallelism
+    parallelism = params.parallelism_in(params.precision)
     layout = choose_layout(
         preset.size, vocabulary, length, processes, gpu_memory, parallelism, params.activation_checkpointing
     )

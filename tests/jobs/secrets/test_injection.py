@@ -109,6 +109,8 @@ def test_two_different_s3_connections_each_have_only_their_own_variables(site, l
     connections.create(site.owner, "out-box", "s3", "s3://out", username="second-id", password="second-key")
     secrets, (notice,) = launched(site.submit(command="cp s3://data/a s3://out/a"))
     assert secrets.env == {
+        "RUNYARD_CONNECTION_LAKE_PREFIX": "s3://data",
+        "RUNYARD_CONNECTION_OUT_BOX_PREFIX": "s3://out",
         "RUNYARD_CONNECTION_LAKE_USERNAME": "the-key-id",
         "RUNYARD_CONNECTION_LAKE_PASSWORD": "the-secret-key",
         "RUNYARD_CONNECTION_LAKE_ENDPOINT": STORE,

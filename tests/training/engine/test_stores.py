@@ -30,11 +30,14 @@ def test_what_is_put_is_listed_and_fetched(location, tmp_path):
     store = open_store(location, "train_data")
     assert store.sizes() == {}
     open_store(f"{location}2", "other").put(tmp_path / "file", "beside")
-    store.put_folder(tmp_path, ["file"], "x/ü")
+    store.put_folder(tmp_path, ["file"], "x/ü", set())
     assert store.sizes() == {"x/ü/file": 5}
     single = open_store(f"{location}/x/ü/file", "train_data")
     assert single.sizes() == {"": 5}
     assert single.fetch("", tmp_path / "out").read_bytes() == b"12345"
+    for _ in range(2):
+        store.delete("x/ü/file")
+    assert store.sizes() == {}
 
 
 def test_a_missing_bucket_and_wrong_credentials_are_told_apart(bucket, monkeypatch):

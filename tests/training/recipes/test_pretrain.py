@@ -4,11 +4,13 @@ import shutil
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config
 
 from tests.support.shards import MOSAIC, WRITTEN, numbered_rows, token_files
 from tests.support.trees import write_tree
 from training.engine import next_token
+from training.engine.optimization import Optimization
 from training.engine.stores.base import Outage
 from training.engine.stores.local import LocalStore
 from training.recipes import to_mds
@@ -127,6 +129,49 @@ def test_a_pass_that_runs_out_of_memory_is_halved_and_changes_nothing(pretrain, 
     monkeypatch.setattr(next_token, "summed_loss", short_of_memory)
     run = pretrain(dropout=0.1)
     assert "with 2 sequences in a pass, so it takes 1" in run.out and run.has_the_weights_of(expected)
+
+
+@pytest.mark.parametrize("model", ["gpt2-tiny", "llama-tiny"])
+def test_a_step_reads_no_value_from_the_device(pretrain, monkeypatch, model):
+    class Watching(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            seen.add(operation.overloadpacket.__name__)
+            return operation(*arguments, **options or {})
+
+    def watched(*arguments):
+        with Watching():
+            return real(*arguments)
+
+    seen, real = set(), Optimization.step
+    monkeypatch.setattr(Optimization, "step", watched)
+    pretrain(model=model, max_steps=2)
+    assert {"_fused_adamw_", "_scaled_dot_product_flash_attention_for_cpu"} <= seen
+    assert not seen & {"_local_scalar_dense", "nonzero", "equal", "is_nonzero"}
+
+
+def test_dbrx_trains_in_bf16(pretrain):
+    low, full = (
+        pretrain(name, model="dbrx-tiny", precision=name).series("train/loss") for name in ("bf16", "fp32")
+    )
+    assert low != full and low == pytest.approx(full, abs=0.05)
+
+
+def test_a_duration_holds_when_the_batch_changes_and_new_data_needs_leave(pretrain, pretraining):
+    first = pretrain("first", max_steps=None, training_duration="24sp")
+    resuming = {"max_steps": None, "training_duration": "24sp", "resume_from": first.results / "checkpoint-3"}
+    assert list(pretrain("larger", batch_size=6, **resuming).series("train/loss")) == [4, 5]
+    pretraining.small["train_data"].write_text("Another text. " * 200)
+    assert "Set resume_on_new_data" in refusal(pretrain, **resuming)
+    assert list(pretrain(resume_on_new_data=True, **resuming).series("train/loss")) == [4, 5, 6]
+
+
+def test_optimiser_files_that_the_manifest_does_not_list_are_ignored(pretrain):
+    first = pretrain("first")
+    shutil.copy(
+        first.results / "checkpoint-6/optimizer.safetensors",
+        first.results / "checkpoint-3/optimizer-00000.safetensors",
+    )
+    assert pretrain(resume_from=first.results / "checkpoint-3").has_the_weights_of(first)
 
 
 def test_recomputing_activations_changes_nothing(pretrain):

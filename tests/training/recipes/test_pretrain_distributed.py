@@ -137,6 +137,16 @@ def test_fsdp_matches_ddp_and_resumes_on_another_number_of_processes(noting, pre
         torch.testing.assert_close(*weights, atol=2e-4, rtol=0)
 
 
+def test_a_sharded_dbrx_trains_in_bf16(pretraining, pretrain):
+    params = {"model": "dbrx-tiny", "eval_data": pretraining.small["train_data"], "prompts": "Crate"}
+    sharded, plain = (
+        pretraining.torchrun("fsdp", 2, parallelism="fsdp", precision="bf16", **params),
+        pretrain(**params),
+    )
+    for name in ("train/loss", "eval/loss"):
+        assert sharded.series(name) == pytest.approx(plain.series(name), abs=0.05)
+
+
 def test_an_outage_in_the_middle_of_a_save_loses_nothing_and_shows_nothing_half(
     pretraining, minio, bucket, monkeypatch
 ):

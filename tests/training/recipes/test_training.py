@@ -17,6 +17,7 @@ TRAIN_SERIES = [
     "train/loss",
     "train/learning_rate",
     "train/grad_norm",
+    "train/data_wait_share",
     "train/tokens",
     "train/tokens_per_second",
 ]

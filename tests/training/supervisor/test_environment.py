@@ -97,12 +97,13 @@ def test_without_real_mounts_paths_at_or_under_a_mount_point_are_translated(benc
     launch = bench.prepare(
         script="/data/train.py",
         args=["/data", "--in=/data/a=b/", *untouched],
-        params={"files": ["/data/a", {"deep": "/results/b"}], "steps": 3},
+        params={"files": ["/data/a", {"deep": "/results/b"}], "steps": 3, "mix": '["/data/a"]'},
         env={"WHERE": "/data/c"},
         mounts=[data],
     ).launch
     results, host = launch.results.source, with_host_paths(launch)
     assert (host.script, host.workdir) == (f"{data.source}/train.py", results)
     assert host.args == [data.source, f"--in={data.source}/a=b/", *untouched]
+    assert host.params.pop("mix") == f'["{data.source}/a"]'
     assert host.params == {"files": [f"{data.source}/a", {"deep": f"{results}/b"}], "steps": 3}
     assert host.env == {"WHERE": f"{data.source}/c"}

@@ -123,7 +123,7 @@ ROUTES = {
     "GET job-create": Row(members(200, outsider=200)),
     "POST job-create": Row(members(400, outsider=400)),
     "GET pretrain": Row(members(200, outsider=200)),
-    "POST pretrain": Row(members(400, outsider=400), {"text": "model: llama-tiny"}),
+    "POST pretrain": Row(members(400, outsider=400)),
     "POST pretrain-preview": Row(members(200, outsider=200)),
     "POST api:pretraining-plan": Row(
         members(200, outsider=200),

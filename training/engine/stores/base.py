@@ -11,6 +11,8 @@ from training.engine.console import UserError, say
 
 Result = TypeVar("Result")
 LONGEST_PAUSE_SECONDS = 30.0
+# For a store that a run has not reached yet: its address may simply be wrong.
+FIRST_PATIENCE_SECONDS = 10.0
 
 
 class Outage(UserError):
@@ -32,10 +34,19 @@ class Store(ABC):
     def put(self, source: Path, name: str) -> None:
         """The file appears whole or not at all."""
 
-    def put_folder(self, source: Path, names: Sequence[str], folder: str) -> None:
-        """In the order given. A bucket cannot rename, so the last file is what tells that all are there."""
+    @abstractmethod
+    def delete(self, name: str) -> None:
+        """Harmless if it is gone."""
+
+    def put_folder(self, source: Path, names: Sequence[str], folder: str, sent: set[str]) -> None:
+        """In the order given: a bucket cannot rename, so the last file is what tells that all are there.
+
+        `sent` collects what has arrived, so that a second try goes on from there.
+        """
         for name in names:
-            self.put(source / name, f"{folder}/{name}")
+            if (target := f"{folder}/{name}") not in sent:
+                self.put(source / name, target)
+                sent.add(target)
 
     def fetch(self, name: str, folder: Path) -> Path:
         """The file on this machine, to be read only. If it has to be copied, then into `folder`."""

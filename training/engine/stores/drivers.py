@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,6 +61,10 @@ class DriverStore(Store):
     def put(self, source: Path, name: str) -> None:
         with self._explained(name):
             self._files.put_file(str(source), self._path(name))
+
+    def delete(self, name: str) -> None:
+        with self._explained(name), suppress(FileNotFoundError):
+            self._files.rm_file(self._path(name))
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}" if name else self._root

@@ -35,7 +35,11 @@ class LocalStore(Store):
             sync(draft)
             draft.rename(target)
 
-    def put_folder(self, source: Path, names: Sequence[str], folder: str) -> None:
+    def delete(self, name: str) -> None:
+        with self._explained(name):
+            (self._root / name).unlink(missing_ok=True)
+
+    def put_folder(self, source: Path, names: Sequence[str], folder: str, sent: set[str]) -> None:
         with published(self._root / folder) as draft:
             for name in names:
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)

@@ -31,7 +31,7 @@ class S3Store(Store):
             config = Config(
                 signature_version=UNSIGNED if is_public else None,
                 connect_timeout=10,
-                retries={"mode": "standard", "total_max_attempts": 2},
+                retries={"mode": "standard", "total_max_attempts": 4},
                 # Some stores that are not Amazon's refuse the newer checksums.
                 request_checksum_calculation="when_required",
             )
@@ -64,6 +64,10 @@ class S3Store(Store):
     def put(self, source: Path, name: str) -> None:
         with self._explained(name), source.open("rb") as file:
             self._client.upload_fileobj(file, self._bucket, self._key(name))
+
+    def delete(self, name: str) -> None:
+        with self._explained(name):
+            self._client.delete_object(Bucket=self._bucket, Key=self._key(name))
 
     def _key(self, name: str) -> str:
         return "/".join(filter(None, [self._prefix, name]))

@@ -19,8 +19,11 @@ _CLOSING_SECONDS = 10
 
 
 class PieceCache:
-    def __init__(self, folder: Path, limit: int, cut: Callable[[Piece], Iterable[Tokens]]) -> None:
-        self._folder, self._limit, self._cut = folder, limit, cut
+    def __init__(
+        self, folder: Path, limit: int, cut: Callable[[Piece], Iterable[Tokens]], turn: int = 0
+    ) -> None:
+        """Processes with different `turn`s begin to prefetch at different pieces."""
+        self._folder, self._limit, self._cut, self._turn = folder, limit, cut, turn
         self._closed = False
         self._fetchers: list[threading.Thread] = []
 
@@ -39,7 +42,8 @@ class PieceCache:
 
     def prefetch(self, pieces: Sequence[Piece]) -> None:
         def fetch() -> None:
-            for piece in takewhile(lambda _: not self._closed, pieces):
+            first = self._turn % len(pieces)
+            for piece in takewhile(lambda _: not self._closed, [*pieces[first:], *pieces[:first]]):
                 with suppress(UserError, OSError):  # it is met again when training needs the piece
                     self.open(piece)
 

@@ -131,6 +131,11 @@ class Mixture:
         turns = map(self._turns.whose, indices)
         return padded_batch([self.streams[source][position] for source, position in turns])
 
+    def read_at(self, position: int) -> None:
+        """Prepares the pieces that every source has come to."""
+        for stream, own_position in zip(self.streams, self._turns.counts(position), strict=True):
+            stream[own_position]
+
     def epochs(self, position: int) -> float | None:
         known = all(None not in stream.counts for stream in self.streams)
         return position / self.epoch_size() if known else None

@@ -12,6 +12,7 @@ from training.catalog.locations import split_location
 from training.catalog.mixtures import parse_list
 from training.catalog.presets import preset_named
 from training.catalog.pretrain import PretrainParams
+from training.catalog.sizes import padded
 from training.engine import causal_models, custom_weights, fetching, next_token
 from training.engine.checkpoints import Checkpoint
 from training.engine.console import UserError, say
@@ -35,14 +36,14 @@ class Beginning:
 def checkpoint_to_resume(params: PretrainParams, results: Path, world: World) -> Checkpoint | None:
     trains, given = params.max_steps != 0, params.resume_from
     if not given or not (split_location(given)[0] or (Path(given) / "checkpoints").is_dir()):
-        return find_checkpoint(given, trains, results, world)
-    if trains and (own := find_checkpoint(None, trains, results, world)):
+        return find_checkpoint(params, given, results, world)
+    if trains and (own := find_checkpoint(params, None, results, world)):
         return own
     # Into the results, which every machine sees. It is removed when the run ends.
     folder = world.on_leader(
         lambda: str(fetching.fetch_checkpoint(given, fetched_folder(results), params.store_patience))
     )
-    return find_checkpoint(folder, trains, results, world)
+    return find_checkpoint(params, folder, results, world)
 
 
 def fetched_folder(results: Path) -> Path:
@@ -161,7 +162,9 @@ def _fit_together(
             f"tokenizer: it has {len(tokenizer):,} tokens, "
             f"and the weights of {params.custom_weights_path} have {saved:,}."
         )
-    text_config.vocab_size = saved or max(len(tokenizer), text_config.vocab_size if is_own else 0)
+    text_config.vocab_size = saved or (
+        max(len(tokenizer), text_config.vocab_size) if is_own else padded(len(tokenizer))
+    )
     if params.model_max_length:
         tokenizer.model_max_length = tokenizer.init_kwargs["model_max_length"] = params.model_max_length
     if params.model_input_names:

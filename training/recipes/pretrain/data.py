@@ -40,8 +40,10 @@ class Data:
     def sample_text(self) -> Iterator[str] | None:
         return cutting.sample_text(piece for row in zip_longest(*self._pieces) for piece in row if piece)
 
-    def mixture(self, beginning: Beginning) -> Mixture:
-        self._cache = PieceCache(self._scratch, int(1e9 * self._params.cache_gb), _cutter(beginning))
+    def mixture(self, beginning: Beginning, world: World) -> Mixture:
+        self._cache = PieceCache(
+            self._scratch, int(1e9 * self._params.cache_gb), _cutter(beginning), world.local_rank
+        )
         streams = [
             Stream(ingredient.name, pieces, self._cache, [self._params.seed, number])
             for number, (ingredient, pieces) in enumerate(zip(self._ingredients, self._pieces, strict=True))
@@ -69,5 +71,7 @@ class Data:
 
 
 def _cutter(beginning: Beginning) -> partial[Iterator[Tokens]]:
-    vocabulary = beginning.config.get_text_config().vocab_size
+    vocabulary = (
+        len(beginning.tokenizer) if beginning.tokenizer else beginning.config.get_text_config().vocab_size
+    )
     return partial(cutting.cut, tokenizer=beginning.tokenizer, length=beginning.length, vocabulary=vocabulary)

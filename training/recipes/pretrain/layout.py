@@ -20,7 +20,7 @@ def lay_out(
     memory, vocabulary = min(world.gather(own)), model.config.get_text_config().vocab_size
     with world.together():
         precision = choose_precision(params.precision, world.device)
-        parallelism = "ddp" if precision == "fp16" else params.parallelism
+        parallelism = params.parallelism_in(precision)
         if params.parallelism == "fsdp" and precision == "fp16":
             raise UserError(
                 "parallelism: fsdp takes bf16 or fp32, and these GPUs have no bf16. Set precision."

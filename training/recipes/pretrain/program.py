@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from training.catalog.durations import parse_duration
 from training.catalog.mixtures import parse_list
 from training.catalog.presets import preset_named
@@ -21,9 +23,10 @@ from training.engine.console import UserError, say
 from training.engine.program import run_program
 from training.engine.resume import check_params, check_same_data
 from training.engine.stores import open_store
+from training.engine.stores.base import FIRST_PATIENCE_SECONDS, patiently
 from training.engine.streaming.mixing import Mixture
 from training.engine.task import Task
-from training.engine.world import SharedError, World
+from training.engine.world import World
 from training.recipes.pretrain.beginning import (
     Beginning,
     begin,
@@ -36,8 +39,7 @@ from training.recipes.pretrain.layout import lay_out
 
 IDENTITY = ("model", "tokenizer", "seed")
 MOST_STEPS_BETWEEN_CHECKPOINTS = 1000
-# A run that is being stopped has little time, and its next attempt sends what is left.
-LAST_SENDING_SECONDS = 15
+_NEW_DATA_ADVICE = "Set resume_on_new_data to go on all the same."
 
 
 def pretrain(params: PretrainParams, results: Path, world: World) -> None:
@@ -49,23 +51,29 @@ def pretrain(params: PretrainParams, results: Path, world: World) -> None:
         if world.is_leader:
             stack.callback(shutil.rmtree, fetched_folder(results), ignore_errors=True)
         checkpoint = checkpoint_to_resume(params, results, world)
+        # A run that has come this far knows that its stores exist.
+        patience = params.store_patience if checkpoint else min(FIRST_PATIENCE_SECONDS, params.store_patience)
         with world.together():
-            archive = _open_archive(params, results, checkpoint) if world.is_leader else None
+            archive = (
+                patiently(lambda: _open_archive(params, results, checkpoint), patience)
+                if world.is_leader
+                else None
+            )
             if archive:
                 stack.callback(archive.close)
-            data = Data(params, scratch)
+            data = patiently(lambda: Data(params, scratch), patience)
         stack.callback(data.close)
         beginning = begin(params, checkpoint, data.sample_text, results, scratch, world)
-        mixture = data.mixture(beginning)
+        mixture = data.mixture(beginning, world)
         params, task = _task(params, beginning, checkpoint, data, mixture, archive, world)
         try:
             loop.run(task, params, results, world, checkpoint)
-        except SharedError:
-            _send_what_time_allows(archive)
+        except (UserError, torch.OutOfMemoryError):
+            _send_unless_the_store_is_down(archive)
             raise
         _say_mix(mixture, params, checkpoint)
         data.close()
-        world.on_leader(lambda: archive.finish() if archive else None)
+        world.on_leader(lambda: archive.finish(params.store_patience) if archive else None)
 
 
 def _task(
@@ -82,17 +90,15 @@ def _task(
     with world.together():
         if len(set(fingerprints)) > 1:
             raise UserError("train_data: the machines of this run see different data under the same name.")
-        if checkpoint and params.max_steps != 0:
-            check_same_data(checkpoint, mixture.fingerprint)
+        if checkpoint and checkpoint.progress.data_fingerprint == mixture.fingerprint:
             mixture.restore(checkpoint.progress.data_state)
-        for source, position in enumerate(
-            mixture.drawn(checkpoint.progress.samples_seen if checkpoint else 0).values()
-        ):
-            mixture.streams[source][position]  # so that its first pieces are read before the model is built
+        elif checkpoint and params.max_steps != 0 and not params.resume_on_new_data:
+            check_same_data(checkpoint, mixture.fingerprint, _NEW_DATA_ADVICE)
+        mixture.read_at(_done(checkpoint)[1])  # so that bad data is found before the model is built
     evaluated = data.evaluation(beginning, world)
     with world.together():
         model = build_model(params, beginning, checkpoint)
-        params = _settled(params, beginning.length, model.num_parameters(), mixture)
+        params = _settled(params, beginning.length, model.num_parameters(), mixture, checkpoint)
         if checkpoint and params.max_steps:
             check_params(checkpoint, params, IDENTITY)
     objective, size = next_token.NextToken(model, balances_experts=True), size_of(model)
@@ -116,14 +122,23 @@ def _task(
     )
 
 
-def _settled(params: PretrainParams, length: int, parameters: int, mixture: Mixture) -> PretrainParams:
+def _done(checkpoint: Checkpoint | None) -> tuple[int, int]:
+    """Steps and sequences."""
+    return (checkpoint.progress.step, checkpoint.progress.samples_seen) if checkpoint else (0, 0)
+
+
+def _settled(
+    params: PretrainParams, length: int, parameters: int, mixture: Mixture, checkpoint: Checkpoint | None
+) -> PretrainParams:
     def epoch_size() -> int:
         say("The duration is in epochs, so all of the data is read once to count it.")
         return mixture.epoch_size()
 
     batch_size, steps, every = params.global_batch_size(), 0, params.checkpoint_every
     if params.max_steps != 0:
-        steps = parse_duration(duration := params.duration(parameters)).steps(batch_size, length, epoch_size)
+        steps = parse_duration(duration := params.duration(parameters)).steps(
+            batch_size, length, epoch_size, _done(checkpoint)
+        )
         say(f"{duration} is {steps:,} steps of {batch_size:,} sequences of {length:,} tokens.")
     if steps and (params.warmup_steps or 0) > steps:
         raise UserError(f"warmup_steps: must not exceed the {steps:,} steps of the run.")
@@ -155,21 +170,22 @@ def _open_archive(params: PretrainParams, results: Path, checkpoint: Checkpoint 
     job = [os.environ.get("RUNYARD_JOB_NAME") or results.name, os.environ.get("RUNYARD_JOB_ID")]
     name = params.run_name or re.sub(r"[^\w=-]+", "-", "-".join(filter(None, job)))
     store = open_store(f"{params.save_folder.rstrip('/')}/{name}", "save_folder")
-    archive = RunArchive(store, results, checkpoint.progress.step if checkpoint else 0, params.store_patience)
+    continues_it = f"{params.resume_from}/".startswith(f"{store.location}/")
+    archive = RunArchive(store, results, _done(checkpoint)[0], continues_it)
     say(f"Checkpoints go to {store.location}")
     return archive
 
 
-def _send_what_time_allows(archive: RunArchive | None) -> None:
+def _send_unless_the_store_is_down(archive: RunArchive | None) -> None:
     try:
         if archive:
-            archive.finish(LAST_SENDING_SECONDS)
+            archive.finish(patience=0)
     except UserError as error:
         say(str(error))
 
 
 def _say_mix(mixture: Mixture, params: PretrainParams, checkpoint: Checkpoint | None) -> None:
-    steps, seen = (checkpoint.progress.step, checkpoint.progress.samples_seen) if checkpoint else (0, 0)
+    steps, seen = _done(checkpoint)
     if len(mixture.streams) > 1 and params.max_steps:
         drawn = mixture.drawn(seen + (params.max_steps - steps) * params.global_batch_size())
         say("Sequences trained on: " + ", ".join(f"{count:,} of {name}" for name, count in drawn.items()))
