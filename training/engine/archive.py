@@ -78,7 +78,7 @@ class RunArchive:
             began = time.monotonic()
             self._changed.notify_all()  # ends the pause before a retry
             if self._waiting:
-                say(f"Still sending {self._names()}. The results hold a copy.")
+                say(f"Sending {self._names()}, of which the results keep a copy.")
             while self._waiting:
                 failing_for = self._failed_at - max(began, self._failing_since)
                 if isinstance(self._fault, Taken) or (self._fault and failing_for >= patience):

@@ -31,7 +31,7 @@ class _CrossEntropy(torch.autograd.Function):
         scored, targets = (targets != IGNORED)[:, None], targets.clamp(min=0)[:, None]
         layer, rows = weight.to(states.dtype), rows_at_once(len(weight), states.device)
         loss = states.new_zeros((), dtype=torch.float32)
-        to_states, to_weight = torch.empty_like(states), torch.zeros_like(weight, dtype=torch.float32)
+        to_states, to_weight = torch.empty_like(states), torch.empty_like(weight, dtype=torch.float32)
         to_bias = None if bias is None else torch.zeros_like(bias, dtype=torch.float32)
         # On a CPU, fresh memory of this size costs more in page faults than the softmax does.
         reuses = states.device.type == "cpu" and states.dtype == torch.float32
@@ -51,9 +51,9 @@ class _CrossEntropy(torch.autograd.Function):
             slope = slope.to(states.dtype)
             to_states[start : start + rows] = (slope @ layer) * counts
             if states.dtype == torch.float32:
-                to_weight.addmm_(slope.T, part * counts)
+                to_weight.addmm_(slope.T, part * counts, beta=1 if start else 0)
             else:
-                to_weight += slope.T @ (part * counts)
+                (to_weight.add_ if start else to_weight.copy_)(slope.T @ (part * counts))
         context.slopes = to_states, to_weight, to_bias
         return loss
 

@@ -1,9 +1,10 @@
-"""Changes to how transformers runs the presets' architectures. They alter no result and are not saved."""
+"""Changes to how transformers runs the presets' architectures. They alter only rounding, and are not saved."""
 
 from typing import Any
 
 from torch import Tensor, nn
 from transformers import AttentionInterface, PreTrainedModel
+from transformers.activations import NewGELUActivation
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 _PLAINLY_CAUSAL = ("gpt2", "llama", "dbrx")
@@ -16,7 +17,10 @@ AttentionInterface.register(_UNMASKED, sdpa_attention_forward)
 def tune(model: PreTrainedModel) -> None:
     if model.config.model_type in _PLAINLY_CAUSAL and model.config._attn_implementation == "sdpa":
         model.config._attn_implementation = _UNMASKED
-    for module in model.modules():
+    for module in list(model.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, NewGELUActivation):  # the same function in one kernel, not eight
+                setattr(module, name, nn.GELU(approximate="tanh"))
         if type(module).__name__ == "DbrxExperts":
             module.register_forward_pre_hook(_weights_like_states)
 

@@ -82,6 +82,7 @@ class Reporter:
         if self._writer:
             for name, text in texts.items():
                 track.text(name, text, step)
+                say(f"Step {step}, {name}: {text!r}")
                 self._writer.add_text(name, text, step)
 
     def close(self, outcome: str) -> None:

@@ -68,11 +68,11 @@ def read_index(content: bytes) -> list[Shard]:
     try:
         index = json.loads(content)
         if index["version"] != 2:
-            raise MdsError(f"it has version {index['version']}, and only version 2 is read")
+            raise MdsError(f"it has version {index['version']!r}, and only version 2 is read")
         return [_shard(entry) for entry in index["shards"]]
     except MdsError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise MdsError(f"it is not an MDS index ({type(error).__name__}: {error})") from None
 
 

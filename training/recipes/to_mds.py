@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import AnyStr
 
+from runyard.units import count_of
 from training.catalog.locations import checked_location, split_location
 from training.engine import fetching
 from training.engine.console import UserError, say
@@ -40,11 +41,12 @@ def convert(options: argparse.Namespace, scratch: Path) -> None:
         name, content, entry = mds.write_shard(number, batch, not options.tokenizer, compression, limit)
         _put(store, name, content, scratch)
         entries.append(entry)
-        say(f"Wrote {name} with {len(batch):,} samples.")
+        say(f"Wrote {name} with {count_of(len(batch), 'sample')}.")
     if not entries:
         raise UserError(f"source: there is no text in {options.source}.")
     _put(store, mds.INDEX, mds.write_index(entries), scratch)
-    say(f"{store.location} holds {sum(entry['samples'] for entry in entries):,} samples.")
+    kind = f"rows of {options.concat_tokens:,} tokens" if options.tokenizer else "documents or runs of lines"
+    say(f"{store.location} holds {count_of(sum(entry['samples'] for entry in entries), 'sample')}: {kind}.")
 
 
 def _texts(pieces: list[Piece]) -> Iterator[mds.Sample]:

@@ -42,7 +42,9 @@ class DriverStore(Store):
     def sizes(self) -> dict[str, int]:
         with self._explained(""):
             self._files.invalidate_cache()
-            found = self._files.find(self._root, detail=True)
+            if self._files.isfile(self._root):
+                return {"": self._files.size(self._root)}
+            found = self._files.find(self._root, detail=True) or {}
         # By depth, since a driver may spell the scheme or the bucket in its own way, as in bucket@namespace.
         depth = len(self._steps(self._root))
         return {

@@ -87,6 +87,9 @@ def _of_split(store: Store, names: list[str], reading: Reading) -> list[str]:
     groups = group_by_split(files, store.location)
     splits = {split: Split(split, lambda _: ()) for split in groups}
     chosen = groups[_chosen(Source(reading.parameter, store.location, splits), reading).description]
+    if len(groups) > 1:
+        left_out = " and ".join(split for split, group in groups.items() if group is not chosen)
+        say(f"Left out of {store.location} for {reading.parameter}: the files named for {left_out}.")
     return [str(file.name) if file.name.parts else "" for file in chosen]
 
 
@@ -115,7 +118,7 @@ def _bundles(store: Store, names: list[str], sizes: dict[str, int], reading: Rea
                 try:
                     source = open_source(reading.parameter, str(path.absolute()), None, reading.text_column)
                     for row in _chosen(source, reading).rows(quietly):
-                        yield row if isinstance(row, str) else Tokens(row.ids, row.labels, store.url(name))
+                        yield row if isinstance(row, str) else Tokens(row.ids, row.labels, f"{store.parameter}: {store.url(name)}")
                 except UserError as error:
                     raise UserError(str(error).replace(str(path.absolute()), store.url(name))) from None
 
@@ -136,7 +139,7 @@ def _shards(store: Store, index: str, sizes: dict[str, int], reading: Reading) -
             content = path.read_bytes()
         with _blaming(store, folder + file.name):
             for number, sample in enumerate(mds.read_samples(shard, file, content, column)):
-                origin = f"{store.url(folder + file.name)}, sample {number}"
+                origin = f"{store.parameter}: {store.url(folder + file.name)}, sample {number}"
                 yield sample if isinstance(sample, str) else Tokens(sample, sample, origin)
 
     folder = index.removesuffix(mds.INDEX)
