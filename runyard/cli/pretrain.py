@@ -44,4 +44,4 @@ def _summary(estimate: Row) -> str:
     if estimate["steps"] is not None:
         parts.append(count_of(estimate["steps"], "step"))
     holder = "GPU" if estimate["device"] == "GPU" else "process"
-    return f"{', '.join(parts)}, at least about {format_bytes(estimate['memory_bytes'])} per {holder}."
+    return f"{', '.join(parts)}, about {format_bytes(estimate['memory_bytes'])} per {holder}."

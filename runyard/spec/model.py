@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from runyard.spec import documents, fields, sources
 from runyard.spec.sweep import Sweep
-from runyard.spec.validation import FieldErrors, Location, validate
+from runyard.spec.validation import FieldErrors, Location, Section, validate
 
 DEFAULT_RESULTS = "/results"
 CODE_MOUNT = "/code"
@@ -153,7 +153,7 @@ MOUNT_KINDS: dict[str, type[DatasetMount | WorkspaceMount | InputMount]] = {
 }
 
 
-class JobSpec(_Strict):
+class JobSpec(Section):
     """A job to run. Only `name` and a `command`, `script`, `recipe` or `image` are required."""
 
     name: fields.Title
@@ -231,14 +231,6 @@ class JobSpec(_Strict):
         for key in MOUNT_KINDS:
             for index, mount in enumerate(getattr(self, key)):
                 yield f"{key}.{index}.mount", mount.target
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_empty_keys(cls, data: Any) -> Any:
-        """In YAML, a key with nothing after it is a key left out."""
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

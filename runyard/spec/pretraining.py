@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import BaseModel, Field, create_model
 
 from runyard.errors import SpecError
 from runyard.spec import fields
 from runyard.spec.documents import Bare
-from runyard.spec.validation import Location, validate
+from runyard.spec.validation import Location, Section, validate
 
 RECIPE = "pretrain"
 # Keys of a job spec that the file takes as they are.
@@ -19,20 +20,20 @@ SPEC_KEYS = (
     *("name", "team", "datasets", "workspaces", "inputs", "env", "secrets", "image", "code", "labels"),
     *("priority", "preempt", "retries", "max_runtime", "notify"),
 )
+_COMPUTE_KEYS = ("cluster", "instance", "replicas", "processes")
+# Where the file has the parameters that are not under `parameters`.
+_PLACES = {
+    **{name: name for name in ("model", "train_data", "save_folder", "training_duration")},
+    **{name: name for name in ("custom_weights_path", "resume_from")},
+    "tokenizer": "tokenizer.name",
+    "model_max_length": "tokenizer.model_max_length",
+    "model_input_names": "tokenizer.model_input_names",
+    "eval_data": "eval.data_path",
+    "prompts": "eval.prompts",
+}
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_empty_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
-
-
-class Compute(_Section):
+class Compute(Section):
     cluster: fields.Name | None = None
     gpus: int | None = Field(default=None, ge=0, le=10**6)
     gpu_type: fields.Line | None = None
@@ -41,35 +42,35 @@ class Compute(_Section):
     processes: fields.Count | None = None
 
 
-class _Evaluation(_Section):
+class _Evaluation(Section):
     data_path: fields.Line | None = None
     prompts: list[fields.Text] | None = None
     model: list[fields.Text] | None = None  # what the guide's table calls the prompts
 
 
-class _Tokenizer(_Section):
+class _Tokenizer(Section):
     name: fields.Line
     model_max_length: fields.Param = None
     model_input_names: list[fields.Line] | fields.Line | None = None
 
 
-class _Mlflow(_Section):
+class _Mlflow(Section):
     experiment_path: fields.Line | None = None
     tracking_uri: fields.Line | None = None
 
 
-class _Wandb(_Section):
+class _Wandb(Section):
     project: fields.Line | None = None
     entity: fields.Line | None = None
     name: fields.Line | None = None
 
 
-class _Trackers(_Section):
+class _Trackers(Section):
     mlflow: _Mlflow | None = None
     wandb: _Wandb | None = None
 
 
-class _OwnKeys(_Section):
+class _OwnKeys(Section):
     model: fields.Line
     train_data: Any = None
     train_data_path: Any = None
@@ -80,6 +81,7 @@ class _OwnKeys(_Section):
     experiment_tracker: _Trackers = _Trackers()
     tokenizer: _Tokenizer | None = None
     custom_weights_path: fields.Line | None = None
+    resume_from: fields.Line | None = None
     parameters: dict[fields.Variable, fields.Param] = {}
 
 
@@ -133,8 +135,38 @@ def translate(document: Any) -> Translation:
     if (variables := _variables(file.experiment_tracker)) and isinstance(own := spec.get("env", {}), dict):
         spec["env"] = own | variables
     keys = {f"params.{name}": key for name, (key, _) in given.items()}
-    keys |= {key: f"compute.{key}" for key in ("cluster", "instance", "replicas", "processes")}
+    keys |= {key: f"compute.{key}" for key in _COMPUTE_KEYS}
     return Translation(spec, file.compute, [name for name, given in file.experiment_tracker if given], keys)
+
+
+def as_file(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """A file for a job of the recipe. Keys that no file takes stay in it, so that none is lost unseen."""
+    params, file = dict(spec.get("params", {})), dict[str, Any]()
+    if params.get("run_name") == spec["name"]:
+        file["name"] = params.pop("run_name")
+    for name, path in _PLACES.items():
+        # The section is not valid without the tokenizer's name.
+        if params.get(name) is None or (
+            path.startswith("tokenizer.") and not spec["params"].get("tokenizer")
+        ):
+            continue
+        value, (section, _, key) = params.pop(name), path.rpartition(".")
+        if name in ("train_data", "prompts", "model_input_names"):
+            value = _from_json(value)
+        (file.setdefault(section, {}) if section else file)[key] = value
+    file["compute"] = {key: spec[key] for key in _COMPUTE_KEYS if key in spec}
+    file["parameters"] = params
+    file |= {
+        key: value for key, value in spec.items() if key not in (*_COMPUTE_KEYS, "name", "recipe", "params")
+    }
+    return {key: value for key, value in file.items() if value != {}}
+
+
+def _from_json(text: str) -> Any:
+    with suppress(ValueError):
+        if text.startswith(("[", "{")):
+            return json.loads(text)
+    return [text]
 
 
 def _keys_at(location: Location) -> Iterable[str]:
@@ -150,23 +182,17 @@ def _own_parameters(file: _OwnKeys) -> dict[str, tuple[str, Any]]:
         raise SpecError({data_key: "Give a list of paths, or named sources with proportions."})
     if file.eval.prompts and file.eval.model:
         raise SpecError({"eval.model": "This is another spelling of prompts. Keep one."})
-    found = {
-        "model": ("model", file.model),
-        "train_data": (data_key, _sources(data, data_key)),
-        "eval_data": ("eval.data_path", file.eval.data_path),
-        "prompts": ("eval.prompts", _as_json(file.eval.prompts or file.eval.model)),
-        "training_duration": ("training_duration", file.training_duration),
-        "save_folder": ("save_folder", file.save_folder),
-        "custom_weights_path": ("custom_weights_path", file.custom_weights_path),
-    }
+    found = {name: getattr(file, name) for name, place in _PLACES.items() if name == place}
+    found["train_data"] = _sources(data, data_key)
+    found |= {"eval_data": file.eval.data_path, "prompts": _as_json(file.eval.prompts or file.eval.model)}
     if tokenizer := file.tokenizer:
         names = tokenizer.model_input_names
         if isinstance(names, str):  # the guide's list with "--" for dashes is one text to YAML
             names = re.findall(r"\w+", names)
-        found["tokenizer"] = ("tokenizer.name", tokenizer.name)
-        found["model_max_length"] = ("tokenizer.model_max_length", tokenizer.model_max_length)
-        found["model_input_names"] = ("tokenizer.model_input_names", _as_json(names))
-    return {name: (key, value) for name, (key, value) in found.items() if value is not None}
+        found |= {"tokenizer": tokenizer.name, "model_max_length": tokenizer.model_max_length}
+        found["model_input_names"] = _as_json(names)
+    places = _PLACES | {"train_data": data_key}
+    return {name: (places[name], value) for name, value in found.items() if value is not None}
 
 
 def _sources(data: Any, key: str) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from runyard.errors import SpecError, suggest
 
@@ -44,6 +44,19 @@ def validate(
                 message = _PLAINER.get(error["type"]) or str(cause or error["msg"]).removesuffix(".") + "."
             errors.setdefault(".".join(map(str, prefix + location)) or "spec", []).append(message)
         raise SpecError(errors) from None
+
+
+class Section(BaseModel):
+    """A mapping with fixed keys. In YAML, a key with nothing after it is a key left out."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
 
 class FieldErrors(ValueError):

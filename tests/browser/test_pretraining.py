@@ -1,4 +1,5 @@
 import json
+import re
 
 import httpx
 import pytest
@@ -18,6 +19,9 @@ def test_the_editor_shows_problems_and_the_estimate_as_one_types(page):
     editor = page.get_by_label("Pretraining file")
     editor.fill(text := "\n" + editor.input_value().replace("600000tok", "<b>6"))
     expect(page.locator("#problems")).to_contain_text("training_duration Give a number and a unit")
+    page.goto("/connections/")
+    page.goto("/pretrain/")
+    expect(page.locator("#problems")).to_contain_text("training_duration")
     page.get_by_role("button", name="Launch").click()
     expect(page.get_by_role("alert")).to_contain_text("Nothing was launched")
     expect(editor).to_have_value(text)
@@ -35,7 +39,11 @@ def test_a_file_opened_in_the_editor_runs_and_its_page_shows_the_generations(pag
     page.wait_for_url("**/jobs/*/")
     job = server.client.wait(int(page.url.split("/")[-2]), 200)
     assert job["state"] == "succeeded", server.text(job["id"])
+    page.get_by_role("tab", name="Charts").click()
     expect(page.get_by_role("cell").filter(has_text="The statement")).to_have_count(2)
+    page.get_by_role("link", name="Open in Pretrain").click()
+    expect(page.get_by_label("Pretraining file")).to_have_value(re.compile(r"prompts:\n    - The statement"))
+    expect(page.locator("#estimate")).to_contain_text("2 of 16")
 
 
 @pytest.mark.full

@@ -1,4 +1,4 @@
-"""Changes to how transformers runs the presets' architectures. They alter only rounding, and are not saved."""
+"""Changes to how transformers runs the presets' architectures. They alter only rounding and are not saved."""
 
 from typing import Any
 

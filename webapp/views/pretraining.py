@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
@@ -11,8 +11,9 @@ from jobs.runs import actions
 from jobs.runs.pretraining.plan import plan
 from runyard.errors import SpecError
 from runyard.spec import JobSpec, documents
+from runyard.spec.pretraining import as_file
 from training.catalog.presets import PRESETS
-from webapp.lookups import signed_in
+from webapp.lookups import signed_in, visible_job
 from webapp.team_choice import preferred_team
 
 # It runs on one CPU and downloads nothing.
@@ -37,8 +38,12 @@ eval:
 
 @require_http_methods(["GET", "POST"])
 def create(request: HttpRequest) -> HttpResponse:
-    text = STARTING_FILE if request.method == "GET" else request.POST.get("text", "")
-    context: dict[str, Any] = _outlook(request, text) | {"text": text, "presets": _presets()}
+    text = _starting_text(request) if request.method == "GET" else request.POST.get("text", "")
+    context: dict[str, Any] = _outlook(request, text) | {
+        "text": text,
+        "is_example": text is STARTING_FILE,
+        "presets": _presets(),
+    }
     if request.method == "GET":
         return render(request, "pretraining/page.html", context)
     if "plan" in context:
@@ -56,6 +61,15 @@ def create(request: HttpRequest) -> HttpResponse:
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
     return render(request, "pretraining/outlook.html", _outlook(request, request.POST.get("text", "")))
+
+
+def _starting_text(request: HttpRequest) -> str:
+    if not (number := request.GET.get("job")):
+        return STARTING_FILE
+    if not number.isdecimal():
+        raise Http404("job must be a number.")
+    job = visible_job(signed_in(request), int(number[:18]))
+    return documents.dump(as_file(job.spec | {"team": job.team.name}))
 
 
 def _outlook(request: HttpRequest, text: str) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from training.catalog.sizes import USABLE_SHARE, choose_layout, padded
 
 # The server loads no tokenizer. One that is not here counts as GPT-2's.
 _VOCABULARIES = {"EleutherAI/gpt-neox-20b": 50277, "meta-llama/Meta-Llama-3": 128256, "": 50257}
+# What torch and transformers take of main memory by themselves.
+_LIBRARY_BYTES = 500 << 20
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,15 @@ def estimate(params: PretrainParams, instance: InstanceType, replicas: int, each
         preset.size, vocabulary, length, processes, gpu_memory, parallelism, params.activation_checkpointing
     )
     available = instance.memory_bytes // each if gpu_memory is None else gpu_memory
+    needed = layout.bytes_needed + (0 if instance.gpus else _LIBRARY_BYTES)
     return Estimate(
         *(parameters, steps, batch_size, length, processes),
         parallelism="fsdp" if layout.sharded else "ddp",
         activation_checkpointing=layout.recomputes,
         device="GPU" if instance.gpus else "CPU",
-        memory_bytes=layout.bytes_needed,
+        memory_bytes=needed,
         available_bytes=available,
-        fits=not available or layout.bytes_needed <= USABLE_SHARE * available,
+        fits=not available or needed <= USABLE_SHARE * available,
     )
 
 

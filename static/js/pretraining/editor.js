@@ -1,4 +1,4 @@
-// Line numbers, indentation and file opening for the pretraining file's text area.
+// Line numbers, indentation, a kept draft and file opening for the pretraining file's text area.
 
 const text = document.getElementById("text");
 const numbers = document.getElementById("line-numbers");
@@ -19,7 +19,10 @@ function decoded(bytes) {
   return new TextDecoder(encoding, { fatal: true }).decode(bytes);
 }
 
-text.addEventListener("input", number);
+text.addEventListener("input", () => {
+  number();
+  sessionStorage.setItem(text.dataset.draft, text.value);
+});
 text.addEventListener("scroll", () => (numbers.scrollTop = text.scrollTop));
 text.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.isComposing) return;
@@ -49,4 +52,7 @@ for (const button of document.querySelectorAll("[data-model]")) {
   });
 }
 
+// A draft outlasts a visit to another page, such as to add a connection.
+const draft = sessionStorage.getItem(text.dataset.draft);
+if (draft && "example" in text.dataset) replaceAll(draft);
 number();

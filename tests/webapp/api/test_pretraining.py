@@ -5,6 +5,8 @@ import pytest
 from jobs.runs.pretraining.plan import plan
 from jobs.secrets.models import Connection
 from runyard.errors import SpecError
+from runyard.spec import documents
+from runyard.spec.pretraining import as_file
 from tests.support.clusters import add_cluster, cards
 
 SMALL = {"model": "llama-tiny", "train_data": ["s3://b/data"], "save_folder": "s3://b/runs"}
@@ -63,6 +65,7 @@ def test_both_spellings_make_the_same_job(site, r1z1, spelling):
         "MLFLOW_TRACKING_URI": "https://m.example",
     }
     assert job.resolved["connections"] == ["m"]
+    assert plan(site.owner, documents.dump(as_file(job.spec))).spec == job.spec
     params = job.resolved["params"]
     assert [json.loads(params[name]) for name in ("prompts", "model_input_names")] == [
         ["Once", "12"],

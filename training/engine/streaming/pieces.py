@@ -118,7 +118,11 @@ def _bundles(store: Store, names: list[str], sizes: dict[str, int], reading: Rea
                 try:
                     source = open_source(reading.parameter, str(path.absolute()), None, reading.text_column)
                     for row in _chosen(source, reading).rows(quietly):
-                        yield row if isinstance(row, str) else Tokens(row.ids, row.labels, f"{store.parameter}: {store.url(name)}")
+                        yield (
+                            row
+                            if isinstance(row, str)
+                            else Tokens(row.ids, row.labels, f"{store.parameter}: {store.url(name)}")
+                        )
                 except UserError as error:
                     raise UserError(str(error).replace(str(path.absolute()), store.url(name))) from None
 
