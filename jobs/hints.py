@@ -20,6 +20,7 @@ TRANSFER = "jobs.transfer"
 EXPIRE_RESULTS = "jobs.expire_results"
 MEASURE_STORAGE = "jobs.measure_storage"
 NOTIFY = "jobs.notify"
+ADVANCE_PIPELINES = "jobs.advance_pipelines"
 
 # Each carries `job_id`.
 state_changed = Signal()
@@ -29,6 +30,8 @@ news_arrived = Signal()
 # Repeated for as long as someone follows the job live, and good for so many seconds.
 watched = Signal()
 WATCHED_SECONDS = 12.0
+# Sent in each of the scheduler's passes, for the layers above it.
+reconciling = Signal()
 # These are sent inside the transaction, so that a higher layer can refuse by raising.
 deleting_results = Signal()  # carries `job_id`
 killed_between_attempts = Signal()  # carries `job`

@@ -4,6 +4,7 @@ from celery import shared_task
 
 from jobs import hints, home
 from jobs.notices import outbox
+from jobs.pipelines import advancing
 from jobs.runs import unused_code
 from jobs.runs.models import Replica, State
 from jobs.scheduler import dispatch, queue
@@ -43,6 +44,11 @@ def transfer() -> None:
 @shared_task(name=hints.NOTIFY)
 def notify() -> None:
     outbox.send_in_background()
+
+
+@shared_task(name=hints.ADVANCE_PIPELINES)
+def advance_pipelines() -> None:
+    advancing.advance_all()
 
 
 @shared_task(name=hints.PURGE)

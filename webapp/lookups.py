@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
 
 from jobs.accounts.models import User
+from jobs.pipelines.models import Pipeline
 from jobs.registry.models import Model, ModelVersion
 from jobs.runs.models import Job, JobQuerySet, Sweep, Template
 from jobs.storage import leases
@@ -95,3 +96,9 @@ def visible_sweep(user: User, sweep_id: int) -> Sweep:
     if (sweep := Sweep.objects.visible_to(user).filter(pk=sweep_id).first()) is None:
         raise Http404(f"There is no sweep {sweep_id}.")
     return sweep
+
+
+def visible_pipeline(user: User, pipeline_id: int) -> Pipeline:
+    return _found(
+        Pipeline.objects.visible_to(user).filter(pk=pipeline_id), f"pipeline {pipeline_id} in your teams"
+    )

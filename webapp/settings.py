@@ -102,6 +102,7 @@ INSTALLED_APPS = [
     "jobs.telemetry",
     "jobs.transfers",
     "jobs.usage",
+    "jobs.pipelines",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -16,10 +16,11 @@ from benchmarks.pretraining.contenders import CONTENDERS, Trial
 from benchmarks.report import Row, machine, table
 
 ON_GPU = torch.cuda.is_available()
-# Each with the least that it must gain on a CPU. On a GPU neither may be slower.
+# Each with the least that it must gain on a CPU. On a GPU none may be slower.
 TRIALS = {
     "4 × 128": (Trial(4, 128, 4, 32, 512, 50) if ON_GPU else Trial(4, 128, 4, 8, 128, 6), 1.4),
     "GPT-2 small": (Trial(12, 768, 12, 16, 1024, 20) if ON_GPU else Trial(12, 768, 12, 4, 128, 2), 1.0),
+    "BERT 2 × 128": (Trial(2, 128, 2, 256, 128, 50, 1) if ON_GPU else Trial(2, 128, 2, 16, 128, 6, 1), 1.4),
 }
 LOSS_TOLERANCE = 0.02 if ON_GPU else 1e-3
 MOST_GROWTH = 1.05
@@ -29,15 +30,22 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="The training loop beside transformers' Trainer.")
     parser.add_argument("--runs", type=int, default=5, help="of each side and model (5)")
     parser.add_argument("--threads", type=int, default=1, help="of each side (1)")
+    parser.add_argument("--only", metavar="TEXT", default="", help="only models with this in their name")
     options = parser.parse_args()
     print(machine(), torch.cuda.get_device_name() if ON_GPU else "", flush=True)
     rows = []
     for model, (trial, gain) in TRIALS.items():
-        rounds = [[_run(name, trial, options.threads) for name in CONTENDERS] for _ in range(options.runs)]
-        rows += _compared(model, rounds, 1.0 if ON_GPU else gain)
-    small, large = (growth.peak_bytes(shards) for shards in (growth.SHARDS, 10 * growth.SHARDS))
-    result = f"{small / 1e6:,.0f} MB, {large / 1e6:,.0f} MB"
-    rows.append(Row("Peak memory with 2M and 21M tokens", result, "within 5%", large > MOST_GROWTH * small))
+        if options.only in model:
+            rounds = [
+                [_run(name, trial, options.threads) for name in CONTENDERS] for _ in range(options.runs)
+            ]
+            rows += _compared(model, rounds, 1.0 if ON_GPU else gain)
+    if not options.only:
+        small, large = (growth.peak_bytes(shards) for shards in (growth.SHARDS, 10 * growth.SHARDS))
+        result = f"{small / 1e6:,.0f} MB, {large / 1e6:,.0f} MB"
+        rows.append(
+            Row("Peak memory with 2M and 21M tokens", result, "within 5%", large > MOST_GROWTH * small)
+        )
     print(f"\n{table(rows)}")
     return 1 if any(row.missed for row in rows) else 0
 

@@ -17,7 +17,10 @@ SHARDS, ROWS, LENGTH, VOCABULARY = 8, 4096, 64, 64
 def peak_bytes(shards: int) -> int:
     with tempfile.TemporaryDirectory(prefix="runyard-benchmark-") as name:
         folder = Path(name)
-        GPT2Config(n_layer=1, n_embd=8, n_head=1, vocab_size=VOCABULARY).save_pretrained(folder / "model")
+        config = GPT2Config(
+            n_layer=1, n_embd=8, n_head=1, vocab_size=VOCABULARY, bos_token_id=0, eos_token_id=0
+        )
+        config.save_pretrained(folder / "model")
         _write_shards(folder / "data", shards)
         flags = {"model": folder / "model", "train-data": folder / "data", "results": folder / "results"}
         command = [sys.executable, "-m", "training.recipes.pretrain", "--training-duration=1ep"]

@@ -24,8 +24,9 @@ def submit(
     spec: JobSpec,
     along_with: Callable[[], object] = lambda: None,
     companion_of: Job | None = None,
+    then: Callable[[Job], object] = lambda _: None,
 ) -> Job:
-    """`along_with` is another write, which is kept or undone together with the job.
+    """`along_with` and `then` are other writes, before and after it, which are kept or undone with the job.
 
     Of a sweep, all jobs are queued or none, and the first is returned.
     """
@@ -56,6 +57,7 @@ def submit(
             jobs.append(job)
         for job in jobs if code_fault else ():
             lifecycle.move(job, State.FAILED, reason=Reason.SETUP, message=code_fault or "", phase="code")
+        then(jobs[0])
         hints.send_task(hints.SCHEDULE)
         hints.announce(hints.state_changed, job_id=jobs[0].pk)
     return jobs[0]

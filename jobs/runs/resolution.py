@@ -18,6 +18,7 @@ from runyard.spec.fields import is_within, overlap
 from runyard.spec.sweep import trial_spec
 from runyard.spec.validation import validate
 from training.catalog import RECIPES
+from training.catalog.masked_lm import MaskedLMParams
 from training.catalog.pretrain import PretrainParams
 from training.supervisor.isolation import reserved_paths
 
@@ -123,10 +124,10 @@ def _params(recipe: str, spec: JobSpec) -> dict[str, Any]:
         raise SpecError({"recipe": f'There is no recipe "{recipe}". {suggest(recipe, RECIPES)}'})
     model = RECIPES[recipe].params
     checked = validate(model, spec.params, prefix=("params",))
-    if isinstance(checked, PretrainParams):
+    if isinstance(checked, PretrainParams | MaskedLMParams):
         pretraining_checks.check(checked, spec)
     params = checked.model_dump()
-    only_evaluates = params["max_steps"] == 0 and params["eval_data"]
+    only_evaluates = (params["max_steps"] == 0 and params["eval_data"]) or params.get("question")
     if spec.datasets and not str(spec.params.get("train_data") or "").strip() and not only_evaluates:
         params["train_data"] = _training_mount(spec, [params[name] for name in model.path_fields()])
     return params

@@ -20,6 +20,12 @@ from training.catalog import RECIPES
 
 # Faults in these keys are the spec's own. Others name something that may exist by the time it is launched.
 _MUST_HOLD = ("recipe", "params")
+# Jupyter keeps its token unless the proxy is the only way in. From the root, every mount can be browsed.
+_JUPYTER = (
+    "jupyter lab --ip=127.0.0.1 --port=8888 --no-browser --allow-root "
+    "${RUNYARD_OWN_NETWORK:+--IdentityProvider.token=} "
+    '--notebook-dir=/ --FileContentsManager.preferred_dir="${PWD#/}"'
+)
 
 
 class _TemplateName(BaseModel):
@@ -39,18 +45,18 @@ class BuiltIn:
 
 def built_in_templates() -> dict[str, BuiltIn]:
     recipes = [BuiltIn(name, recipe.summary, recipe.template_spec()) for name, recipe in RECIPES.items()]
-    return {template.name: template for template in (*recipes, _jupyterlab())}
+    return {template.name: template for template in (*recipes, _jupyterlab(), _bert_lab())}
 
 
 def _jupyterlab() -> BuiltIn:
-    # Jupyter keeps its token unless the proxy is the only way in. From the root, every mount can be browsed.
-    command = (
-        "jupyter lab --ip=127.0.0.1 --port=8888 --no-browser --allow-root "
-        "${RUNYARD_OWN_NETWORK:+--IdentityProvider.token=} "
-        '--notebook-dir=/ --FileContentsManager.preferred_dir="${PWD#/}"'
-    )
-    spec = {"name": "jupyterlab", "command": command, "ports": [8888]}
+    spec = {"name": "jupyterlab", "command": _JUPYTER, "ports": [8888]}
     return BuiltIn("jupyterlab", "Notebooks, an editor and terminals in your browser.", spec)
+
+
+def _bert_lab() -> BuiltIn:
+    command = f'scripts="$(python -m training.recipes.bert_lab)" && cd "$scripts" && {_JUPYTER}'
+    spec = {"name": "bert-lab", "command": command, "ports": [8888, 6006]}
+    return BuiltIn("bert-lab", "JupyterLab with BERT's scripts, in the workspace that you mount.", spec)
 
 
 @transaction.atomic

@@ -31,6 +31,7 @@ def reconcile() -> None:
     follow(replicas)
     queue.schedule()
     runner.reconcile()
+    hints.reconciling.send(None)
     if outbox.due().exists():
         hints.send_task(hints.NOTIFY)
 

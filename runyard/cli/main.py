@@ -9,6 +9,7 @@ import runyard.cli.mount  # noqa: F401  (adds its commands to `workspace`)
 from runyard import __version__
 from runyard.cli import (
     admin,
+    ask,
     audit,
     code,
     completion,
@@ -22,6 +23,7 @@ from runyard.cli import (
     job_run,
     login,
     model,
+    pipeline,
     pretrain,
     result,
     secret,
@@ -48,8 +50,11 @@ job.app.command(epilog="Example: runyard job port-forward 12")(job_ports.port_fo
 job.app.command(epilog="Example: runyard job metrics 12 train/loss --csv")(job_metrics.metrics)
 job.app.command(epilog="Example: runyard job compare 12 15")(job_metrics.compare)
 app.command()(pretrain.pretrain)
+app.command()(pipeline.glue)
+app.command()(ask.ask)
 app.add_typer(job.app, name="job")
 app.add_typer(sweep.app, name="sweep")
+app.add_typer(pipeline.app, name="pipeline")
 app.add_typer(code.app, name="code")
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(workspace.app, name="workspace")

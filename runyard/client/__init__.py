@@ -10,8 +10,10 @@ from runyard.client.fleet import Fleet
 from runyard.client.jobs import FINAL_STATES, Jobs
 from runyard.client.monitoring import Monitoring
 from runyard.client.mounting import Mounting
+from runyard.client.pipelines import Pipelines
 from runyard.client.ports import Ports
 from runyard.client.pretraining import Pretraining
+from runyard.client.questions import Questions
 from runyard.client.registry import Registry
 from runyard.client.secrets import Secrets
 from runyard.client.storage import Storage
@@ -23,6 +25,7 @@ __all__ = ["FINAL_STATES", "Client", "ServerUnreachable"]
 
 
 class Client(
+    Questions,  # before the parts that it is made of
     Accounts,
     Catalogue,
     CodeUploads,
@@ -34,6 +37,7 @@ class Client(
     Jobs,
     Monitoring,
     Mounting,
+    Pipelines,
     Pretraining,
     Registry,
     Secrets,

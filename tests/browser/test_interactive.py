@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import bert
 from tests.support.people import newcomer, unique
 from tests.support.ports import visitor
 from tests.support.trees import write_tree
@@ -148,3 +149,52 @@ def test_a_forgotten_tab_does_not_keep_the_job_alive(page, server):
     page.goto(f"/jobs/{job}/")
     expect(open_port(page, 8888).locator(".jp-Launcher")).to_be_visible()
     expect(page.locator("#job-state")).to_contain_text("idle", timeout=200_000)
+
+
+@pytest.mark.timeout(900)
+def test_the_bert_lab_from_pretraining_on_two_replicas_to_an_answer(page, server, tmp_path):
+    workspace, squad, model = unique("bert"), unique("squad"), unique("model")
+    server.client.create_workspace(workspace)
+    files = dict.fromkeys(["train-v1.1.json", "dev-v1.1.json"], bert.squad_file())
+    server.client.push_dataset(squad, write_tree(tmp_path / "squad", files))
+    spec = server.client.template("bert-lab")["spec"]
+    spec |= {
+        "workspaces": [{"name": workspace, "mount": "/workspace/mount"}],
+        "replicas": 2,
+        "run_on": "first",
+    }
+    spec |= {"datasets": [{"name": squad, "mount": "/input/squad"}], "command": QUIETLY + spec["command"]}
+    job = server.client.submit(spec)["id"]
+    page.goto(f"/jobs/{job}/")
+    lab = open_port(page, 8888)
+    expect(lab.locator(".jp-DirListing")).to_contain_text("inference.py")
+    open_terminal(lab)
+    commands = [
+        "export num_gpus=1 max_seq_length=32 train_batch_size=8",
+        "export train_steps=4 train_steps_phase2=2 max_seq_length_phase2=48",
+        "timestamp=a scripts/run_pretraining_multinode.sh",
+        "scripts/run_pretraining_profile.sh",
+        "timestamp=b max_steps=100 learning_rate=2e-3 scripts/run_squad.sh ../a/checkpoint-6",
+        "python inference.py --init_checkpoint ../SQuAD/b --question 'What is in it?' "
+        "--context 'Crate 2 holds plums and is bad.'",
+    ]
+    lab.keyboard.type(
+        f"({' && '.join(commands)}) > $RUNYARD_RESULTS/.out 2>&1; mv $RUNYARD_RESULTS/{{.,}}out\n"
+    )
+    wait_for((out := server.results(job) / "out").exists, timeout=600)
+    assert "2 processes" in out.read_text() and out.read_text().endswith("Answer: plums\n"), out.read_text()
+    assert len(server.client.traces(job)) == 1
+    shut_down(lab)
+
+    server.client.download_workspace(workspace, tmp_path / "tuned", path="SQuAD/b/model")
+    [config] = (tmp_path / "tuned").rglob("config.json")
+    server.client.upload_model_version(model, config.parent)
+    page.goto(f"/models/{server.client.model(model)['id']}/")
+    page.get_by_label("Context").fill("Crate 3 holds figs and is bad.")
+    page.get_by_label("Question").fill("What is in it?")
+    page.get_by_role("button", name="Ask").click()
+    expect(page.locator("#answer b")).to_have_text("figs", timeout=120_000)
+    page.locator("#answer").get_by_role("link").click()
+    expect(page.locator("#try-it")).to_be_visible()
+    asked = ["--question", "What is in it?", "--context", "Crate 1 holds pears and is bad."]
+    assert server.cli("ask", "--job", page.url.split("/")[-2], *asked).stdout == "pears\n"

@@ -101,7 +101,7 @@ def test_a_personal_template_is_changed_and_given_to_the_default_team(server, ru
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", [name for name, recipe in RECIPES.items() if recipe.template_params])
 def test_a_built_in_template_runs_as_it_is(server, runyard, recipe):
     job = runyard("job", "run", "--template", recipe, "--template-scope", "built-in", "--wait", "--json")
     losses = server.client.metric(job["id"], "train/loss")["values"]

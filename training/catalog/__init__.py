@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from training.catalog import pretrain
+from training.catalog import masked_lm, pretrain
 from training.catalog.causal_lm import STARTER_PARAMS, TEMPLATE_PARAMS, CausalLMParams
+from training.catalog.glue import GlueParams
 from training.catalog.params import RecipeParams
+from training.catalog.squad import SquadParams
 
 __all__ = ["RECIPES", "STARTER_PARAMS", "Recipe"]
 
@@ -18,7 +20,7 @@ class Recipe:
     module: str
     params: type[RecipeParams]
     template_params: Mapping[str, Any] = field(default_factory=dict)
-    """What its built-in template sets. With the defaults, it must run on one CPU and download nothing."""
+    """What its built-in template sets. If it sets any, it must run on one CPU and download nothing."""
 
     def template_spec(self) -> dict[str, Any]:
         spec = {"name": self.name, "recipe": self.name}
@@ -41,6 +43,25 @@ RECIPES: dict[str, Recipe] = {
             module="training.recipes.pretrain",
             params=pretrain.PretrainParams,
             template_params=pretrain.TEMPLATE_PARAMS,
+        ),
+        Recipe(
+            name="masked-lm",
+            summary="Pretrain BERT, from scratch or onwards, on text, MDS or NVIDIA's HDF5 shards.",
+            module="training.recipes.masked_lm",
+            params=masked_lm.MaskedLMParams,
+            template_params=masked_lm.TEMPLATE_PARAMS,
+        ),
+        Recipe(
+            name="squad",
+            summary="Fine-tune an encoder to answer questions, or evaluate one. Downloads BERT and SQuAD.",
+            module="training.recipes.squad",
+            params=SquadParams,
+        ),
+        Recipe(
+            name="glue",
+            summary="Fine-tune or evaluate an encoder on a GLUE task. Downloads BERT and GLUE.",
+            module="training.recipes.glue",
+            params=GlueParams,
         ),
     ]
 }

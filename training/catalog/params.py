@@ -128,6 +128,6 @@ class RecipeParams(BaseModel):
     @classmethod
     def _warmup_fits_the_run(cls, steps: int | None, info: ValidationInfo) -> int | None:
         max_steps = info.data.get("max_steps")
-        if steps and max_steps and steps > max_steps:
+        if isinstance(steps, int) and max_steps and steps > max_steps:
             raise ValueError(f"must not exceed max_steps ({max_steps})")
         return steps

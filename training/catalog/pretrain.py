@@ -19,6 +19,12 @@ _ON_THE_HUB = ("gpt2-medium", "gpt2-large", "gpt2-xl", "databricks/dbrx-base", "
 DEFAULT_BATCH_SIZE, DEFAULT_LENGTH, DEFAULT_RATE, TOKENS_PER_PARAMETER = 256, 2048, 3e-4, 20
 
 
+def checked_run_name(name: str | None) -> str | None:
+    if name and ("/" in name or name.startswith(".") or not name.isprintable()):
+        raise ValueError("It names a folder, so it can neither hold a slash nor begin with a dot")
+    return name
+
+
 class PretrainParams(RecipeParams):
     weights_parameter: ClassVar[str] = "custom_weights_path"
 
@@ -168,9 +174,7 @@ class PretrainParams(RecipeParams):
     @field_validator("run_name")
     @classmethod
     def _is_one_folder(cls, name: str | None) -> str | None:
-        if name and ("/" in name or name.startswith(".") or not name.isprintable()):
-            raise ValueError("It names a folder, so it can neither hold a slash nor begin with a dot")
-        return name
+        return checked_run_name(name)
 
     @field_validator("parallelism")
     @classmethod

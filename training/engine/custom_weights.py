@@ -1,6 +1,7 @@
-"""Reads weights that Runyard, transformers or Composer saved, never running code from the file."""
+"""Reads weights that Runyard, transformers, Composer or NVIDIA saved, never running code from the file."""
 
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ PARAMETER = "custom_weights_path"
 _EMBEDDINGS = ("wte.weight", "embed_tokens.weight", "embed_in.weight", "word_embeddings.weight")
 # Constants that older versions of transformers saved with the weights.
 _CONSTANTS = (".attn.bias", ".attn.masked_bias", ".inv_freq")
+# How torch.save began a file before version 1.6.
+_BEFORE_ZIP = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"
 
 
 class _Inert:
@@ -34,23 +37,32 @@ def read_weights(origin: str, shown: str) -> dict[str, Tensor]:
     if not path.is_file():
         config = load_config(origin, PARAMETER)
         return load_weights(AutoModelForCausalLM, origin, config, PARAMETER).state_dict()
+    return read_file(path, f"{PARAMETER}: {shown}")[0]
+
+
+def read_file(path: Path, blamed: str) -> tuple[dict[str, Tensor], dict[str, Any] | None]:
+    """The weights, and the config if Composer has put it beside them."""
     try:
-        saved: Any = _unpickled(path) if zipfile.is_zipfile(path) else load_file(path)
+        saved: Any = _unpickled(path) if _is_pickled(path) else load_file(path)
     # Both readers raise several kinds, some of them plain Exception.
     except Exception as error:
         raise UserError(
-            f"{PARAMETER}: {shown} is not a whole safetensors or torch.save file, "
-            f"or it would run code: {brief(error)}"
+            f"{blamed} is not a whole safetensors or torch.save file, or it would run code: {brief(error)}"
         ) from None
+    config = None
     if isinstance(saved, dict) and isinstance(saved.get("state"), dict):
+        with suppress(KeyError, TypeError):
+            config = dict(saved["state"]["integrations"]["huggingface"]["model"]["config"]["content"])
         # Composer's wrapper holds the model as `model`, and DDP holds that as `module`.
         wrapped = saved["state"].get("model", {})
         saved = {
             name.removeprefix("module.").removeprefix("model."): value for name, value in wrapped.items()
         }
+    elif isinstance(saved, dict) and isinstance(saved.get("model"), dict):  # NVIDIA's
+        saved = {name.removeprefix("module."): value for name, value in saved["model"].items()}
     if not (isinstance(saved, dict) and saved and all(isinstance(value, Tensor) for value in saved.values())):
-        raise UserError(f"{PARAMETER}: {shown} holds neither a Composer checkpoint nor a model's weights.")
-    return saved
+        raise UserError(f"{blamed} holds neither a Composer checkpoint nor a model's weights.")
+    return saved, config
 
 
 def vocabulary_of(weights: dict[str, Tensor]) -> int | None:
@@ -76,7 +88,14 @@ def apply_weights(model: nn.Module, weights: dict[str, Tensor], shown: str, mode
     model.load_state_dict(weights, strict=False)
 
 
+def _is_pickled(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_BEFORE_ZIP)) == _BEFORE_ZIP or zipfile.is_zipfile(file)
+
+
 def _unpickled(path: Path) -> Any:
+    if not zipfile.is_zipfile(path):
+        return torch.load(path, map_location="cpu", weights_only=True)
     others = torch.serialization.get_unsafe_globals_in_checkpoint(path)
     with torch.serialization.safe_globals([(_Inert, name) for name in others]):
         return torch.load(path, map_location="cpu", weights_only=True, mmap=True)

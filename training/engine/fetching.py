@@ -1,13 +1,18 @@
 """Brings a checkpoint or a tokenizer from a store to this machine."""
 
 import re
+import shutil
 from collections.abc import Callable
 from functools import partial
+from http.client import HTTPException
 from pathlib import Path, PurePosixPath
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 from training.engine.checkpoints import MANIFEST, OPTIMIZER_FILES
+from training.engine.console import UserError, brief
 from training.engine.stores import open_store
-from training.engine.stores.base import FIRST_PATIENCE_SECONDS, patiently
+from training.engine.stores.base import FIRST_PATIENCE_SECONDS, Outage, patiently
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".h5", ".msgpack", ".onnx", ".gguf")
 
@@ -28,11 +33,34 @@ def fetch_checkpoint(location: str, scratch: Path, patience: float) -> Path:
     return _fetch(location, "resume_from", MANIFEST, lambda _: True, scratch, patience)
 
 
-def fetch_weights(location: str, scratch: Path, patience: float) -> Path:
+def fetch_weights(
+    location: str, scratch: Path, patience: float, parameter: str = "custom_weights_path"
+) -> Path:
     def is_wanted(name: PurePosixPath) -> bool:
         return len(name.parts) == 1 and not name.match(OPTIMIZER_FILES) and name.name != "optimizer.pt"
 
-    return _fetch(location, "custom_weights_path", "config.json", is_wanted, scratch, patience)
+    return _fetch(location, parameter, "config.json", is_wanted, scratch, patience)
+
+
+def download(url: str, scratch: Path, parameter: str) -> Path:
+    """Errors leave out the URL's query, which may be a signature."""
+    shown, target = url.partition("?")[0], scratch / "weights"
+
+    def get() -> Path:
+        try:
+            with urlopen(url, timeout=60) as answer, target.open("wb") as file:
+                shutil.copyfileobj(answer, file)
+                if answer.length:
+                    raise Outage(f"{parameter}: {shown}: the download broke off.")
+        except HTTPError as error:
+            kind = Outage if error.code >= 500 or error.code == 429 else UserError
+            raise kind(f"{parameter}: {shown}: the server answered {error.code}.") from None
+        except (OSError, HTTPException) as error:
+            raise Outage(f"{parameter}: {shown}: {brief(getattr(error, 'reason', error))}.") from None
+        return target
+
+    scratch.mkdir(parents=True, exist_ok=True)
+    return patiently(get, FIRST_PATIENCE_SECONDS)
 
 
 def _fetch(

@@ -77,14 +77,16 @@ class _Loop:
         with _noting_sigterm() as signals:
             for result, stopping in self._pauses(optimization, signals):
                 # Weights that no longer give a loss must not push out the checkpoints that do.
-                worth_saving = math.isfinite(result.loss) or self.step == params.max_steps
+                is_last = self.step == params.max_steps
+                worth_saving = self.task.saves_result if is_last else math.isfinite(result.loss)
                 if worth_saving and (stopping or self._is_due(params.checkpoint_every)):
                     self._save(optimization)
                 if stopping:
                     raise Stopped(f"Stopped by SIGTERM after step {self.step}.", 128 + signal.SIGTERM)
                 if self._evaluation_is_due():
                     self.evaluate(optimization.micro_batch.size)
-        say(f"Saved the model to {write_model(self.results, self.task, world)}")
+        if self.task.saves_result:
+            say(f"Saved the model to {write_model(self.results, self.task, world)}")
 
     def evaluate(self, micro_batch_size: int) -> None:
         self.task.model.eval()

@@ -13,7 +13,7 @@ from training.engine.chunked_loss import rows_at_once, summed_cross_entropy
 from training.engine.console import UserError
 from training.engine.data.records import IGNORED
 from training.engine.model_tuning import tune
-from training.engine.task import Batch, Samples, micro_batches, passes_needed
+from training.engine.task import Batch, Samples, micro_batches, on_device, passes_needed
 from training.engine.world import World
 
 CPU_PASS_BYTES = 2**30
@@ -144,11 +144,5 @@ def _has_plain_head(model: PreTrainedModel) -> bool:
 
 
 def _on_device(batch: Batch, objective: nn.Module) -> list[Tensor]:
-    device = next(objective.parameters()).device
-    tensors = [batch.tensors["input_ids"], batch.tensors["targets"]]
-    # From pinned memory, the copy does not wait for the GPU's queue.
-    return (
-        [each.pin_memory().to(device, non_blocking=True) for each in tensors]
-        if device.type == "cuda"
-        else tensors
-    )
+    tensors = on_device(batch, objective)
+    return [tensors["input_ids"], tensors["targets"]]

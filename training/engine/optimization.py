@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -56,6 +57,10 @@ def rate_factor(step: int, params: RecipeParams) -> float:
     return 1 - progress if params.schedule == "linear" else 1.0
 
 
+def _adamw(groups: list[dict[str, Any]], rate: float) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(groups, lr=rate, betas=(0.9, 0.95), fused=True)
+
+
 def _distributed(model: nn.Module) -> DistributedDataParallel:
     # Processes may run different numbers of passes, so a forward pass must not be a collective.
     # Newer versions of torch renamed that switch and warn about its old name.
@@ -92,13 +97,14 @@ class Optimization:
             },
             {"params": [part for part in self._parts.values() if part.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._optimizer = torch.optim.AdamW(groups, lr=task.learning_rate, betas=(0.9, 0.95), fused=True)
+        self._optimizer = (task.make_optimizer or _adamw)(groups, task.learning_rate)
+        self._rate_factor = task.rate_factor or partial(rate_factor, params=params)
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=precision == "fp16")
 
     def step(self, step: int, indices: Sequence[int]) -> StepResult:
         """Update the weights from the global batch `indices`, unless its gradients are not finite."""
         began = Moment(self._world.device)
-        learning_rate = self._task.learning_rate * rate_factor(step, self._params)
+        learning_rate = self._task.learning_rate * self._rate_factor(step)
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate
         loss, tokens, waited = self.micro_batch.shrinking(lambda: self._accumulate(step, indices))

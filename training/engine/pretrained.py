@@ -1,7 +1,7 @@
 """Loads configs and weights from the hub or a folder, never running code that comes with them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ def could_be_hub_name(name: str) -> bool:
 
 
 @contextmanager
-def loading(name: str, parameter: str) -> Iterator[str]:
+def loading(name: str, parameter: str, presets: Iterable[str] = PRESETS) -> Iterator[str]:
     """Yield what to give `from_pretrained`, and turn its failure into the user's error."""
     path = Path(name).expanduser()
     if not path.is_dir() and (path.exists() or not could_be_hub_name(name)):
@@ -31,20 +31,19 @@ def loading(name: str, parameter: str) -> Iterator[str]:
             raise UserError(f"{parameter}: {name} needs code of its own, which recipes never run.") from None
         if path.is_dir():
             raise UserError(f"{parameter}: cannot load {name}: {brief(error)}") from None
-        presets = f" or a preset ({', '.join(PRESETS)})" if parameter == "model" else ""
+        others = f" or a preset ({', '.join(presets)})" if parameter == "model" else ""
         raise UserError(
-            f"{parameter}: {name} is not a folder{presets}, and loading it from the hub failed: "
-            f"{brief(error)}"
+            f"{parameter}: {name} is not a folder{others}, and loading it from the hub failed: {brief(error)}"
         ) from None
 
 
-def load_config(name: str, parameter: str = "model") -> PreTrainedConfig:
+def load_config(name: str, parameter: str = "model", presets: Iterable[str] = PRESETS) -> PreTrainedConfig:
     folder = Path(name).expanduser()
     if folder.is_dir() and not (folder / "config.json").exists():
         inside = sorted(str(path.parent) for path in folder.glob("*/config.json"))
         hint = f" Did you mean {inside[-1]}?" if inside else ""
         raise UserError(f"{parameter}: {name} holds no config.json.{hint}")
-    with loading(name, parameter) as location:
+    with loading(name, parameter, presets) as location:
         return AutoConfig.from_pretrained(location, trust_remote_code=False)
 
 

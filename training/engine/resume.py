@@ -6,7 +6,9 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from training.catalog.locations import split_location
 from training.catalog.params import RecipeParams
+from training.engine import fetching
 from training.engine.checkpoints import (
     Checkpoint,
     NotWhole,
@@ -45,6 +47,24 @@ def find_checkpoint(
             return read_checkpoint(Path(folder)) if folder else None
         except NotWhole as why:
             raise UserError(f"Every machine must see {folder}, but for rank {world.rank} {why}.") from None
+
+
+def checkpoint_to_resume(
+    params: RecipeParams, results: Path, world: World, patience: float
+) -> Checkpoint | None:
+    """Like `find_checkpoint`, where `resume_from` may also be in a save folder."""
+    trains, given = params.max_steps != 0, params.resume_from
+    if not given or not (split_location(given)[0] or (Path(given) / "checkpoints").is_dir()):
+        return find_checkpoint(params, given, results, world)
+    if trains and (own := find_checkpoint(params, None, results, world)):
+        return own
+    # Into the results, which every machine sees. It is removed when the run ends.
+    folder = world.on_leader(lambda: str(fetching.fetch_checkpoint(given, fetched_folder(results), patience)))
+    return find_checkpoint(params, folder, results, world)
+
+
+def fetched_folder(results: Path) -> Path:
+    return results / ".fetched"
 
 
 def check_same_data(checkpoint: Checkpoint, fingerprint: str, advice: str) -> None:

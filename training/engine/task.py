@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from torch import Tensor, nn
+from torch.optim import Optimizer
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 
@@ -63,6 +64,12 @@ class Task:
     flops_per_token: int | None = None
     evaluates_checkpoints: bool = False
     archive: Archive | None = None
+    make_optimizer: Callable[[list[dict[str, Any]], float], Optimizer] | None = None
+    """Gets the matrices and the vectors as two groups, and the peak rate. Default: fused AdamW."""
+    rate_factor: Callable[[int], float] | None = None
+    """The share of the peak rate for a step, counted from 1. Default: by the parameters' schedule."""
+    saves_result: bool = True
+    """False leaves out the last checkpoint and the model."""
 
 
 def micro_batches(samples: Samples, indices: Sequence[int], size: int) -> Iterator[Batch]:
@@ -73,3 +80,11 @@ def micro_batches(samples: Samples, indices: Sequence[int], size: int) -> Iterat
 def passes_needed(samples: int, processes: int, size: int) -> int:
     """By the process with the largest share."""
     return -(-samples // (processes * size))
+
+
+def on_device(batch: Batch, module: nn.Module) -> dict[str, Tensor]:
+    device = next(module.parameters()).device
+    if device.type != "cuda":
+        return dict(batch.tensors)
+    # From pinned memory, the copy does not wait for the GPU's queue.
+    return {name: each.pin_memory().to(device, non_blocking=True) for name, each in batch.tensors.items()}

@@ -3,9 +3,12 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -105,3 +108,11 @@ def join() -> Iterator[World]:
     yield World(device, dist.get_rank(), local_rank, size, patient_group)
     # Not after a crash: the others may be inside a collective, and closing would wait for them.
     dist.destroy_process_group()
+
+
+@contextmanager
+def machine_scratch(world: World) -> Iterator[Path]:
+    """A temporary folder that the processes of a machine share."""
+    with ExitStack() as stack:
+        make = partial(TemporaryDirectory, prefix="runyard-", ignore_cleanup_errors=True)
+        yield Path(world.on_each_machine(lambda: stack.enter_context(make())))

@@ -5,9 +5,10 @@ import site
 import sys
 
 SUPERVISOR = os.path.dirname(os.path.realpath(__file__))
-PACKAGES = {
-    name: os.path.join(os.path.dirname(os.path.dirname(SUPERVISOR)), name) for name in ("runyard", "training")
-}
+_ROOT = os.path.dirname(os.path.dirname(SUPERVISOR))
+PACKAGES = {name: os.path.join(_ROOT, name) for name in ("runyard", "training")}
+# A wheel has the BERT lab's scripts inside `training`, and a checkout beside it.
+EXAMPLES = list(filter(os.path.isdir, [os.path.join(_ROOT, "examples/bert")]))
 
 
 def supervisor_command(spool_folder: str | os.PathLike[str]) -> list[str]:
@@ -22,4 +23,4 @@ def user_packages() -> list[str]:
 
 def folders() -> list[str]:
     prefixes = [sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix]
-    return list(dict.fromkeys([*prefixes, *user_packages(), *PACKAGES.values()]))
+    return list(dict.fromkeys([*prefixes, *user_packages(), *PACKAGES.values(), *EXAMPLES]))

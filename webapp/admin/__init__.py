@@ -1,5 +1,27 @@
 """Django's admin. State changes only through the same actions that pages and API call."""
 
-from webapp.admin import accounts, compute, runs, secrets, storage, telemetry, transfers, usage, users
+from webapp.admin import (
+    accounts,
+    compute,
+    pipelines,
+    runs,
+    secrets,
+    storage,
+    telemetry,
+    transfers,
+    usage,
+    users,
+)
 
-__all__ = ["accounts", "compute", "runs", "secrets", "storage", "telemetry", "transfers", "usage", "users"]
+__all__ = [
+    "accounts",
+    "compute",
+    "pipelines",
+    "runs",
+    "secrets",
+    "storage",
+    "telemetry",
+    "transfers",
+    "usage",
+    "users",
+]

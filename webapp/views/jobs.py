@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from jobs.accounts.models import Team, User
 from jobs.registry.models import ModelVersion
-from jobs.runs import actions, tensorboard
+from jobs.runs import actions, questions, tensorboard
 from jobs.runs.lifecycle import KILL_REASONS
 from jobs.runs.models import Job, State
 from jobs.scheduler.standing import standing_of
@@ -101,7 +101,8 @@ def _summary(user: User, job: Job) -> dict[str, Any]:
         "can_preempt": is_in_hand and job.is_preemptible and job.state not in (State.STOPPING, State.PAUSED),
         "can_resume": is_in_hand and job.state == State.PAUSED,
         "can_exec": job.state == State.RUNNING and not job.companion_of_id and job.can_be_entered_by(user),
-        "can_clone": _can_use(user, job),
+        "can_clone": (can_use := _can_use(user, job)),
+        "can_ask": can_use and questions.job_can_answer(job),
         "models_made": ModelVersion.objects.filter(job_id=job.pk).select_related("model"),
     }
 

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_safe
 
 from jobs.accounts.models import Team, User
 from jobs.registry.models import Model, ModelVersion
+from jobs.runs import questions
 from jobs.storage.models import Dataset, DatasetVersion
 from webapp import lookups, places
 from webapp.lineage import lineage_of
@@ -63,7 +64,8 @@ def model_page(request: HttpRequest, model_id: int, number: int | None = None) -
     context = _collection(user, model) | {"kind": "model"}
     if version:
         context |= _version(request, model, version, places.of_model(version)) | {
-            "lineage": lineage_of(version)
+            "lineage": lineage_of(version),
+            "can_ask": context["can_add"] and questions.version_may_answer(version),
         }
     return render(request, "models/page.html", context)
 

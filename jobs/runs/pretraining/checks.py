@@ -1,4 +1,4 @@
-"""What only the server can tell about the `pretrain` recipe's parameters, however the job was submitted."""
+"""What only the server can tell about a pretraining recipe's parameters, however the job was submitted."""
 
 import posixpath
 
@@ -8,10 +8,11 @@ from runyard.errors import SpecError
 from runyard.spec import JobSpec
 from runyard.spec.fields import is_within
 from training.catalog.locations import split_location
+from training.catalog.masked_lm import MaskedLMParams
 from training.catalog.pretrain import PretrainParams
 
 
-def check(params: PretrainParams, spec: JobSpec) -> None:
+def check(params: PretrainParams | MaskedLMParams, spec: JobSpec) -> None:
     errors = {}
     approved = settings.RUNYARD_APPROVED_TOKENIZERS
     is_a_folder = params.tokenizer and (

@@ -55,12 +55,16 @@ export function showProblem(form, error) {
   else if (unplaced.length) announce("error", unplaced.join(" "));
 }
 
-// Runs `work`, which returns the API's answer, and does what the form's attributes ask.
-export async function send(form, work) {
-  const buttons = [...form.querySelectorAll("button:not([type=button], :disabled)")];
+export function clearProblems(form) {
   form.querySelectorAll("[data-refused]").forEach((message) => message.remove());
   form.querySelectorAll("[aria-invalid]").forEach((box) => box.removeAttribute("aria-invalid"));
   form.querySelector("[data-problem]")?.replaceChildren();
+}
+
+// Runs `work`, which returns the API's answer, and does what the form's attributes ask.
+export async function send(form, work) {
+  const buttons = [...form.querySelectorAll("button:not([type=button], :disabled)")];
+  clearProblems(form);
   buttons.forEach((button) => (button.disabled = true));
   try {
     finish(form, await work());

@@ -70,11 +70,14 @@ def test_the_manual_lists_every_parameter_as_the_catalog_has_it():
     ]
 
 
-def test_the_manual_lists_what_pretrain_adds_or_changes():
+@pytest.mark.parametrize("recipe", list(RECIPES)[1:])
+def test_the_manual_lists_what_a_recipe_adds_or_changes(recipe):
     def described(model):
         fields = model.model_fields.items()
         return {(name, "" if f.default is None else f"`{f.default}`", f.description) for name, f in fields}
 
-    section = (Path(__file__).parents[3] / "docs/pretraining.md").read_text().split("## Parameters")[1]
+    page = Path(__file__).parents[3] / "docs" / ("pretraining.md" if recipe == "pretrain" else "bert.md")
+    shared, *own = page.read_text().split("\n## Parameters")[1].split("\n## ")[0].split("\n### ")
+    section = shared + "".join(part for part in own if part.startswith(recipe))
     rows = re.findall(r"^\| `(\w+)` \| *(.*?) *\| (.*) \|$", section, re.MULTILINE)
-    assert set(rows) == described(RECIPES["pretrain"].params) - described(Params)
+    assert set(rows) == described(RECIPES[recipe].params) - described(Params)

@@ -3,14 +3,23 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
+from transformers import BertForMaskedLM
 
+from tests.support import bert
+from tests.support.trees import write_tree
+from training.engine.encoders.origins import bert_config
+from training.engine.tokenization import train_bert_tokenizer
 from training.recipes import causal_lm
+from training.recipes.glue import program as glue_program
+from training.recipes.masked_lm import program as masked_program
 from training.recipes.pretrain import program
+from training.recipes.squad import program as squad_program
 
 
 @dataclass
@@ -116,3 +125,54 @@ def pretraining(recipe):
 def pretrain(pretraining, capsys):
     """Run in this process."""
     return lambda name="run", **params: pretraining(capsys, name, **params)
+
+
+@pytest.fixture(scope="session")
+def small_bert(tmp_path_factory):
+    """The folder of an untrained BERT with its tokenizer."""
+    folder = tmp_path_factory.mktemp("bert")
+    tokenizer = train_bert_tokenizer(bert.TEXT.splitlines(), 320, 512)
+    torch.manual_seed(0)
+    BertForMaskedLM(bert_config(2, 32, len(tokenizer), max_position_embeddings=64)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def _encoder_recipe(module, recipe, **small):
+    return Recipe(recipe.folder, {"max_steps": 6, "batch_size": 4} | small, module.main, module.__package__)
+
+
+@pytest.fixture
+def masking(recipe):
+    (text := recipe.folder / "crates.txt").write_text(bert.TEXT)
+    shape = json.dumps({"hidden_size": 32, "intermediate_size": 64})
+    return _encoder_recipe(masked_program, recipe, train_data=text, max_length=16, shape=shape)
+
+
+@pytest.fixture
+def classifying(recipe, small_bert):
+    data = write_tree(recipe.folder / "glue", bert.glue_files())
+    return _encoder_recipe(glue_program, recipe, train_data=data, model=small_bert)
+
+
+@pytest.fixture
+def answering(recipe, small_bert):
+    data = write_tree(
+        recipe.folder / "squad", dict.fromkeys(["train-v1.1.json", "dev-v1.1.json"], bert.squad_file())
+    )
+    return _encoder_recipe(squad_program, recipe, train_data=data, model=small_bert, max_length=32)
+
+
+@pytest.fixture
+def masked_lm(masking, capsys):
+    return partial(masking, capsys)
+
+
+@pytest.fixture
+def glue(classifying, capsys):
+    return partial(classifying, capsys)
+
+
+@pytest.fixture
+def squad(answering, capsys):
+    return partial(answering, capsys)

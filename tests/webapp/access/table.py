@@ -63,6 +63,8 @@ def gets(statuses, *routes):
 IN_TEAM = {"team": "default"}
 SPEC = {"name": "a", "command": "ls"}
 CONNECTION = {"name": "new", "kind": "git", "prefix": "https://git.example/", "password": "a-long-password"}
+GLUE = {"text": "finetune_hparams: {finetune_ckpts: [some/bert], tasks: [cola]}", "scheme": "finetune"}
+QUESTION = {"question": "Who?", "context": "I."}
 PASSWORD = "a long enough password"
 ANY_TEAMS_ADMINS = (403, 403, 403, 200, OUT, 200, 200)
 DAV_ROOTS = ("api:workspace-dav", "api:workspace-dav-bare")
@@ -140,6 +142,19 @@ ROUTES = {
     **gets(team(), "sweep", "api:sweep"),
     "GET api:sweeps": Row(signed_in()),
     "POST api:sweep-kill": Row(managers(200)),
+    "POST api:ask-job": Row(members(409), QUESTION),
+    "POST api:ask-model": Row(members(201), QUESTION),
+    # Pipelines
+    **gets(signed_in(), "pipelines", "api:pipelines"),
+    **gets(members(200, outsider=200), "pipeline-create", "glue"),
+    "POST pipeline-create": Row(members(400, outsider=400)),
+    "POST glue": Row(members(400, outsider=400)),
+    "POST pipeline-preview": Row(members(200, outsider=200)),
+    "POST api:pipeline-plan": Row(members(200, outsider=200), GLUE),
+    "POST api:pipelines": Row(members(201, outsider=201), GLUE),
+    **gets(team(), "pipeline", "api:pipeline", "api:pipeline-table"),
+    "POST api:pipeline-kill": Row(managers(200)),
+    "POST api:pipeline-retry": Row(managers(409), {"step": "cola"}),
     # Nodes
     "GET api:admin-nodes": Row(server_admins()),
     "POST api:admin-nodes": Row(server_admins(201), {"name": "new"}),

@@ -20,6 +20,8 @@ from django.urls import URLResolver, get_resolver, reverse
 from jobs.accounts.actions import create_sign_in_link, create_token, invitations, tokens
 from jobs.accounts.models import User
 from jobs.compute import catalogue
+from jobs.pipelines import actions as pipelines
+from jobs.pipelines.glue import plan as glue
 from jobs.runs.actions import kill
 from jobs.runs.templates import save_template
 from jobs.scheduler import fleet
@@ -29,7 +31,7 @@ from jobs.storage.actions import workspaces
 from jobs.transfers import actions as transfers
 from runyard import JobSpec
 from tests.support.trees import write_tree
-from tests.webapp.access.table import OUT, PASSWORD, PEOPLE, ROUTES, SOCKETS, SPEC, Row
+from tests.webapp.access.table import GLUE, OUT, PASSWORD, PEOPLE, ROUTES, SOCKETS, SPEC, Row
 from webapp.live.routing import urlpatterns as sockets
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -78,6 +80,7 @@ def make_things(site, folder):
     return {
         "job_id": job.pk,
         "sweep_id": site.submit(sweep={"values": {"X": [1]}}).sweep_id,
+        "pipeline_id": pipelines.start(owner, glue.plan(owner, **GLUE)).pk,
         "node_id": fleet.add(site.admin, "joined")[0].pk,
         "code_id": code.pk,
         "cluster_id": job.cluster_id,

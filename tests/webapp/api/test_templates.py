@@ -158,7 +158,7 @@ def test_a_browser_imports_a_file_of_any_type(site, kind):
 
 def test_a_new_recipe_brings_its_template_and_each_can_be_launched_as_it_is(site, monkeypatch):
     monkeypatch.setitem(RECIPES, "novel", Recipe("novel", "New.", "training.recipes.novel", CausalLMParams))
-    assert listed(site.viewer) == [(name, "built-in") for name in (*RECIPES, "jupyterlab")]
+    assert listed(site.viewer) == [(name, "built-in") for name in (*RECIPES, "jupyterlab", "bert-lab")]
     for name in RECIPES:
         file = call(site.viewer, "get", f"built-in/{name}/export/").content
         assert site.submit(**JobSpec.from_yaml(file).to_dict()).spec["recipe"] == name
@@ -176,7 +176,7 @@ def test_built_in_templates_are_listed_once_and_filters_apply_to_them(site):
     save(site.owner, "causal-lm", scope="personal")
     first = call(site.owner, "get", "?limit=1").json()
     assert [each["scope"] for each in first["results"]] == ["personal"]
-    built_in = [(name, "built-in") for name in (*RECIPES, "jupyterlab")]
+    built_in = [(name, "built-in") for name in (*RECIPES, "jupyterlab", "bert-lab")]
     assert listed(site.owner, first["next"].partition("?")[2]) == [("a", "team"), *built_in]
     assert listed(site.owner, "scope=built-in") == built_in
     assert listed(site.owner, "scope=team") == listed(site.owner, "team=default") == [("a", "team")]

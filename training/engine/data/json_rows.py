@@ -13,7 +13,7 @@ from training.engine.data.records import Row, choose_columns, same_name, to_row
 
 def read_json(file: DataFile, text_column: str | None, quietly: bool) -> Iterator[Row]:
     columns = None
-    for origin, record in _records(file, text_column, quietly):
+    for origin, record in json_records(file, text_column, quietly):
         if record is None or record == {}:
             continue
         if isinstance(record, str):
@@ -25,7 +25,7 @@ def read_json(file: DataFile, text_column: str | None, quietly: bool) -> Iterato
             raise UserError(f'{origin}: should be an object such as {{"text": "..."}}, or a string.')
 
 
-def _records(file: DataFile, text_column: str | None, quietly: bool) -> Iterator[tuple[str, Any]]:
+def json_records(file: DataFile, text_column: str | None, quietly: bool) -> Iterator[tuple[str, Any]]:
     if _has_a_value_per_line(file):
         for number, line in enumerate(read_lines(file, quietly=quietly), 1):
             if line.strip():

@@ -70,17 +70,12 @@ class Source:
 
 
 def open_source(parameter: str, name: str, config: str | None, text_column: str | None) -> Source:
-    path = Path(name).expanduser()
     if name == BUILT_IN_TEXT:
         splits = {"train": Split("Python's own documentation", _python_docs)}
-    elif path.exists():
-        splits = _local_splits(parameter, path, text_column)
-    elif could_be_hub_name(name) and not format_of(path):
+    elif is_on_the_hub(parameter, name):
         splits = _hub_splits(parameter, name, config, text_column)
     else:
-        advice = " A job sees only its mounts: add the data as a dataset and mount that."
-        in_a_job = "RUNYARD_JOB_ID" in os.environ
-        raise UserError(f"{parameter}: there is no file or folder {name}.{advice if in_a_job else ''}")
+        splits = _local_splits(parameter, Path(name).expanduser(), text_column)
     return Source(parameter, name, splits)
 
 
@@ -96,16 +91,14 @@ def _python_docs(quietly: bool) -> list[Row]:
     return [line for paragraph in paragraphs for line in paragraph.split("\n")]
 
 
-def _hub_splits(parameter: str, name: str, config: str | None, text_column: str | None) -> dict[str, Split]:
+def hub_dataset(parameter: str, name: str, config: str | None) -> Any:
+    """Its splits by name."""
     import datasets
-
-    def read(split: str, quietly: bool) -> Iterator[Row]:
-        return dataset_rows(loaded[split], text_column, f"{name} ({split})")
 
     datasets.disable_progress_bars()
     say(f"Fetching {name} from the hub.")
     try:
-        loaded: Any = datasets.load_dataset(name, config)
+        return datasets.load_dataset(name, config)
     # The hub client and each file format raise their own kinds.
     except Exception as error:
         hint = " Set dataset_config." if "Config name is missing" in str(error) else ""
@@ -113,6 +106,24 @@ def _hub_splits(parameter: str, name: str, config: str | None, text_column: str 
             f"{parameter}: {name} is not a file or folder, and loading it from the hub failed.{hint} "
             f"{brief(error)}"
         ) from None
+
+
+def is_on_the_hub(parameter: str, name: str) -> bool:
+    """False for a path that exists, and an error for what can be neither."""
+    if (path := Path(name).expanduser()).exists():
+        return False
+    if could_be_hub_name(name) and not format_of(path):
+        return True
+    advice = " A job sees only its mounts: add the data as a dataset and mount that."
+    in_a_job = "RUNYARD_JOB_ID" in os.environ
+    raise UserError(f"{parameter}: there is no file or folder {name}.{advice if in_a_job else ''}")
+
+
+def _hub_splits(parameter: str, name: str, config: str | None, text_column: str | None) -> dict[str, Split]:
+    def read(split: str, quietly: bool) -> Iterator[Row]:
+        return dataset_rows(loaded[split], text_column, f"{name} ({split})")
+
+    loaded = hub_dataset(parameter, name, config)
     return {str(split): Split(f"{name}, split {split}", partial(read, split)) for split in loaded}
 
 

@@ -128,8 +128,11 @@ class Mixture:
         return range(position, position + length)
 
     def batch(self, indices: Sequence[int]) -> Batch:
-        turns = map(self._turns.whose, indices)
-        return padded_batch([self.streams[source][position] for source, position in turns])
+        return padded_batch([self.window(index) for index in indices])
+
+    def window(self, index: int) -> Window:
+        source, position = self._turns.whose(index)
+        return self.streams[source][position]
 
     def read_at(self, position: int) -> None:
         """Prepares the pieces that every source has come to."""

@@ -1,4 +1,4 @@
-"""Divides a location into the pieces that are fetched at once: MDS shards, or bundles of data files."""
+"""Divides a location into the pieces that are fetched at once: shards, or bundles of data files."""
 
 import os
 import tempfile
@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from training.catalog.locations import split_location
 from training.engine.console import UserError, say
+from training.engine.data import hdf5
 from training.engine.data.files import ABOUT_THE_DATA, DataFile, is_clutter
 from training.engine.data.records import Row, Tokens
 from training.engine.data.sources import Source, Split, group_by_split, open_source
@@ -28,6 +29,7 @@ class Piece(Split):
     """Changes with the content as far as a listing shows it, but not when the data is moved."""
     holds_documents: bool = False
     """False if it takes a look at the rows to tell."""
+    is_masked: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Reading:
     text_column: str | None
     patience: float
     scratch: Path
+    masked_length: int | None = None
+    """For a run that can use NVIDIA's masked shards: the length of sequence that it wants."""
 
 
 def find_pieces(location: str, reading: Reading) -> list[Piece]:
@@ -49,6 +53,10 @@ def find_pieces(location: str, reading: Reading) -> list[Piece]:
         for name, size in sorted(store.existing().items())
         if not any(map(is_clutter, PurePosixPath(name).parts))
     }
+    if reading.masked_length and (masked := hdf5.shards_among(sizes, location, reading.masked_length)):
+        return [
+            _masked_shard(store, name, sizes[name], reading) for name in _of_split(store, masked, reading)
+        ]
     if not any(".mds" in PurePosixPath(name or location).suffixes for name in sizes) and not _is_mds(sizes):
         return list(_bundles(store, _of_split(store, _data_files(store, sizes), reading), sizes, reading))
     # An index at the top lists the shards of the folders below it too.
@@ -159,6 +167,14 @@ def _shards(store: Store, index: str, sizes: dict[str, int], reading: Reading) -
         if shard.samples:
             identity = f"{shard.samples} {shard.raw} {shard.columns[column]}"
             yield Piece(store.url(name), partial(read, shard, file, column), identity, holds_documents=True)
+
+
+def _masked_shard(store: Store, name: str, size: int, reading: Reading) -> Piece:
+    def read(quietly: bool) -> Iterator[Row]:
+        with _fetched(store, name, reading) as path:
+            yield from hdf5.read_pairs(path, f"{store.parameter}: {store.url(name)}")
+
+    return Piece(store.url(name), read, f"{name}:{size}", is_masked=True)
 
 
 @contextmanager

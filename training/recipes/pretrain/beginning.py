@@ -8,7 +8,6 @@ from pathlib import Path
 from torch import Tensor
 from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from training.catalog.locations import split_location
 from training.catalog.mixtures import parse_list
 from training.catalog.presets import preset_named
 from training.catalog.pretrain import PretrainParams
@@ -18,7 +17,7 @@ from training.engine.checkpoints import Checkpoint
 from training.engine.console import UserError, say
 from training.engine.folders import published
 from training.engine.pretrained import could_be_hub_name, load_config, load_weights, set_dropout
-from training.engine.resume import find_checkpoint
+from training.engine.resume import fetched_folder
 from training.engine.tokenization import load_tokenizer, own_tokenizer, train_tokenizer
 from training.engine.world import World
 
@@ -31,23 +30,6 @@ class Beginning:
     tokenizer: PreTrainedTokenizerBase | None
     length: int
     weights: dict[str, Tensor]
-
-
-def checkpoint_to_resume(params: PretrainParams, results: Path, world: World) -> Checkpoint | None:
-    trains, given = params.max_steps != 0, params.resume_from
-    if not given or not (split_location(given)[0] or (Path(given) / "checkpoints").is_dir()):
-        return find_checkpoint(params, given, results, world)
-    if trains and (own := find_checkpoint(params, None, results, world)):
-        return own
-    # Into the results, which every machine sees. It is removed when the run ends.
-    folder = world.on_leader(
-        lambda: str(fetching.fetch_checkpoint(given, fetched_folder(results), params.store_patience))
-    )
-    return find_checkpoint(params, folder, results, world)
-
-
-def fetched_folder(results: Path) -> Path:
-    return results / ".fetched"
 
 
 def begin(

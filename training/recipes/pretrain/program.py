@@ -1,15 +1,10 @@
 """The recipe from start to end."""
 
-import os
-import re
 import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-
-import torch
 
 from training.catalog.durations import parse_duration
 from training.catalog.mixtures import parse_list
@@ -21,18 +16,17 @@ from training.engine.causal_models import size_of
 from training.engine.checkpoints import Checkpoint
 from training.engine.console import UserError, say
 from training.engine.program import run_program
-from training.engine.resume import check_params, check_same_data
+from training.engine.resume import check_params, check_same_data, checkpoint_to_resume, fetched_folder
+from training.engine.sending import default_run_name, sending_on_failure
 from training.engine.stores import open_store
 from training.engine.stores.base import FIRST_PATIENCE_SECONDS, patiently
 from training.engine.streaming.mixing import Mixture
 from training.engine.task import Task
-from training.engine.world import World
+from training.engine.world import World, machine_scratch
 from training.recipes.pretrain.beginning import (
     Beginning,
     begin,
     build_model,
-    checkpoint_to_resume,
-    fetched_folder,
 )
 from training.recipes.pretrain.data import Data
 from training.recipes.pretrain.layout import lay_out
@@ -44,13 +38,10 @@ _NEW_DATA_ADVICE = "Set resume_on_new_data to go on all the same."
 
 def pretrain(params: PretrainParams, results: Path, world: World) -> None:
     with ExitStack() as stack:
-        make_scratch = partial(
-            tempfile.TemporaryDirectory, prefix="runyard-pretrain-", ignore_cleanup_errors=True
-        )
-        scratch = Path(world.on_each_machine(lambda: stack.enter_context(make_scratch())))
+        scratch = stack.enter_context(machine_scratch(world))
         if world.is_leader:
             stack.callback(shutil.rmtree, fetched_folder(results), ignore_errors=True)
-        checkpoint = checkpoint_to_resume(params, results, world)
+        checkpoint = checkpoint_to_resume(params, results, world, params.store_patience)
         # A run that has come this far knows that its stores exist.
         patience = params.store_patience if checkpoint else min(FIRST_PATIENCE_SECONDS, params.store_patience)
         with world.together():
@@ -66,11 +57,8 @@ def pretrain(params: PretrainParams, results: Path, world: World) -> None:
         beginning = begin(params, checkpoint, data.sample_text, results, scratch, world)
         mixture = data.mixture(beginning, world)
         params, task = _task(params, beginning, checkpoint, data, mixture, archive, world)
-        try:
+        with sending_on_failure(archive):
             loop.run(task, params, results, world, checkpoint)
-        except (UserError, torch.OutOfMemoryError):
-            _send_unless_the_store_is_down(archive)
-            raise
         _say_mix(mixture, params, checkpoint)
         data.close()
         world.on_leader(lambda: archive.finish(params.store_patience) if archive else None)
@@ -167,21 +155,12 @@ def _writers(
 def _open_archive(params: PretrainParams, results: Path, checkpoint: Checkpoint | None) -> RunArchive | None:
     if not params.save_folder or params.max_steps == 0:
         return None
-    job = [os.environ.get("RUNYARD_JOB_NAME") or results.name, os.environ.get("RUNYARD_JOB_ID")]
-    name = params.run_name or re.sub(r"[^\w=-]+", "-", "-".join(filter(None, job)))
+    name = params.run_name or default_run_name(results)
     store = open_store(f"{params.save_folder.rstrip('/')}/{name}", "save_folder")
     continues_it = f"{params.resume_from}/".startswith(f"{store.location}/")
     archive = RunArchive(store, results, _done(checkpoint)[0], continues_it)
     say(f"Checkpoints go to {store.location}")
     return archive
-
-
-def _send_unless_the_store_is_down(archive: RunArchive | None) -> None:
-    try:
-        if archive:
-            archive.finish(patience=0)
-    except UserError as error:
-        say(str(error))
 
 
 def _say_mix(mixture: Mixture, params: PretrainParams, checkpoint: Checkpoint | None) -> None:

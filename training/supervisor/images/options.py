@@ -68,6 +68,7 @@ def _view(launch: Launch, scratch: Scratch, files: Mapping[str, str]) -> list[En
         ("write", f"{INTERNAL}/home", f"{scratch.given}/home"),
         ("write", f"{INTERNAL}/metrics.jsonl", scratch.metrics),
         *(("read", f"{INTERNAL}/python/{name}", folder) for name, folder in interpreter.PACKAGES.items()),
+        *(("read", f"{INTERNAL}/examples/bert", folder) for folder in interpreter.EXAMPLES),
         *(("read", target, source) for target, source in files.items()),
     ]
     hidden = {*map(os.path.realpath, launch.hidden), os.path.dirname(scratch.folder)} - {"/"}

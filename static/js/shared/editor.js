@@ -1,4 +1,4 @@
-// Line numbers, indentation, a kept draft and file opening for the pretraining file's text area.
+// Line numbers, indentation, a kept draft and file opening for the text area of a YAML file.
 
 const text = document.getElementById("text");
 const numbers = document.getElementById("line-numbers");

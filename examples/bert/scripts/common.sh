@@ -1,0 +1,18 @@
+# Read by the other scripts. Any variable can be set in front of the command, as in `num_gpus=1 SCRIPT`.
+
+# The folder that holds `bert`: the workspace.
+lab_home=${lab_home:-$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)}
+timestamp=${timestamp:-$(date -u +%Y%m%d-%H%M%S)}
+
+# Processes on each replica. Without a GPU, they run on the CPU.
+num_gpus=${num_gpus:-$(python -c 'import torch; print(max(1, torch.cuda.device_count()))')}
+precision=${precision:-auto}
+seed=${seed:-12439}
+launcher=${launcher:-python -m torch.distributed.run --standalone --local-addr=127.0.0.1}
+
+run_recipe() {
+  # The launcher has several words, so it is not quoted.
+  $launcher --nproc-per-node="$num_gpus" -m "training.recipes.$1" \
+    --results="$output_dir" --precision="$precision" --seed="$seed" "${@:2}"
+  echo "The results are in $output_dir"
+}

@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class PipelinesConfig(AppConfig):
+    name = "jobs.pipelines"
+
+    def ready(self) -> None:
+        from jobs import hints
+        from jobs.pipelines.advancing import nudge
+
+        hints.reconciling.connect(nudge)

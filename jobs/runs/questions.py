@@ -1,0 +1,69 @@
+"""Ask a model that was fine-tuned on SQuAD. The answer comes from a job, since weights are users' files."""
+
+import re
+from typing import Any
+
+from jobs.accounts.models import User
+from jobs.registry.models import ModelVersion
+from jobs.runs import actions
+from jobs.runs.models import Job, State
+from runyard.errors import Conflict, RunyardError, SpecError
+from runyard.spec import JobSpec
+
+_MODEL_MOUNT = "/input/model"
+_READING = ("max_length", "stride", "max_question_length", "max_answer_length")
+_ENVIRONMENT = ("image", "code")
+_MOST_CONFIG_BYTES = 1 << 16
+
+
+def job_can_answer(job: Job) -> bool:
+    if job.spec.get("recipe") != "squad" or job.state != State.SUCCEEDED:
+        return False
+    return _only_evaluated(job) or (job.resolved["params"]["save_model"] and not job.results_deleted_at)
+
+
+def version_may_answer(version: ModelVersion) -> bool:
+    """A bare weights file does not say what it is, so the model's own description counts too."""
+    if re.search(r"bert|squad|question|\bqa\b", f"{version.model.name} {version.model.application}", re.I):
+        return True
+    for path in ("config.json", "model/config.json"):
+        try:
+            with version.volume.open(path) as file:
+                return b"ForQuestionAnswering" in file.read(_MOST_CONFIG_BYTES)
+        except (OSError, RunyardError):
+            continue
+    return False
+
+
+def ask_job(user: User, job: Job, question: str, context: str) -> Job:
+    if not job_can_answer(job):
+        raise Conflict(f"Job {job.pk} has no model to ask. That takes a squad job that has succeeded.")
+    own = job.resolved["params"]
+    spec = {key: job.spec[key] for key in _ENVIRONMENT if key in job.spec}
+    params = {name: own[name] for name in _READING}
+    if _only_evaluated(job):  # the model is wherever that job found it
+        spec |= {key: job.spec[key] for key in ("datasets", "workspaces", "inputs") if key in job.spec}
+        params |= {name: own[name] for name in ("model", "tokenizer", "config", "resume_from") if own[name]}
+    else:
+        spec["inputs"] = [{"job": job.pk, "path": "model", "mount": _MODEL_MOUNT}]
+        params["model"] = _MODEL_MOUNT
+    spec |= {"name": f"ask-{job.pk}", "team": job.team.name, "cluster": job.cluster.name}
+    return _submit(user, spec, params, question, context)
+
+
+def ask_version(user: User, version: ModelVersion, question: str, context: str) -> Job:
+    spec = {"name": f"ask-{version.model.name}", "team": version.model.team.name}
+    inputs = [{"model": str(version), "mount": _MODEL_MOUNT}]
+    return _submit(user, {**spec, "inputs": inputs}, {"model": _MODEL_MOUNT}, question, context)
+
+
+def _only_evaluated(job: Job) -> bool:
+    return job.resolved["params"]["max_steps"] == 0 or bool(job.resolved["params"]["question"])
+
+
+def _submit(user: User, spec: dict[str, Any], params: dict[str, Any], question: str, context: str) -> Job:
+    params = params | {"question": question, "context": context}
+    try:
+        return actions.submit(user, JobSpec.from_dict(spec | {"recipe": "squad", "params": params}))
+    except SpecError as error:
+        raise SpecError({key.removeprefix("params."): texts for key, texts in error.errors.items()}) from None

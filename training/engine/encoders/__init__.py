@@ -1,0 +1,1 @@
+"""What the recipes for BERT and its kin share."""

@@ -1,0 +1,5 @@
+import sys
+
+from training.recipes.glue.program import main
+
+sys.exit(main())
