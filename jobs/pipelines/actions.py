@@ -12,9 +12,12 @@ from jobs.pipelines.plan import Plan
 from jobs.pipelines.survey import survey
 from jobs.runs import actions as jobs
 from jobs.runs import code
-from jobs.runs.models import Job
+from jobs.runs.models import Checkpoint, Job, State
 from runyard.errors import Conflict, SpecError, suggest
 from runyard.spec.pipeline import Step
+
+# The request does not wait for more. A worker submits the rest.
+_SUBMITTED_AT_LAUNCH = 10
 
 
 def start(user: User, plan: Plan) -> Pipeline:
@@ -29,9 +32,10 @@ def start(user: User, plan: Plan) -> Pipeline:
             planned_steps=[asdict(step) for step in steps],
             glue=plan.glue,
             warnings=plan.warnings,
+            passed_over=_gone_checkpoints(steps),
         )
         audit.record(user, "pipeline.launch", pipeline, pipeline.team)
-    advancing.advance(pipeline)
+    advancing.advance(pipeline, most=_SUBMITTED_AT_LAUNCH)
     pipeline.refresh_from_db()
     return pipeline
 
@@ -71,6 +75,23 @@ def retry(user: User, pipeline: Pipeline, step: str, checkpoint: int | None = No
             raise Conflict(f"{step} cannot be retried. {error}") from None
         audit.record(user, "pipeline.retry", pipeline, pipeline.team, f"{step} {cell.group}".strip())
     pipeline.refresh_from_db()
+
+
+def refuse_deletion(job_id: int, **_: object) -> None:
+    for pipeline in Pipeline.objects.running().filter(team__in=Job.objects.filter(pk=job_id).values("team")):
+        for cell in survey(pipeline).cells:
+            if cell.followed_job == job_id and cell.state != State.SUCCEEDED:
+                raise Conflict(
+                    f"Pipeline {pipeline.pk} needs the results of job {job_id} for {cell.step.name}. "
+                    "Wait for it, or kill it."
+                )
+
+
+def _gone_checkpoints(steps: list[Step]) -> list[list[int]]:
+    followed = [step.follows for step in steps if step.for_each_checkpoint_of and type(step.follows) is int]
+    saved = Checkpoint.objects.filter(job__in=followed).select_related("job")
+    kept = {(each.job_id, each.step) for each in saved if each.is_in_results}
+    return [[each.job_id, each.step] for each in saved if (each.job_id, each.step) not in kept]
 
 
 def _with_commits(plan: Plan) -> list[Step]:

@@ -36,10 +36,10 @@ def advance_all() -> None:
         _under_way.release()
 
 
-def advance(pipeline: Pipeline) -> None:
+def advance(pipeline: Pipeline, most: int | None = None) -> None:
     found, is_interruption = survey(pipeline), cache(submitting.is_interruption)
     due = sorted((cell for cell in found.cells if cell.state == DUE), key=lambda cell: cell.checkpoint or 0)
-    for cell in due:
+    for cell in due[:most]:
         source, step = cell.followed_job, cell.checkpoint
         if cell.step.for_each_checkpoint_of and source and step is not None and is_interruption(source, step):
             _pass_over(pipeline, source, step)

@@ -37,7 +37,7 @@ class Pipeline(TeamOwned):
     warnings = models.JSONField(default=list)
     state = models.CharField(max_length=20, choices=State, default=State.RUNNING, db_index=True)
     ended_at = models.DateTimeField(null=True)
-    # [job, step] of checkpoints that were saved only because their job was being stopped.
+    # [job, step] of checkpoints that were gone at the launch, or saved only because their job was stopped.
     passed_over = models.JSONField(default=list)
 
     objects = PipelineQuerySet.as_manager()

@@ -6,7 +6,7 @@ from typing import Any
 from jobs.accounts.actions import team_to_work_in
 from jobs.accounts.models import Team, User
 from jobs.runs.models import Job
-from jobs.runs.resolution import Resolution, resolve
+from jobs.runs.resolution import Resolution, resolve, with_versions
 from runyard.errors import SpecError
 from runyard.spec import JobSpec, documents
 from runyard.spec.pipeline import PipelineSpec, Step, is_for_each_checkpoint, read_pipeline, under_step
@@ -79,17 +79,8 @@ def plan_steps(user: User, text: str, spec: PipelineSpec) -> Plan:
             errors |= under_step(step.name, error).errors
     if errors:
         raise SpecError(errors)
-    steps = [replace(step, job=_pinned(step.job, resolutions[step.name].resolved)) for step in spec.steps]
+    # All its jobs get the same versions, whatever is pushed during the week that it may take.
+    steps = [
+        replace(step, job=with_versions(step.job, resolutions[step.name].resolved)) for step in spec.steps
+    ]
     return Plan(spec.name, team, text, steps, resolutions)
-
-
-def _pinned(job: dict[str, Any], resolved: dict[str, Any]) -> dict[str, Any]:
-    """All its jobs get the same versions, whatever is pushed during the week that it may take."""
-    pinned = dict(job)
-    for key, naming in [("datasets", "name"), ("inputs", "model")]:
-        if key in job:
-            pinned[key] = [
-                mount | {naming: f"{pins[naming]}:{pins['version']}"} if "version" in pins else mount
-                for mount, pins in zip(job[key], resolved[key], strict=True)
-            ]
-    return pinned

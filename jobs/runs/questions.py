@@ -7,6 +7,7 @@ from jobs.accounts.models import User
 from jobs.registry.models import ModelVersion
 from jobs.runs import actions
 from jobs.runs.models import Job, State
+from jobs.runs.resolution import with_versions
 from runyard.errors import Conflict, RunyardError, SpecError
 from runyard.spec import JobSpec
 
@@ -42,7 +43,12 @@ def ask_job(user: User, job: Job, question: str, context: str) -> Job:
     spec = {key: job.spec[key] for key in _ENVIRONMENT if key in job.spec}
     params = {name: own[name] for name in _READING}
     if _only_evaluated(job):  # the model is wherever that job found it
-        spec |= {key: job.spec[key] for key in ("datasets", "workspaces", "inputs") if key in job.spec}
+        pinned = with_versions(job.spec, job.resolved)
+        spec |= {key: pinned[key] for key in ("datasets", "workspaces", "inputs", "env") if key in pinned}
+        spec["inputs"] = [
+            mount | ({"checkpoint": pins["step"]} if mount.get("checkpoint") else {})
+            for mount, pins in zip(spec.get("inputs", []), job.resolved["inputs"], strict=True)
+        ]
         params |= {name: own[name] for name in ("model", "tokenizer", "config", "resume_from") if own[name]}
     else:
         spec["inputs"] = [{"job": job.pk, "path": "model", "mount": _MODEL_MOUNT}]

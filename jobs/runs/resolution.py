@@ -142,3 +142,15 @@ def _training_mount(spec: JobSpec, paths: list[str | None]) -> str:
         places = " or ".join(unused or targets)
         raise SpecError({"params.train_data": f"Say what to train on, such as {places} or a file in it."})
     return unused[0]
+
+
+def with_versions(spec: dict[str, Any], resolved: dict[str, Any]) -> dict[str, Any]:
+    """The spec, naming the versions of datasets and models that it was resolved to."""
+    pinned = dict(spec)
+    for key, naming in [("datasets", "name"), ("inputs", "model")]:
+        if key in spec:
+            pinned[key] = [
+                mount | {naming: f"{pins[naming]}:{pins['version']}"} if "version" in pins else mount
+                for mount, pins in zip(spec[key], resolved[key], strict=True)
+            ]
+    return pinned

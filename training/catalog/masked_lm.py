@@ -142,6 +142,8 @@ class MaskedLMParams(EncoderParams):
             raise ValueError(f"There is no {{{unknown[0]}}}. The fields are {', '.join(NAME_FIELDS)}")
         if not names & {"batch", "sample", "token"}:
             raise ValueError("Add {batch}, or each checkpoint would replace the one before")
+        if any("{" in (form or "") for _, _, form, _ in string.Formatter().parse(pattern)):
+            raise ValueError("One field cannot be inside another")
         example = pattern.format(**dict.fromkeys(NAME_FIELDS, 1) | {"run_name": "run"})
         if len(example) > 1000 or any(not part or part.startswith(".") for part in example.split("/")):
             raise ValueError("Give a relative path, none of whose parts begins with a dot")

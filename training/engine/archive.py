@@ -1,13 +1,11 @@
 """A run's folder in the save folder."""
 
-import json
 import re
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from training.engine.checkpoints import MANIFEST, OPTIMIZER_FILES, whole_checkpoints
+from training.engine.checkpoints import MANIFEST, OPTIMIZER_FILES, run_file, whole_checkpoints
 from training.engine.console import UserError
 from training.engine.folders import files_in
 from training.engine.sending import Sender, Taken
@@ -31,9 +29,7 @@ class RunArchive(Sender):
         It may take that run over if it `continues_it` from its newest checkpoint, which is that of `start`.
         """
         self._store = store
-        own_claim = results / f".{_CLAIM}"
-        if not own_claim.exists():
-            own_claim.write_text(json.dumps({"id": uuid.uuid4().hex}))
+        own_claim = run_file(results)
         self._claim = own_claim.read_bytes()
         sizes = store.sizes()
         self._whole = _whole_folders(sizes)

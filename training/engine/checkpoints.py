@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from training.engine import sharding
 from training.engine.console import UserError
-from training.engine.folders import files_in, published, set_aside, writing
+from training.engine.folders import files_in, published, set_aside, sync, writing
 from training.engine.task import Archive, Task
 from training.engine.world import World
 
@@ -88,6 +89,19 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         raise NotWhole(f"{MANIFEST} is damaged") from None
 
 
+def run_file(results: Path) -> Path:
+    """Has the id of the run, which all its attempts share."""
+    if not (path := results / ".run.json").exists():
+        (draft := results / ".run.json.partial").write_text(json.dumps({"id": uuid.uuid4().hex}))
+        sync(draft)
+        draft.rename(path)
+    return path
+
+
+def run_id(results: Path) -> str:
+    return str(json.loads(run_file(results).read_bytes())["id"])
+
+
 def checkpoint_folders(parent: Path) -> dict[int, Path]:
     """The folders named like checkpoints, whole or not, by step and newest first."""
     named = (path for path in parent.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name))
@@ -113,6 +127,8 @@ def write_checkpoint(
             # Without an empty data_state, which nodes that are not upgraded yet would take for damage.
             noted = {key: value for key, value in asdict(progress).items() if value or key != "data_state"}
             manifest = {"format": FORMAT, "progress": noted, "files": files}
+            if task.archive:  # which must tell apart two runs with the same parameters
+                manifest["run"] = run_id(results)
             (draft / MANIFEST).write_text(json.dumps(manifest, indent=1))
         shutil.rmtree(shards, ignore_errors=True)
 
@@ -153,6 +169,11 @@ def prune_checkpoints(results: Path, newest: int, keep: int, archive: Archive | 
     for folder in whole[keep:] if keep else []:
         if not (archive and archive.still_needs(folder)):
             shutil.rmtree(set_aside(folder), ignore_errors=True)
+
+
+def remove_checkpoints(results: Path) -> None:
+    for folder in checkpoint_folders(results).values():
+        shutil.rmtree(set_aside(folder), ignore_errors=True)
 
 
 def unfinished_drafts(results: Path) -> list[Path]:

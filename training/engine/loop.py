@@ -10,7 +10,14 @@ import torch
 
 from runyard import track
 from training.catalog.params import RecipeParams
-from training.engine.checkpoints import Checkpoint, Progress, prune_checkpoints, write_checkpoint, write_model
+from training.engine.checkpoints import (
+    Checkpoint,
+    Progress,
+    prune_checkpoints,
+    remove_checkpoints,
+    write_checkpoint,
+    write_model,
+)
 from training.engine.console import say
 from training.engine.micro_batch import MicroBatch
 from training.engine.optimization import Optimization, autocast, choose_precision
@@ -85,7 +92,9 @@ class _Loop:
                     raise Stopped(f"Stopped by SIGTERM after step {self.step}.", 128 + signal.SIGTERM)
                 if self._evaluation_is_due():
                     self.evaluate(optimization.micro_batch.size)
-        if self.task.saves_result:
+        if not self.task.saves_result:
+            world.on_leader(lambda: remove_checkpoints(self.results))
+        elif self.task.saves_model:
             say(f"Saved the model to {write_model(self.results, self.task, world)}")
 
     def evaluate(self, micro_batch_size: int) -> None:

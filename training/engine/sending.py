@@ -79,9 +79,12 @@ class Sender(ABC):
             try:
                 self._send(folder, sent)
             except Exception as error:  # whatever it is, a thread that ended would keep `finish` waiting
-                self._pause_after(error, folder, has_progressed=len(sent) > before)
-                continue
-            say(f"Sent {folder.name} to {self._store.location}")
+                if folder.exists():
+                    self._pause_after(error, folder, has_progressed=len(sent) > before)
+                    continue
+                say(f"{folder.name} was deleted meanwhile, so it is not sent.")
+            else:
+                say(f"Sent {folder.name} to {self._store.location}")
             with self._changed:
                 self._fault, sent = None, set()
                 del self._waiting[0]

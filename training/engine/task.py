@@ -69,7 +69,8 @@ class Task:
     rate_factor: Callable[[int], float] | None = None
     """The share of the peak rate for a step, counted from 1. Default: by the parameters' schedule."""
     saves_result: bool = True
-    """False leaves out the last checkpoint and the model."""
+    """False leaves neither a checkpoint nor the model once the run has finished."""
+    saves_model: bool = True
 
 
 def micro_batches(samples: Samples, indices: Sequence[int], size: int) -> Iterator[Batch]:

@@ -14,6 +14,8 @@ from training.catalog.glue import TASKS, task_key
 from training.catalog.locations import split_location
 
 _HUB_NAME = re.compile(r"(?!.*\.(pt|pth|bin|safetensors)$)(\w[\w.-]*/)?\w[\w.-]*")
+_BUCKET = re.compile(r"s3://[\w.-]+")
+_ONE_TASKS_FILE = "train.tsv"
 _ADVICE = (
     "A job sees only its mounts. Push it with `runyard dataset push NAME PATH`, "
     "add `datasets: [{name: NAME}]`, and write /input/NAME"
@@ -35,10 +37,20 @@ def check_reachable(plan: Plan, checkpoints: list[GivenCheckpoint]) -> None:
 def warnings_of(plan: Plan) -> Iterator[str]:
     fine_tunes = [each.resolved for each in plan.resolutions.values() if each.spec["recipe"] == "glue"]
     data = fine_tunes[0]["params"]["train_data"] if fine_tunes else ""
+    tasks = dict.fromkeys(each["params"]["task"] for each in fine_tunes)
     if data and (folders := _folders_in(data, fine_tunes[0])) is not None:
-        for task in dict.fromkeys(each["params"]["task"] for each in fine_tunes):
-            if task not in folders:
+        if _ONE_TASKS_FILE not in folders:
+            for task in (task for task in tasks if task not in folders):
                 yield f"glue_data: {data} has no folder {TASKS[task].title}, so that task will fail."
+        elif len(tasks) > 1:
+            raise SpecError({"glue_data": f"{data} is one task's folder. Give the one above, or set tasks."})
+    for step in plan.steps:
+        urls = {bucket for value in step.job["params"].values() for bucket in _BUCKET.findall(str(value))}
+        if (endpoint := step.job.get("env", {}).get("AWS_ENDPOINT_URL")) and len(urls) > 1:
+            yield (
+                f"{' and '.join(sorted(urls))} will all be looked for at {endpoint}. "
+                "For two stores, leave out endpoint_url and save a connection for each."
+            )
     for step in plan.steps:
         variables = step.job.get("env", {}) | step.job.get("secrets", {})
         if "WANDB_PROJECT" in variables and not variables.keys() & {"WANDB_API_KEY", "WANDB_MODE"}:
@@ -53,8 +65,8 @@ def _folders_in(path: str, resolved: dict[str, Any]) -> set[str] | None:
             volume, found = DatasetVersion.objects.get(pk=pinned["id"]).volume, set()
             with suppress(OSError, RunyardError):
                 for entry in volume.entries(path.removeprefix(pinned["mount"]).strip("/")):
-                    if entry.name == "train.tsv":
-                        return None
+                    if entry.name == _ONE_TASKS_FILE:
+                        return {_ONE_TASKS_FILE}
                     inner = volume.entries(entry.path) if entry.kind == "folder" else []
                     found |= {task_key(each.name) for each in (entry, *inner)}
             return found

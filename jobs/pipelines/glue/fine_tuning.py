@@ -28,7 +28,7 @@ class GivenCheckpoint:
 
     @property
     def step(self) -> int | None:
-        found = re.findall(r"(?:\bba|checkpoint-|ckpt_)([0-9]{1,15})", self.name)
+        found = re.findall(r"(?:(?<![A-Za-z])ba|checkpoint-|ckpt_)([0-9]{1,15})", self.name)
         return int(found[-1]) if found else None
 
 

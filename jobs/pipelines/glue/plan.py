@@ -37,7 +37,7 @@ def plan(user: User, text: str, scheme: str, team: str | None = None) -> Plan:
     except SpecError as error:
         raise draft.blamed(error) from None
     checks.check_reachable(planned, draft.given)
-    warnings = [*draft.warnings, *checks.warnings_of(planned)]
+    warnings = list(dict.fromkeys([*draft.warnings, *checks.warnings_of(planned)]))
     warnings += [f"{path} has no effect here. {advice}".strip() for path, advice in file.unread()]
     count = None
     if scheme == "all":
@@ -66,6 +66,7 @@ class _Draft:
         if "pretrain_hparams" not in self._file:
             raise SpecError({"pretrain_hparams": "This is required, unless the scheme is finetune."})
         settings, keep = pretraining.read_pretraining(self._file.section("pretrain_hparams"), self.warnings)
+        self._warn_if_given(settings, "keep_checkpoints", "Use save_num_checkpoints_to_keep.")
         # Fine-tunes may be retried, so with them it is the pipeline that knows what is still needed.
         settings.params["keep_checkpoints"] = max(1, keep) if prunes_itself and keep is not None else 0
         self.keep = keep
@@ -112,6 +113,8 @@ class _Draft:
     ) -> None:
         for each in fine_tunes:
             settings, own_link = each.settings.copy(), dict(link)
+            self._warn_if_given(settings, "model", "The checkpoint decides it.")
+            self._warn_if_given(settings, "task", "Use tasks.")
             if each.after:
                 own_link.pop("for_each_checkpoint_of", None)
                 own_link["after"] = each.after + suffix
@@ -124,6 +127,10 @@ class _Draft:
             settings.params["save_model"] = is_needed or settings.params.get("save_model", False)
             settings.params["task"] = self.tasks[each.name + suffix] = each.task
             self._add(each.name + suffix, "glue", settings, TASKS[each.task].batch_size, place, **own_link)
+
+    def _warn_if_given(self, settings: Settings, param: str, advice: str) -> None:
+        if key := settings.sources.get(param):
+            self.warnings.append(f"{key} has no effect here. {advice}")
 
     def _add(
         self, name: str, recipe: str, settings: Settings, batch_size: int, place: compute.Place, **link: str

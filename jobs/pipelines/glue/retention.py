@@ -26,6 +26,8 @@ def prune(pipeline: Pipeline, found: Survey) -> None:
         is_done = each.step in scored or [each.job_id, each.step] in pipeline.passed_over
         if (each.job_id, each.step) in sent and (is_done or pipeline.glue["scheme"] == "pretrain"):
             # Moved first, so that nobody finds half a folder under its real name.
+            aside = f".{each.path}.old"
             with suppress(OSError, RunyardError):
-                each.job.results.move(each.path, aside := f".{each.path}.old")
+                each.job.results.move(each.path, aside)
+            with suppress(OSError, RunyardError):  # also what a crash left between the two
                 each.job.results.remove(aside)

@@ -7,6 +7,8 @@ from jobs.pipelines.glue.keys import Keys
 from runyard.errors import SpecError
 
 _OPTIMIZERS = ("decoupled_adamw", "adamw", "lamb")
+# A decoupled decay is on another scale: its 1e-5 would be next to none.
+_UNDECOUPLED_DEFAULTS = {"weight_decay": 0.01, "beta2": 0.999}
 _SCHEDULES = {
     **dict.fromkeys(["linear_decay_with_warmup", "linear_decay"], "linear"),
     **dict.fromkeys(["cosine_decay_with_warmup", "cosine_decay"], "cosine"),
@@ -91,6 +93,10 @@ def read_object_store(keys: Keys, name: str, settings: Settings) -> str:
 
 def _read_optimizer(keys: Keys, settings: Settings) -> None:
     kind, own = keys.choice("optimizers", _OPTIMIZERS)
+    if kind != settings.params.get("optimizer", "decoupled_adamw"):
+        for param in _UNDECOUPLED_DEFAULTS:
+            settings.params.pop(param, None)
+        settings.params |= {} if kind == "decoupled_adamw" else _UNDECOUPLED_DEFAULTS
     settings.put("optimizer", kind, own.path)
     for name, param in [("lr", "learning_rate"), ("eps", "epsilon"), ("weight_decay", "weight_decay")]:
         settings.take(param, own, name)

@@ -49,7 +49,7 @@ pretrain_hparams:
   loggers: {object_store: {object_store_hparams: &bucket {s3: {bucket: runs, prefix: bert/}}}}
 finetune_hparams:
   ...
-  finetune_ckpts: [a/ep0-ba700-rank0, "https://files.example/ckpt_20.pt?signature=x"]
+  finetune_ckpts: [a/ep0_ba700-rank0, "https://files.example/ckpt_20.pt?signature=x"]
   load_object_store: *bucket
 """
 SMALL = {
@@ -119,11 +119,11 @@ def test_composers_keys_become_the_recipes_parameters(site):
 def test_given_checkpoints_are_found_in_the_store_and_charted_by_the_step_in_their_name(play):
     run = play(EVERY_KEY, "finetune")
     assert [run.job(f"cola-{number}").spec["params"]["model"] for number in (1, 2)] == [
-        "s3://runs/bert/a/ep0-ba700-rank0",
+        "s3://runs/bert/a/ep0_ba700-rank0",
         "https://files.example/ckpt_20.pt?signature=x",
     ]
     assert [(row.checkpoint, row.step) for row in scores.table(run.row, run.cells)] == [
-        ("a/ep0-ba700-rank0", 700),
+        ("a/ep0_ba700-rank0", 700),
         ("https://files.example/ckpt_20.pt", 20),
     ]
     assert run.row.warnings == ["pretrain_hparams has no effect here."]
@@ -205,6 +205,7 @@ def test_pretraining_takes_a_machines_gpus_and_a_task_one(site):
             small(None, {"compute": {"instance": "big"}}),
             "finetune_hparams.compute.instance: The cluster local has",
         ),
+        (small(STORE | {"save_artifact_name": "{batch:{x}}"}), "save_artifact_name: One field cannot"),
         (small(glue_data="/home/me/glue"), "glue_data: /home/me/glue lies in no mount"),
         (small(datasets=[{"name": "glue"}]), "datasets.0.name: The team default has no dataset"),
         ("{}", "pretrain_hparams: This is required"),
@@ -276,3 +277,32 @@ def test_the_planned_steps_are_a_pipeline_file(site, play):
     planned = signed_in(site.owner).post("/api/v1/pipelines/plan/", {"text": small(), "scheme": "all"}).json()
     run = play(documents.dump({"name": "a", "steps": planned["steps"]}))
     assert list(run.states()) == ["pretrain", *TASKS]
+
+
+def test_another_optimiser_does_not_inherit_the_decoupled_decay(site):
+    fine_tuning = {"optimizers": {"adamw": {"weight_decay": 0.1}}}
+    fine_tuning["task_overrides"] = {"rte": {"optimizers": {"adamw": {"lr": 0.5}}}}
+    made = plan(site.owner, small({"optimizers": {"lamb": {"lr": 0.1}}}, fine_tuning), "all")
+    params = [made.resolutions[name].resolved["params"] for name in ("pretrain", "rte")]
+    assert [(each["weight_decay"], each["beta2"]) for each in params] == [(0.01, 0.999), (0.1, 0.999)]
+
+
+def test_parameters_that_the_pipeline_decides_and_a_shared_endpoint_are_warned_of(site):
+    store = {"object_store_hparams": {"s3": {"bucket": "runs", "endpoint_url": "https://store.example"}}}
+    pretraining = {"loggers": {"object_store": store}, "parameters": {"keep_checkpoints": 2}}
+    pretraining["train_dataset"] = {"c4": {"remote": "s3://corpus/c4"}}
+    made = plan(site.owner, small(pretraining, {"parameters": {"model": "a/b", "task": "rte"}}), "all")
+    assert [warning.split()[0] for warning in made.warnings] == [
+        "pretrain_hparams.parameters.keep_checkpoints",
+        "finetune_hparams.parameters.model",
+        "finetune_hparams.parameters.task",
+        "s3://corpus",
+    ]
+
+
+def test_one_tasks_folder_does_not_pass_for_all_of_them(site):
+    site.push("glue", {"train.tsv": b"sentence\tlabel\n"})
+    where = {"datasets": [{"name": "glue"}], "glue_data": "/input/glue"}
+    assert plan(site.owner, small(None, {"tasks": ["sst2"]}, **where), "all").warnings == []
+    with pytest.raises(SpecError, match="is one task's folder"):
+        plan(site.owner, small(**where), "all")

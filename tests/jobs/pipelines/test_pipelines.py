@@ -7,6 +7,7 @@ from jobs import hints
 from jobs.pipelines import actions, advancing, submitting
 from jobs.pipelines.plan import plan
 from jobs.runs.models import Job
+from jobs.runs.results import delete_results
 from jobs.scheduler.reconcile import reconcile
 from runyard.errors import Conflict, SpecError
 from tests.support.trees import write_tree
@@ -162,3 +163,29 @@ def test_later_steps_get_the_dataset_as_it_was_at_the_launch(site, play):
 def test_a_mistake_in_any_step_is_found_before_the_first_runs(site, step, cause):
     with pytest.raises(SpecError, match=re.escape(cause)):
         plan(site.owner, json.dumps({"name": "a", "steps": STEPS | {"last": RUN | step}}))
+
+
+def test_results_stay_while_a_step_may_still_need_them(site, play):
+    run = play({"name": "a", "steps": {"b": RUN, "c": RUN | {"after": "b"}, "d": RUN}})
+    run.end(first := run.job("b"))
+    run.end(run.job("c"), "failed")
+    with pytest.raises(Conflict, match=f"Pipeline {run.id} needs the results of job {first.pk} for c"):
+        delete_results(site.owner, first)
+    run.end(run.job("d"))
+    delete_results(site.owner, first)
+
+
+def test_a_followed_jobs_checkpoints_that_are_gone_are_passed_over(site, play):
+    job = site.submit()
+    for step in (1, 2):
+        job.checkpoints.create(attempt=1, step=step, path=f"at-{step}", created_at=job.created_at)
+    write_tree(job.results.root, {"at-2": b"w"})
+    run = play({"name": "a", "steps": {"score": RUN | {"for_each_checkpoint_of": job.pk}}})
+    assert run.states() == {"score 2": "queued"}
+
+
+def test_a_worker_submits_what_the_launch_does_not_wait_for(play):
+    play({"name": "a", "steps": {f"step{number}": RUN for number in range(12)}})
+    assert Job.objects.count() == 10
+    advancing.advance_all()
+    assert Job.objects.count() == 12

@@ -84,3 +84,11 @@ def test_only_one_run_writes_to_a_folder(run):
         with pytest.raises(UserError, match="another run's checkpoints"):
             run(name, start, continues_it)
     run("heir", 5, True)
+
+
+def test_a_checkpoint_that_was_deleted_does_not_hold_up_later_ones(run, bucket, tmp_path):
+    archive, checkpoint = run("a")
+    archive.add(checkpoint.with_name("checkpoint-4"))
+    archive.add(checkpoint)
+    archive.finish(0)
+    assert (tmp_path / "bucket/checkpoints/checkpoint-5/checkpoint.json").exists()

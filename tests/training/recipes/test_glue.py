@@ -36,7 +36,7 @@ def test_each_task_is_learnt_and_scored_by_its_own_metrics(glue, task):
 
 
 def test_a_task_has_its_own_defaults(glue):
-    run = glue(task="mrpc", max_steps=None, batch_size=None, save_model=False)
+    run = glue(task="mrpc", max_steps=None, batch_size=None, save_model=False, checkpoint_every=2)
     assert "10ep is 5 steps of 32" in run.out and max(run.series("train/learning_rate").values()) == 8e-5
     assert not run.checkpoints() and not (run.results / "model").exists()
 

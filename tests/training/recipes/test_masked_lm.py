@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -35,11 +34,12 @@ def labels_of(tensors):
 
 
 @pytest.mark.parametrize(("optimizer", "rate"), [("adamw", 5e-3), ("lamb", 0.05)])
-def test_it_learns_and_saves_a_model_that_transformers_loads(masked_lm, optimizer, rate):
-    run = masked_lm(max_steps=80, eval_every="0.5dur", optimizer=optimizer, learning_rate=rate, batch_size=8)
+def test_it_learns_and_saves_a_model_that_transformers_loads(masked_lm, tmp_path, optimizer, rate):
+    # The held-out part has too few masks for a steady accuracy.
+    params = {"optimizer": optimizer, "learning_rate": rate, "eval_data": tmp_path / "crates.txt"}
+    run = masked_lm(max_steps=80, eval_every="0.5dur", batch_size=8, **params)
     assert run.series("eval/loss")[80] < run.series("train/loss")[1] - 2
-    assert list(run.series("eval/accuracy")) == [40, 80] and run.series("eval/accuracy")[80] > 0.1
-    assert "held out of" in run.out
+    assert list(run.series("eval/accuracy")) == [40, 80] and run.series("eval/accuracy")[80] > 0.05
     tokenizer = AutoTokenizer.from_pretrained(run.results / "model")
     assert tokenizer.decode(tokenizer("Crate 7", "figs").input_ids) == "[CLS] crate 7[SEP] figs[SEP]"
     assert AutoModelForMaskedLM.from_pretrained(run.results / "model").config.hidden_size == 32
@@ -124,7 +124,7 @@ def test_a_run_resumed_in_either_phase_equals_an_unbroken_one(masked_lm, tmp_pat
     shutil.copytree(unbroken.results / f"checkpoint-{kept}", tmp_path / f"resumed/checkpoint-{kept}")
     resumed = masked_lm("resumed", **params)
     assert list(resumed.series("train/loss")) == list(range(kept + 1, 9))
-    assert resumed.has_the_weights_of(unbroken)
+    assert resumed.has_the_weights_of(unbroken) and "held out of" in unbroken.out
 
 
 def test_it_continues_a_model_on_mds_shards_one_row_to_a_sequence(masked_lm, small_bert):
@@ -145,10 +145,33 @@ def test_checkpoints_go_to_the_save_folder_under_their_pattern(masked_lm, tmp_pa
     folders = sorted((tmp_path / "saved/a/checkpoints").iterdir())
     assert [folder.name for folder in folders] == ["ep0-ba3-rank0", "ep0-ba6-rank0"]
     assert [record["_text"]["text"] for record in run.records if "_text" in record] == list(map(str, folders))
-    assert masked_lm("again", **params, resume_from=folders[0]).has_the_weights_of(run)
-    assert "is another run's checkpoint" in masked_lm("other", expect=1, **params).err
-    masked_lm("other", **params, save_overwrite=True, seed=5)
-    assert json.loads((folders[1] / "checkpoint.json").read_text())["progress"]["params"]["seed"] == 5
+    for name, more in [("other", {}), ("again", {"resume_from": folders[0]})]:
+        assert "is another run's checkpoint" in masked_lm(name, expect=1, **params, **more).err
+    assert masked_lm("again", **params, resume_from=folders[0], save_overwrite=True).has_the_weights_of(run)
+    assert masked_lm("longer", **params, resume_from=folders[1], max_steps=7).checkpoints() == [7]
+
+
+def test_a_rerun_replaces_a_checkpoint_that_differs_only_in_its_weights(masked_lm, tmp_path):
+    params = {"save_folder": tmp_path / "saved", "save_name": "ba{batch}", "save_overwrite": True}
+    first = masked_lm("first", **params)
+    second = masked_lm("second", **params | {"save_folder": tmp_path / "elsewhere"})
+    manifest = second.results / "checkpoint-6/checkpoint.json"
+    manifest.write_text(manifest.read_text().replace("elsewhere", "saved"))  # as if killed before sending
+    weights = tmp_path / "saved/ba6/model.safetensors"
+    weights.write_bytes(bytes(weights.stat().st_size))
+    masked_lm("second", **params)
+    assert weights.read_bytes() == (first.results / "checkpoint-6/model.safetensors").read_bytes()
+
+
+def test_it_sends_the_checkpoint_of_another_job_that_it_resumes(masked_lm, tmp_path):
+    unsent = masked_lm("failed", checkpoint_every=3, keep_checkpoints=0).results / "checkpoint-3"
+    masked_lm("retry", resume_from=unsent, save_folder=tmp_path / "saved", save_name="ba{batch}")
+    assert sorted(path.name for path in (tmp_path / "saved").iterdir()) == ["ba3", "ba6"]
+
+
+def test_the_results_own_checkpoints_are_no_second_copy(masked_lm, tmp_path):
+    run = masked_lm("a", expect=1, save_folder=tmp_path / "a", save_name="checkpoint-{batch}")
+    assert "where the results have their own" in run.err
 
 
 @pytest.mark.parametrize(

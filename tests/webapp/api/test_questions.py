@@ -25,6 +25,15 @@ def test_a_question_is_a_job_on_the_fine_tuned_model(site):
     ]
 
 
+def test_a_job_that_only_evaluated_is_asked_about_the_same_weights(site):
+    site.push("weights")
+    params = {"model": "/input/weights", "train_data": "/input/weights", "max_steps": 0}
+    job = ended(site.submit(recipe="squad", params=params, datasets=[{"name": "weights"}], env={"A": "b"}))
+    site.push("weights", {"newer": b"w"})
+    spec = signed_in(site.owner).post(f"/api/v1/jobs/{job.pk}/ask/", ASKED).json()["spec"]
+    assert (spec["datasets"][0]["name"], spec["env"]) == ("weights:1", {"A": "b"})
+
+
 @pytest.mark.parametrize(
     ("name", "config", "is_offered"),
     [

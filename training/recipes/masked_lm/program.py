@@ -63,9 +63,9 @@ def masked_lm(params: MaskedLMParams, results: Path, world: World) -> None:
                 data.append(stack.enter_context(closing(patiently(partial(Data, phase, folder), patience))))
             if data[0].is_masked != data[-1].is_masked:
                 raise UserError("phase2_train_data: either both phases read HDF5 shards, or neither.")
-            archive, step = None, checkpoint.progress.step if checkpoint else 0
+            archive = None
             if world.is_leader and params.save_folder and params.max_steps != 0:
-                archive = patiently(lambda: NamedArchive(params, results, step), patience)
+                archive = patiently(lambda: NamedArchive(params, results, checkpoint), patience)
                 stack.callback(archive.close)
         run = Run(results, scratch, archive, max(phase.max_length for phase in phases), world)
         with sending_on_failure(archive):
@@ -136,6 +136,7 @@ def _train_phase(
         learning_rate=params.learning_rate or 0,
         micro_batch_size=params.micro_batch_size or building.first_micro_batch(masked.model, params),
         archive=run.archive,
+        saves_model=bool(start) or not params.phase2_steps,
         **stepping,
     )
     loop.run(task, params, run.results, world, checkpoint)
