@@ -68,6 +68,6 @@ def _folders_in(path: str, resolved: dict[str, Any]) -> set[str] | None:
                     if entry.name == _ONE_TASKS_FILE:
                         return {_ONE_TASKS_FILE}
                     inner = volume.entries(entry.path) if entry.kind == "folder" else []
-                    found |= {task_key(each.name) for each in (entry, *inner)}
+                    found |= {task_key(each.name) for each in (entry, *inner) if each.kind == "folder"}
             return found
     return None

@@ -306,3 +306,5 @@ def test_one_tasks_folder_does_not_pass_for_all_of_them(site):
     assert plan(site.owner, small(None, {"tasks": ["sst2"]}, **where), "all").warnings == []
     with pytest.raises(SpecError, match="is one task's folder"):
         plan(site.owner, small(**where), "all")
+    site.push("glue", glue_files())
+    assert plan(site.owner, small(**where), "all").warnings == []
