@@ -69,7 +69,7 @@ def test_a_users_own_pipeline_is_followed_retried_and_killed_from_its_page(page,
     group.get_by_role("button", name="Retry").click()
     expect(group.get_by_role("link")).to_have_count(2)
     train, read = server.client.pipeline(int(page.url.split("/")[-2]))["steps"]
-    assert server.text(read["tries"][0]) == "seven"
+    assert server.text(read["tries"][0]) == "seven\n"
     page.get_by_role("button", name="Kill").click()
     expect(page.locator("#pipeline-state")).to_have_text("killed")
     assert server.wait(train["job"])["state"] == "killed"
@@ -77,6 +77,12 @@ def test_a_users_own_pipeline_is_followed_retried_and_killed_from_its_page(page,
     page.get_by_role("link", name="<b>own", exact=True).click()
     page.get_by_role("link", name="Clone").click()
     expect(page.locator("#plan")).to_contain_text("for each checkpoint of train")
+
+
+def test_the_page_shows_the_end_of_a_pipeline_that_comes_after_its_last_jobs(page, server):
+    made = server.client.start_pipeline(json.dumps({"name": "a", "steps": {"a": {"command": "sleep 2"}}}))
+    page.goto(f"/pipelines/{made['id']}/")
+    expect(page.locator("#pipeline-state")).to_have_text("succeeded")
 
 
 @pytest.mark.full
@@ -96,7 +102,7 @@ def test_two_checkpoints_make_sixteen_fine_tunes_and_a_full_table_through_a_cras
         expect(page.locator("#scores abbr").first).to_be_visible(timeout=300_000)
         server.stop(signal.SIGKILL)
         server.start()
-        expect(page.locator("#pipeline-state")).not_to_have_text("running", timeout=900_000)
+        expect(page.locator("#pipeline-state")).not_to_have_text("running", timeout=600_000)
 
         pipeline = server.client.pipeline(1)
         assert pipeline["state"] == "succeeded", pipeline["steps"]

@@ -8,6 +8,7 @@ from django.db.models import Max
 
 from jobs import hints
 from jobs.accounts.models import User
+from jobs.pipelines.models import Pipeline, Submission
 from jobs.runs.models import Event, Replica, State
 from jobs.telemetry import curves, history, logs, news
 from runyard.errors import SpecError
@@ -39,20 +40,22 @@ class Stream(Protocol):
 
 
 class JobListStream:
-    """Says only that some job has changed: capacity is shared, and the page fetches what it may show."""
+    """Says only that something has changed: capacity is shared, and the page fetches what it may show."""
 
     job_id, ended = None, False
 
     def __init__(self) -> None:
         self.due = {"state"}
-        self.sent: int | None = -1
+        self.sent: tuple[int | None, ...] = ()
 
     def overdue(self, sight: Sight) -> set[str]:
         return {"state"}
 
     def read(self) -> Iterator[str]:
         self.due.clear()
-        if self.sent != (newest := Event.objects.aggregate(newest=Max("id"))["newest"]):
+        # A pipeline ends, or has a step refused, without any job's changing.
+        ids = (model.objects.aggregate(newest=Max("id"))["newest"] for model in (Event, Submission))
+        if self.sent != (newest := (*ids, Pipeline.objects.running().count())):
             self.sent = newest
             yield encode({"type": "changed"})
 

@@ -35,10 +35,10 @@ pretrain_hparams:
   model:
     bert:
       use_pretrained: false
-      pretrained_model_name: bert-tiny    # or google-bert/bert-base-uncased
+      pretrained_model_name: bert-tiny    # or a hub name
   train_dataset:
     streaming_c4:
-      remote: python-docs                 # or s3://bucket/c4, with split: train
+      remote: python-docs                 # or s3://bucket/c4
       max_seq_len: 64
   optimizers:
     decoupled_adamw: {lr: 1.0e-3, weight_decay: 1.0e-5}
@@ -54,7 +54,8 @@ finetune_hparams:
   max_duration: 50ba
   max_seq_len: 64
   parameters: {max_eval_samples: 500}
-  # finetune_ckpts: [google/bert_uncased_L-2_H-128_A-2]    # for the scheme finetune
+  # For the scheme finetune:
+  # finetune_ckpts: [google/bert_uncased_L-2_H-128_A-2]
 
 # GLUE comes from the hub, unless a dataset holds its folders:
 # datasets: [{name: glue, mount: /glue}]

@@ -13,9 +13,9 @@ function figure() {
     const line = is_mean ? { color: colour("text"), width: 2.5, dash: title.endsWith("All") ? "solid" : "dash" } : lineStyle(index);
     const marker = { color: line.color, size: is_mean ? 8 : 5, symbol: partial.map((is) => (is ? "circle-open" : "circle")) };
     const text = partial.map((is) => (is ? " (partial)" : ""));
-    return { name: title, x: byStep ? steps : names.map(asText), y: values, text, line, marker, mode: "lines+markers", showlegend: true, hovertemplate: "%{y:.4f}%{text}" };
+    return { name: title, x: byStep ? steps : names.map(asText), y: values, text, line, marker, mode: "lines+markers", showlegend: values.some((value) => value !== null), hovertemplate: "%{y:.4f}%{text}" };
   });
-  const xaxis = { type: byStep ? "linear" : "category", title: { text: byStep ? "Pretraining step" : "Checkpoint" }, ...(range ? { range } : { autorange: true }) };
+  const xaxis = { type: byStep ? "linear" : "category", title: { text: byStep ? "Pretraining step" : "Checkpoint", standoff: 6 }, automargin: true, ...(range ? { range } : { autorange: true }) };
   return { traces, layout: { xaxis, showlegend: true } };
 }
 
