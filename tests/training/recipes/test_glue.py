@@ -158,3 +158,15 @@ def test_the_smallest_bert_learns_sst2(glue):
     # The task's own rate is for BERT-base and 22 times the rows.
     run = glue(model="google/bert_uncased_L-2_H-128_A-2", learning_rate=3e-4, **usual)
     assert run.series("eval/accuracy")[563] >= 0.70
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ('sentence\tlabel\n"so it goes"\t1\n', '"so it goes"'),
+        ('"sentence"\t"label"\n"so it goes"\t"1.0"\n', "so it goes"),
+    ],
+)
+def test_quotes_around_a_text_are_its_own_unless_every_cell_has_them(tmp_path, content, text):
+    (path := tmp_path / "dev.tsv").write_text(content)
+    assert [(row.texts, row.label) for row in read_tsv(path, TASKS["sst2"])] == [((text,), 1)]

@@ -16,7 +16,7 @@ from training.engine.data.sources import hub_dataset, is_on_the_hub
 
 # Its files have no header.
 _COLA_COLUMNS = ["source", "label", "mark", "sentence"]
-_QUOTED = re.compile(r'"((?:[^"]|"")*""(?:[^"]|"")*)"')
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 @dataclass(frozen=True)
@@ -81,24 +81,28 @@ def _tsv_rows(path: Path, task: GlueTask) -> Iterator[Row]:
             f"{path}, line {first[0]}: has no column {missing[0]!r}, as the tab-separated header of "
             f"{task.title} should. GLUE's test files have no labels."
         )
+    quotes_all = all(cell[:1] == cell[-1:] == '"' for cell in first[1] if cell)
     *texts, label = (header.index(name) for name in wanted)
     for number, cells in lines:
         origin = f"{path}, line {number}"
         if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
             raise UserError(f"{origin}: has {len(cells)} columns, not {len(header)}.")
-        yield Row(tuple(_unquoted(cells[column]) for column in texts), _label(cells[label], task, origin))
+        yield Row(
+            tuple(_unquoted(cells[column], quotes_all) for column in texts),
+            _label(cells[label], task, origin),
+        )
 
 
-def _unquoted(cell: str) -> str:
-    """Only a spreadsheet or a CSV writer doubles the quotes inside a quoted cell."""
+def _unquoted(cell: str, quotes_all: bool) -> str:
+    """Only a spreadsheet or a CSV writer doubles the quotes inside a quoted cell, or quotes every cell."""
     match = _QUOTED.fullmatch(cell)
-    return match[1].replace('""', '"') if match else cell
+    return match[1].replace('""', '"') if match and (quotes_all or '""' in match[1]) else cell
 
 
 def _label(cell: str, task: GlueTask, origin: str) -> float:
     text = cell.strip().strip('"').casefold()
-    if text in task.classes:
-        return task.classes.index(text)
+    if (name := re.sub(r"(?<=[0-9])[.,]0+$", "", text)) in task.classes:  # pandas writes 1.0
+        return task.classes.index(name)
     if task.classes:
         raise UserError(f"{origin}: the label {cell[:40]!r} is none of {', '.join(task.classes)}.")
     if not re.fullmatch(r"[0-9]+([.,][0-9]*)?", text) or float(text.replace(",", ".")) > HIGHEST_SIMILARITY:
