@@ -169,4 +169,4 @@ def test_the_smallest_bert_learns_sst2(glue):
 )
 def test_quotes_around_a_text_are_its_own_unless_every_cell_has_them(tmp_path, content, text):
     (path := tmp_path / "dev.tsv").write_text(content)
-    assert [(row.texts, row.label) for row in read_tsv(path, TASKS["sst2"])] == [((text,), 1)]
+    assert [(row.texts, row.label) for row in data.read_tsv(path, TASKS["sst2"])] == [((text,), 1)]
