@@ -152,4 +152,6 @@ def _show(pipeline: Row, as_json: bool) -> None:
 
 def _score(title: str, row: Row) -> str:
     value = row["scores"][title]
+    if title in row["missing"]:
+        return "missing"
     return "--" if value is None else f"{value:.4f}{'*' if title in row['partial'] else ''}"

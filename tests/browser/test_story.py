@@ -37,7 +37,7 @@ def test_launch_a_gpt2_run_and_watch_it_live(page, server, corpus):
     page.get_by_label("Dataset mount point").fill("/data")
     page.get_by_label("Recipe", exact=True).check()
     page.get_by_label("Built-in recipe").select_option("causal-lm")
-    page.get_by_text("More parameters").click()
+    page.get_by_text("More parameters").filter(visible=True).click()
     typed = {
         "Processes": 2,
         "Steps": 300,
@@ -46,7 +46,7 @@ def test_launch_a_gpt2_run_and_watch_it_live(page, server, corpus):
         "Job name": f"gpt2 {name}",
     }
     for label, value in typed.items():
-        page.get_by_label(label, exact=True).fill(str(value))
+        page.get_by_label(label, exact=True).filter(visible=True).fill(str(value))
     expect(page.locator("#preview-command")).to_contain_text(f"--dataset {name}:/data")
     page.get_by_role("button", name="Launch and save as template").click()
 

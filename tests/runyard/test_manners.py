@@ -116,7 +116,10 @@ def test_a_listing_over_plain_http_loads_only_httpx(server):
 def test_trimming_changes_no_value_that_a_command_gets(monkeypatch):
     def values(path, words):
         try:
-            return COMMANDS[path].make_context(path, words[len(path.split()) :]).params
+            with COMMANDS[path].make_context(path, words[len(path.split()) :]) as context:
+                return {
+                    key: each.name if hasattr(each, "read") else each for key, each in context.params.items()
+                }
         except typer.BadParameter as error:
             return str(error)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -44,6 +45,11 @@ def run_program(
 
 def _complain(message: str) -> None:
     print(f"Error: {message}", file=sys.stderr, flush=True)
+    # It becomes the job's message. Whole or not at all, since half a secret would not be masked.
+    report = f"{message}\0".encode(errors="replace")
+    if (pipe := os.environ.get("RUNYARD_FAILURE_PIPE")) and len(report) <= select.PIPE_BUF:
+        with suppress(OSError), open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as file:
+            file.write(report)
     # torchrun follows a failure with a long summary; this puts the cause at its end, where people look.
     if summary := os.environ.get("TORCHELASTIC_ERROR_FILE"):
         cause = {"message": message, "extraInfo": {"py_callstack": message, "timestamp": int(time.time())}}

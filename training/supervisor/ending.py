@@ -71,7 +71,11 @@ class Ending:
         return False
 
     def record(self, rank_failure: str) -> ExitRecord:
-        """`rank_failure` is what our torchrun wrote: the first rank to fail and its code, or why none ran."""
+        """`rank_failure` is what our torchrun wrote: the first rank to fail and its code, or why none ran.
+
+        Before that come the errors that a recipe's ranks ended with, each closed by a NUL.
+        """
+        *errors, rank_failure = rank_failure.split("\0")
         code = self._code if self._code is None or self._code >= 0 else 128 - self._code
         if self._request and (self._interrupted or self._code is None):
             cause, message = self._request
@@ -94,7 +98,10 @@ class Ending:
         elif self._code is None:
             cause, message = "lost", "The process that watches over the job was killed, which ended the job."
         else:
-            cause, message = "exit", self._describe(self._code, rank_failure)
+            cause, message = (
+                "exit",
+                errors[0] if errors and self._code else self._describe(self._code, rank_failure),
+            )
         return ExitRecord(cause, code, time.time(), message, "start" if cause == "setup" else "")
 
     def _describe(self, code: int, rank_failure: str) -> str:

@@ -185,7 +185,7 @@ class Supervisor:
             self._curves.close()
         rank_failure = ""
         with suppress(BlockingIOError):
-            rank_failure = os.read(self._rank_failure, 2000).decode(errors="replace")
+            rank_failure = os.read(self._rank_failure, 1 << 16).decode(errors="replace")
         record = self._ending.record(rank_failure)
         if self._ending.ended_leftovers:
             self._events.notice(

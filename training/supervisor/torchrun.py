@@ -47,6 +47,7 @@ def main(kind: str, pipes: str, *arguments: str) -> int:
             remedy = "Choose another image, or add what it lacks to the requirements."
             return _refuse(pipes, f"Recipes need {lacking}, which {sys.executable} does not have. {remedy}")
         _keep_recipes_importable()
+        os.environ["RUNYARD_FAILURE_PIPE"] = f"{pipes}/failure"
         program = (*(("-P", "-m") if sys.version_info >= _HAS_SAFE_PATH else ("-c", _RUN_MODULE)), *program)
     else:
         _let_own_modules_win()

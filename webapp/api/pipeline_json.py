@@ -14,6 +14,7 @@ from jobs.pipelines.survey import survey
 class PipelineSerializer(serializers.ModelSerializer[Pipeline]):
     team = serializers.CharField()
     owner = serializers.CharField()
+    state = serializers.CharField(help_text=f"One of: {', '.join(Pipeline.State.values)}.")
     url = serializers.SerializerMethodField()
 
     class Meta:
@@ -39,6 +40,11 @@ class GlueRowSerializer(serializers.Serializer[Any]):
     step = serializers.IntegerField(allow_null=True)
     scores = serializers.SerializerMethodField()
     partial = serializers.SerializerMethodField(method_name="partial_columns")  # type: ignore[assignment]
+    missing = serializers.SerializerMethodField()
+
+    def get_missing(self, row: Row) -> list[str]:
+        """The tasks that have ended without a score."""
+        return [title for title, score in row.scores.items() if score.is_missing]
 
     def get_scores(self, row: Row) -> dict[str, float | None]:
         return {title: score.value for title, score in row.scores.items()}

@@ -8,11 +8,15 @@ timestamp=${timestamp:-$(date -u +%Y%m%d-%H%M%S)}
 num_gpus=${num_gpus:-$(python -c 'import torch; print(max(1, torch.cuda.device_count()))')}
 precision=${precision:-auto}
 seed=${seed:-12439}
-launcher=${launcher:-python -m torch.distributed.run --standalone --local-addr=127.0.0.1}
 
 run_recipe() {
-  # The launcher has several words, so it is not quoted.
-  $launcher --nproc-per-node="$num_gpus" -m "training.recipes.$1" \
+  # torchrun would follow any error with a long report, so one process goes without it.
+  local start=(python)
+  if [ -n "${launcher:-}" ] || [ "$num_gpus" != 1 ]; then
+    read -ra start <<< "${launcher:-python -m torch.distributed.run --standalone --local-addr=127.0.0.1}"
+    start+=(--nproc-per-node="$num_gpus")
+  fi
+  "${start[@]}" -m "training.recipes.$1" \
     --results="$output_dir" --precision="$precision" --seed="$seed" "${@:2}"
   echo "The results are in $output_dir"
 }

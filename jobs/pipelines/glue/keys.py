@@ -6,6 +6,9 @@ from typing import Any
 from runyard.errors import SpecError, suggest
 from runyard.spec.fields import one_value
 
+# No misspellings, though they resemble keys that are read.
+_COMPOSERS_OWN = ("eval_batch_size", "save_filename", "load_path")
+
 
 class Keys:
     def __init__(self, data: Any, path: str = "") -> None:
@@ -73,7 +76,7 @@ class Keys:
                 yield from self._sections[name].unread()
             elif name not in self._read and value is not None:
                 advice = suggest(name, self._asked - self._data.keys())
-                yield self.at(name), advice if advice.startswith("Did") else ""
+                yield self.at(name), advice if advice.startswith("Did") and name not in _COMPOSERS_OWN else ""
 
     def _one(self, name: str, found: Any) -> Any:
         try:

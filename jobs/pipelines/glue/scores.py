@@ -25,6 +25,10 @@ class Score:
         """The state of what may still bring a value."""
         return next((cell.state for cell in self.cells if cell.state not in SETTLED), "")
 
+    @property
+    def is_missing(self) -> bool:
+        return self.value is None and bool(self.cells) and not self.awaited
+
 
 @dataclass(frozen=True)
 class Row:

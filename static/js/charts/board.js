@@ -3,7 +3,7 @@ import { arrange, byId, element } from "../shared/elements.js";
 import { AXES } from "./axes.js";
 import { MetricChart } from "./metric_chart.js";
 
-const TELLING = [/^(train\/)?loss$/i, /loss/i, /perplexity/i, /accuracy|f1/i, /per_second/i];
+const TELLING = [/^(train\/)?loss$/i, /loss/i, /perplexity/i, /accuracy|f1|exact_match|matthews|spearman/i, /per_second/i];
 const CHARTS_AT_FIRST = 60;
 const collator = new Intl.Collator("en", { numeric: true });
 

@@ -239,6 +239,7 @@ def test_the_table_averages_what_there_is_and_says_where_that_is_partial(site, p
         "checkpoint,step,MNLI,QNLI,QQP,SST-2,CoLA,RTE,MRPC,STS-B,GLUE-Large,GLUE-All,partial",
         "checkpoint-10,10,0.8,0.6,0.5,0.9,,0.5,0.75,-0.25,0.7,0.5429,RTE GLUE-All",
     ]
+    assert api.get(f"/api/v1/pipelines/{run.id}/").json()["table"][0]["missing"] == ["CoLA"]
     for step, score in [("cola", 0.1), ("rte-seed2", 0.7)]:
         actions.retry(site.owner, run.row, step)
         run.end(run.job(step, 10), score=score)

@@ -104,3 +104,10 @@ def test_a_module_gets_its_params_and_our_training_package_despite_the_users(ben
 def test_torchrun_typed_in_a_command_uses_the_jobs_port(bench):
     replica = bench.start("torchrun --no-python printenv MASTER_PORT")
     assert str(replica.launch.master_port) in replica.succeed().splitlines()
+
+
+@pytest.mark.full
+def test_a_recipes_error_is_the_jobs_message(bench):
+    params = {"train_data": "/results/gone"}
+    record = bench.start(module="training.recipes.glue", processes=2, params=params).wait()
+    assert record.exit_code == 1 and record.message.startswith("train_data: there is no file or folder")

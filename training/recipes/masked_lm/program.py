@@ -117,8 +117,8 @@ def _train_phase(
         if params.max_steps != 0:
             opened.mixture.read_at(seen - first)  # so that bad data is found before the model is built
         params, stepping = settle(params, DEFAULT_DURATION, opened.mixture.epoch_size, start)
-        if checkpoint and params.max_steps:
-            check_params(checkpoint, params, IDENTITY)
+        if checkpoint and params.max_steps and not (start and checkpoint.progress.step == start):
+            check_params(checkpoint, params, IDENTITY)  # phase 1 has checked the one that it ended with
         has_pairs = data.is_masked and origin.config.model_type == "bert"
         if data.is_masked and not has_pairs:
             say(f"A {origin.config.model_type} has no next-sentence head, so those labels are not used.")
