@@ -10,6 +10,8 @@ import pytest
 from tests.support.git import Repository
 from tests.support.trees import write_tree
 
+pytestmark = pytest.mark.full
+
 # Prints all that a job could learn a credential from.
 LOOK_AROUND = (
     "env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; cat .git/config; "
@@ -41,7 +43,6 @@ def test_a_private_repository_is_checked_out_and_its_token_stays_out_of_the_job(
     assert f"{repository.url} at main" in info and commit in info
 
 
-@pytest.mark.full
 def test_an_ssh_key_from_the_cli_fetches_and_stays_out_of_the_job(server, ssh_server, tmp_path):
     commit = Repository(tmp_path / "repo").commit({"a": "a"})
     succeeded(
@@ -56,7 +57,6 @@ def test_an_ssh_key_from_the_cli_fetches_and_stays_out_of_the_job(server, ssh_se
     assert server.client.connection("by-key")["host_key"] == ""
 
 
-@pytest.mark.full
 def test_a_wrong_revision_is_told_at_once_without_waiting(server, git_server):
     url = git_server.repository(files={"a": "a"}).url
     result = server.cli("job", "run", "-n", "a", "--repository", url, "--revision", "mian", "-c", "true")
@@ -82,7 +82,6 @@ def test_a_folder_arrives_with_its_changes_modes_and_links_and_is_sent_once(serv
         assert archive.getnames() == [".gitignore", "link", "note", "tools/run"]
 
 
-@pytest.mark.full
 def test_the_cli_sends_a_folder_without_git_and_its_script_gets_the_arguments_unchanged(server, tmp_path):
     script = b"import json, sys, lib; print(json.dumps(sys.argv[1:]))"
     folder = write_tree(tmp_path / "project", {"lib.py": b"", "sub/train.py": script})

@@ -66,6 +66,7 @@ def test_a_job_without_gpus_reports_its_own_use_and_no_gpu(server):
     assert found["job", "cpu_percent"] > 0
 
 
+@pytest.mark.full
 def test_gpus_are_found_given_out_exclusively_and_measured(tmp_path):
     cards = nvml.h100s(4)
     cards[3].milliwatts = None

@@ -8,6 +8,8 @@ from tests.support import charts
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.full
+
 PREAMBLE = """
 import os, time
 from runyard import track
@@ -57,7 +59,6 @@ def test_zooming_fetches_every_point_for_all_charts_and_has_an_address(page, ser
     expect(page.get_by_role("dialog")).to_be_hidden()
 
 
-@pytest.mark.full
 def test_smoothing_axes_texts_progress_and_exports(page, server):
     source = """
 for n in range(1, 41): track.log({'train/loss': 1 + n % 2, 'train/tokens': 100 * n, 'eval/f1': 1}, n)
@@ -153,7 +154,6 @@ def test_jobs_chosen_in_the_list_are_compared_live_at_an_address(sign_in, server
     assert page.locator("#charts svg a").count() == 0
 
 
-@pytest.mark.full
 def test_after_a_reconnect_a_chart_and_a_log_have_no_gap_and_no_repeat(sign_in, tmp_path):
     source = """
 for n in range(900):

@@ -11,6 +11,8 @@ from tests.support import charts, needs, nvml
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.full
+
 
 def test_a_long_log_is_followed_searched_paged_and_linked(page, server):
     job = server.submit(
@@ -40,7 +42,6 @@ def test_a_long_log_is_followed_searched_paged_and_linked(page, server):
     expect(lines.last).to_have_text("NEEDLE")
 
 
-@pytest.mark.full
 def test_a_log_filters_by_rank(page, server):
     source = 'echo \'import os; print("from", os.environ["RANK"])\' > say.py'
     results = {"job": server.run(source)["id"], "mount": "/scripts"}
@@ -65,7 +66,6 @@ def test_a_trace_is_summarised_and_offered(page, server):
     expect(page.locator("#profiles .error")).to_contain_text("holds no events")
 
 
-@pytest.mark.full
 def test_a_job_shows_its_two_of_four_gpus_and_the_cluster_who_holds_them(sign_in, tmp_path):
     cards = nvml.h100s(4)
     for card in cards:

@@ -12,6 +12,8 @@ from tests.support.server import Server
 from tests.support.trees import write_tree
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.full
+
 TINY = """
 name: tiny
 datasets: [{{name: glue, mount: /glue}}]
@@ -85,7 +87,6 @@ def test_the_page_shows_the_end_of_a_pipeline_that_comes_after_its_last_jobs(pag
     expect(page.locator("#pipeline-state")).to_have_text("succeeded")
 
 
-@pytest.mark.full
 @pytest.mark.timeout(1200)
 def test_two_checkpoints_make_sixteen_fine_tunes_and_a_full_table_through_a_crash(sign_in, minio, tmp_path):
     bucket = minio.bucket({})

@@ -11,6 +11,8 @@ from tests.support.server import BIN, Server
 from tests.support.tls_proxy import tls_proxy
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.full
+
 LOADED = "The app has loaded"
 # Every way in which a page can make the browser send a request elsewhere, short of leading the tab there.
 REACH_FOR = """async (url) => {
@@ -76,13 +78,11 @@ def test_a_link_turns_green_and_an_early_visit_loads_by_itself(page, server):
     expect(early.get_by_role("heading")).to_have_text("The job has ended")
 
 
-@pytest.mark.full
 def test_one_jobs_page_cannot_use_anothers_port(page, server):
     victim, other = App(server), App(server)
     check_that_one_job_cannot_use_another(page.context, victim.wait(), other.wait(), server.url, "localhost")
 
 
-@pytest.mark.full
 def test_an_app_with_a_service_worker_can_be_entered_again(page, server):
     app = App(server).wait()
     page.goto(f"{app.url}page")
@@ -92,7 +92,6 @@ def test_an_app_with_a_service_worker_can_be_entered_again(page, server):
     expect(page.get_by_role("heading")).to_have_text(LOADED)
 
 
-@pytest.mark.full
 def test_a_wildcard_domain_behind_nginx(browser, tmp_path):
     port = free_port()
     dashboard = f"https://runyard.example.com:{port}"
@@ -116,7 +115,6 @@ def test_a_wildcard_domain_behind_nginx(browser, tmp_path):
         expect(page.locator("#job-state")).to_contain_text("killed")
 
 
-@pytest.mark.full
 def test_a_server_reached_by_address_says_how_to_open_a_port_and_that_works(sign_in, tmp_path):
     with Server(tmp_path / "home", "--host", "127.0.0.2") as server:
         app, page = App(server).wait(), sign_in(server)
@@ -141,7 +139,6 @@ def test_a_server_reached_by_address_says_how_to_open_a_port_and_that_works(sign
         assert forward.returncode == 0
 
 
-@pytest.mark.full
 def test_jupyterlab_on_localhost_with_its_own_token_and_checks(page, server):
     flags = "--ip=127.0.0.1 --no-browser --allow-root --IdentityProvider.token=own"
     flags += " --LabApp.news_url='' --LabApp.extension_manager=readonly"  # or it calls home
@@ -158,7 +155,6 @@ def test_jupyterlab_on_localhost_with_its_own_token_and_checks(page, server):
         assert http.get("/files/answer", headers={"Authorization": "token own"}).text == "42\n"
 
 
-@pytest.mark.full
 def test_tensorboard_shows_a_series(page, server):
     write = "import tensorboard.summary as s; w = s.Writer('a'); w.add_scalar('my_loss', 0.5, 1); w.close()"
     app = App(server, command=f'python -c "{write}" && tensorboard --logdir . --port PORT').wait()

@@ -9,6 +9,8 @@ from runyard import SpecError, create_pretraining_run
 from tests.support.shards import MOSAIC
 from tests.support.trackers import Mlflow
 
+pytestmark = pytest.mark.full
+
 
 def test_the_editor_shows_problems_and_the_estimate_as_one_types(page):
     page.goto("/pretrain/")
@@ -27,7 +29,6 @@ def test_the_editor_shows_problems_and_the_estimate_as_one_types(page):
     expect(editor).to_have_value(text)
 
 
-@pytest.mark.full
 def test_a_file_opened_in_the_editor_runs_and_its_page_shows_the_generations(page, server):
     page.goto("/pretrain/")
     text = page.get_by_label("Pretraining file").input_value().replace("600000tok", "2ba")
@@ -46,7 +47,6 @@ def test_a_file_opened_in_the_editor_runs_and_its_page_shows_the_generations(pag
     expect(page.locator("#estimate")).to_contain_text("2 of 16")
 
 
-@pytest.mark.full
 @pytest.mark.timeout(600)
 def test_one_call_trains_from_a_bucket_with_the_teams_connection_and_logs_to_mlflow(server, minio, tmp_path):
     bucket = minio.bucket(

@@ -1,6 +1,9 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
+
+pytestmark = pytest.mark.full
 
 
 def test_a_sweep_from_the_form_opens_in_compare(page, server):

@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 from tests.support import needs
 from tests.support.trees import ODD_NAMES, read_tree, write_tree
 
+pytestmark = pytest.mark.full
+
 TRAIN = """
 import os
 from runyard import track
@@ -47,7 +49,6 @@ def go_to(page, section):
     page.get_by_role("navigation", name="Main").get_by_role("link", name=section).click()
 
 
-@pytest.mark.full
 def test_from_a_shared_workspace_to_a_registered_model(page, server, tmp_path):
     """The workspace and registry steps of NVIDIA's BERT lab."""
     code = write_tree(tmp_path / "bert", {"train.py": TRAIN.encode()})
@@ -125,7 +126,6 @@ def test_from_a_shared_workspace_to_a_registered_model(page, server, tmp_path):
     expect(page.locator("#log-tail")).to_have_text("weights")
 
 
-@pytest.mark.full
 def test_a_dropped_folder_arrives_whole_and_its_names_stay_text(page, server, tmp_path):
     files = {name: name.encode() for name in ODD_NAMES if "\\" not in name}  # Chromium cannot read that one
     files |= {f"many/{number}": b"" for number in range(230)}

@@ -4,6 +4,8 @@ from playwright.sync_api import expect
 from runyard import Client
 from tests.support.people import PASSWORD, unique
 
+pytestmark = pytest.mark.full
+
 
 def test_an_admin_invites_and_a_newcomer_joins_and_makes_a_token(page, server):
     team, name = unique("team"), unique("user")
@@ -42,7 +44,6 @@ def test_an_admin_invites_and_a_newcomer_joins_and_makes_a_token(page, server):
         assert client._http.get("me/").status_code == 401
 
 
-@pytest.mark.full
 def test_the_switcher_waits_for_enter_but_not_after_a_pick(page, server):
     team = server.client.create_team(unique("team"))["name"]
     page.goto("/audit/")

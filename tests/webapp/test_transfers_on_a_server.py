@@ -60,6 +60,7 @@ def test_an_import_resumes_after_the_server_is_killed(own_server, web):
     assert web.sent("Range")[-1].startswith("bytes=")
 
 
+@pytest.mark.full
 def test_cancel_and_retry(own_server, web):
     transfer = stalled_import(own_server, web, "twice")
     assert own_server.cli("transfer", "cancel", transfer).stdout == f"Transfer {transfer} is cancelled.\n"

@@ -202,6 +202,7 @@ def test_a_script_can_send_parts_with_sha256_and_fetch_ranges(server, name):
     assert server.http.get(file, headers={"Range": "bytes=2-", "If-Range": '"old"'}).content == b"abcdef"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("reserve", ["0", "1MiB"])
 def test_a_full_disk_is_named_and_costs_nothing(tmp_path, reserve):
     """The datasets and workspaces are on a real file system of 4 MiB."""

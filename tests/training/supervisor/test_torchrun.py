@@ -22,6 +22,7 @@ dist.destroy_process_group()
 OWN_MODULES = dict.fromkeys(["training.py", "jobs/__init__.py", "webapp.py"], "OWNER = 'user'")
 
 
+@pytest.mark.full
 def test_two_jobs_at_once_all_reduce_with_their_own_ports_modules_and_rank_logs(tmp_path):
     args = ["--", "--n", "a b", "-m", "$HOME"]
     with (

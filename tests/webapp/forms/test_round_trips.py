@@ -4,6 +4,7 @@ import json
 import subprocess
 from unittest import mock
 
+import pytest
 from django.utils.datastructures import MultiValueDict
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -151,6 +152,7 @@ def typed_exactly(spec):
     return json.dumps(spec, sort_keys=True)
 
 
+@pytest.mark.full
 @settings(max_examples=200)
 @given(specs())
 def test_form_command_and_yaml_lose_nothing(wanted):

@@ -30,6 +30,7 @@ def failure(replica):
     return record.message
 
 
+@pytest.mark.full
 def test_requirements_go_on_top_of_the_nodes_packages_and_are_built_once(each_mode, project):
     make_wheel(project.wheels, "addon", requires=["torch"])
     make_wheel(project.wheels, "tqdm", "99.0")
