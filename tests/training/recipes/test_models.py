@@ -146,6 +146,7 @@ def test_code_that_comes_with_a_model_is_not_run(train, tmp_path):
 
 @pytest.mark.full
 @pytest.mark.parametrize("given_as", ["eval_data", "train_data"])
+@pytest.mark.long
 def test_gpt2_has_its_known_perplexity_on_wikitext(train, tmp_path, given_as):
     with (needs.data("wikitext2") / "wiki.test.raw").open(encoding="utf-8") as file:
         text = "\n\n".join(line if line.strip() else "" for line in file)

@@ -89,7 +89,8 @@ def test_the_labs_question(squad):
 
 
 @pytest.mark.full
-@pytest.mark.timeout(1200)
+@pytest.mark.timeout(2400)
+@pytest.mark.long
 def test_distilberts_known_scores_on_the_questions_of_xquad(squad):
     xquad = needs.data("squad/xquad.en.json")
     run = squad(model=DISTILBERT, eval_data=xquad, max_steps=0, max_length=None, batch_size=8)

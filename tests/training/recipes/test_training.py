@@ -30,6 +30,7 @@ def test_the_starters_loss_falls_in_its_first_steps(train):
 
 
 @pytest.mark.full
+@pytest.mark.long
 def test_the_whole_starter_keeps_improving_on_held_out_text(train):
     run = train(**STARTER_PARAMS)
     losses = list(run.series("eval/loss").values())
