@@ -11,6 +11,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import ssl
 import subprocess
 import sys
@@ -120,12 +121,19 @@ class Kubernetes:
 
     @contextmanager
     def api_server_down(self):
-        self._machine.kill("kube-apiserver")
-        try:
-            yield
-        finally:
-            self._daemons.start_api_server()
-            self._wait(self._api_is_ready)
+        """Running containers and DNS carry on; no container starts meanwhile."""
+        # Daemons that saw the outage would back off for up to a minute, well into the next test. The
+        # kubelet is only paused, as a new one would forget the GPUs.
+        with self._machine.paused("kubelet"):
+            for name in ("kube-controller-manager", "kube-scheduler", "kube-apiserver"):
+                self._machine.kill(name)
+            try:
+                yield
+            finally:
+                self._daemons.start_api_server()
+                self._wait(self._api_is_ready)
+                self._daemons.start_controllers()
+                self._machine.send("coredns", signal.SIGUSR1)  # reloads with no gap
 
     def requests_of(self, user):
         """Each (verb, resource) so far, refused ones too: ("list", "pods"), ("get", "pods/log")."""

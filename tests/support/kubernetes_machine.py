@@ -3,6 +3,7 @@
 import ctypes
 import os
 import random
+import signal
 import socket
 import socketserver
 import subprocess
@@ -69,11 +70,22 @@ class Machine:
                 start_new_session=True,
             )
 
+    def send(self, name, number):
+        for child in psutil.Process(self._daemons[name].pid).children():  # of nsenter
+            child.send_signal(number)
+
     def kill(self, name):
-        nsenter = self._daemons.pop(name)
-        for child in psutil.Process(nsenter.pid).children():
-            child.kill()
-        nsenter.wait()
+        self.send(name, signal.SIGKILL)
+        self._daemons.pop(name).wait()
+
+    @contextmanager
+    def paused(self, name):
+        self.send(name, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            # nsenter has stopped with its child, and wakes it.
+            self._daemons[name].send_signal(signal.SIGCONT)
 
     def check(self):
         for name, daemon in self._daemons.items():
