@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from jobs.compute.models import Cluster, InstanceType, Node
 from jobs.runs import capacity
-from jobs.runs.models import Job, State
+from jobs.runs.models import Job, Replica, State
+from jobs.runs.snapshot import waiting_in_engine
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,27 @@ class NodeUse:
 
 
 @dataclass(frozen=True)
+class EngineUse:
+    gateway: Node
+    waiting_jobs: int
+    cpus_used: int
+    gpus_used: int
+
+
+@dataclass(frozen=True)
 class ClusterUse:
     cluster: Cluster
     nodes: list[NodeUse]
     queued_jobs: int
+    engine: EngineUse | None = None
 
 
 @dataclass(frozen=True)
 class InstanceUse:
     instance: InstanceType
-    free: int
-    total: int  # 0 if no node could fit it
+    # None where an engine does the placing.
+    free: int | None
+    total: int | None  # 0 if no node could fit it
 
 
 def cluster_use(cluster: Cluster) -> ClusterUse:
@@ -48,7 +59,13 @@ def cluster_use(cluster: Cluster) -> ClusterUse:
         )
         for node, room in capacity.free_rooms(cluster).items()
     ]
-    return ClusterUse(cluster, nodes, Job.objects.filter(cluster=cluster, state=State.QUEUED).count())
+    queued = Job.objects.filter(cluster=cluster, state=State.QUEUED).count()
+    if not cluster.engine:
+        return ClusterUse(cluster, nodes, queued)
+    held = list(Replica.objects.live().filter(node__cluster=cluster).exclude(granted_at=None))
+    gpus, cpus = sum(len(each.gpus) for each in held), sum(each.cpus for each in held)
+    engine = EngineUse(cluster.gateway, waiting_in_engine(cluster).count(), cpus, gpus)
+    return ClusterUse(cluster, nodes, queued, engine)
 
 
 def instance_use(instances: Iterable[InstanceType]) -> list[InstanceUse]:

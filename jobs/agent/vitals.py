@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from jobs.compute import machine
+from training.supervisor.launch import JOB_PORTS
 from training.supervisor.meters.gpu import GpuMeter
 from training.supervisor.network import listeners
 
@@ -35,5 +36,5 @@ class Vitals:
 
 def _busy_ports() -> list[int]:
     with suppress(OSError):
-        return sorted({port for _, port in listeners(socket.socket) if port in machine.JOB_PORTS})
+        return sorted({port for _, port in listeners(socket.socket) if port in JOB_PORTS})
     return []

@@ -4,7 +4,7 @@ from django.db import transaction
 
 from jobs.accounts.models import User
 from jobs.compute.hardware import common_sizes
-from jobs.compute.models import Cluster, InstanceType, Node
+from jobs.compute.models import LOCAL, Cluster, InstanceType, Node
 from runyard.errors import SpecError, suggest
 
 
@@ -20,7 +20,7 @@ def register_local_node(hardware: dict[str, Any]) -> Node:
 
 
 def default_cluster() -> Cluster:
-    return Cluster.objects.filter(executor="local").first() or Cluster.objects.create(name="local")
+    return Cluster.objects.filter(executor=LOCAL).first() or Cluster.objects.create(name="local")
 
 
 def follow_hardware(cluster: Cluster) -> None:
@@ -34,7 +34,11 @@ def follow_hardware(cluster: Cluster) -> None:
 
 def cluster_named(user: User, name: str | None) -> Cluster:
     clusters = {cluster.name: cluster for cluster in Cluster.objects.visible_to(user)}
-    name = name or next(iter(clusters), "local")
+    if not name:  # a server that runs no jobs itself may have nothing but an engine
+        with_nodes = (
+            each.name for each in clusters.values() if len(clusters) > 1 and each.nodes.serving().exists()
+        )
+        name = next(with_nodes, next(iter(clusters), "local"))
     if name not in clusters:
         raise SpecError({"cluster": f'There is no cluster "{name}". {suggest(name, clusters)}'})
     return clusters[name]
@@ -44,4 +48,7 @@ def usable_instance_types(cluster: Cluster) -> list[InstanceType]:
     """What a new job may ask for, smallest first."""
     nodes = list(cluster.nodes.serving())
     offered = cluster.instance_types.filter(offered=True)
-    return [instance for instance in offered if any(node.could_hold(instance) for node in nodes)]
+    usable = [instance for instance in offered if any(node.could_hold(instance) for node in nodes)]
+    if cluster.engine:  # a job that names none must not land in a partition that happens to have less memory
+        usable.sort(key=lambda instance: instance.name != "cpu.1")
+    return usable

@@ -11,6 +11,7 @@ from jobs.accounts.permissions import require_admin
 from jobs.compute.models import Cluster, Node
 from runyard.errors import SpecError
 from runyard.spec import JobSpec
+from training.supervisor.networking import OPEN_PORTS
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,7 @@ class Exposure:
     @property
     def warning(self) -> str:
         if not self.own_network:
-            return (
-                "A job's ports are open here to whoever can reach the node, without sign-in. "
-                "Bind to 127.0.0.1 and keep the app's own token on."
-            )
+            return OPEN_PORTS
         return "" if self.outbound else f"A job with ports is offline here. {self.advice}".strip()
 
 
@@ -85,9 +83,7 @@ def warning_for(cluster: Cluster, in_image: bool) -> str:
 def check_ports(cluster: Cluster, spec: JobSpec) -> None:
     if not spec.ports:
         return
-    exposure = (
-        _SHARED if needs_node_network(spec.replicas, spec.run_on) else on_cluster(cluster, bool(spec.image))
-    )
+    exposure = _SHARED if _shares(cluster, spec) else on_cluster(cluster, bool(spec.image))
     _check_allowed(cluster, exposure)
     if not exposure.own_network and (own_port := home.current().server_port()) in spec.ports:
         raise SpecError({"ports": f"Runyard itself listens on {own_port}. Choose another port."})
@@ -97,9 +93,14 @@ def for_launch(node: Node, spec: JobSpec) -> Exposure:
     """Checked again, since the node or the admin's choice may have changed while the job waited."""
     if not spec.ports:
         return Exposure(False)
-    exposure = _SHARED if needs_node_network(spec.replicas, spec.run_on) else on_node(node, bool(spec.image))
+    exposure = _SHARED if _shares(node.cluster, spec) else on_node(node, bool(spec.image))
     _check_allowed(node.cluster, exposure)
     return exposure
+
+
+def _shares(cluster: Cluster, spec: JobSpec) -> bool:
+    """Pods reach each other, and a policy keeps everyone else out."""
+    return needs_node_network(spec.replicas, spec.run_on) and cluster.executor != "kubernetes"
 
 
 def _check_allowed(cluster: Cluster, exposure: Exposure) -> None:

@@ -10,7 +10,7 @@ from jobs.compute.models import Node
 def common_sizes(nodes: Iterable[Node]) -> dict[str, dict[str, Any]]:
     """Where nodes would give a name different sizes, the smallest, which fits on all of them."""
     sizes: dict[str, dict[str, Any]] = {}
-    for node in nodes:
+    for node in (each for each in nodes if not each.is_gateway):
         for name, size in instance_sizes(node):
             sizes[name] = {key: min(value, sizes.get(name, size)[key]) for key, value in size.items()}
     return sizes

@@ -1,6 +1,8 @@
 """What a server admin does to instance types."""
 
+import json
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -12,7 +14,9 @@ from jobs.accounts import audit
 from jobs.accounts.actions import check_name
 from jobs.accounts.models import User
 from jobs.accounts.permissions import require_admin
+from jobs.compute import engines
 from jobs.compute.actions import cluster_named
+from jobs.compute.gpu_names import stated_gigabytes
 from jobs.compute.hardware import common_sizes
 from jobs.compute.models import Cluster, InstanceType, Node
 from runyard.errors import Conflict, SpecError
@@ -21,6 +25,7 @@ from runyard.units import count_of, format_bytes, format_price
 SIZE = ("cpus", "memory_bytes", "gpus", "gpu_kind")
 # Less is a number whose unit was left out.
 LEAST_MEMORY = 1 << 20
+MOST_CPUS, MOST_GPUS = 65536, 1024
 
 
 @transaction.atomic
@@ -32,6 +37,7 @@ def create(
     gpus: int = 0,
     gpu_kind: str = "",
     cluster: str | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> InstanceType:
     """Without `memory_bytes` it gets its CPUs' share of a node's memory."""
     require_admin(user)
@@ -41,6 +47,9 @@ def create(
     )
     if instance.cluster.instance_types.filter(name=name).exists():
         raise SpecError({"name": f'There is already an instance type "{name}". Choose another name.'})
+    instance.options = engines.checked_options(instance.cluster, options or {})
+    if memory_bytes is None and instance.cluster.engine:
+        raise SpecError({"memory_bytes": f"Say how much to ask {instance.cluster.engine} for, as in 8GiB."})
     if memory_bytes is None:
         shares = (node.memory_bytes * min(cpus, node.cpus) // node.cpus for node in _nodes(instance))
         memory_bytes = min(shares)
@@ -53,9 +62,14 @@ def create(
 
 @transaction.atomic
 def update(
-    user: User, instance: InstanceType, offered: bool | None = None, reset: bool = False, **size: Any
+    user: User,
+    instance: InstanceType,
+    offered: bool | None = None,
+    reset: bool = False,
+    options: Mapping[str, Any] | None = None,
+    **size: Any,
 ) -> None:
-    """A changed size no longer follows the hardware; with `reset` it does again."""
+    """A changed size no longer follows the hardware; with `reset` it does again. None removes an option."""
     require_admin(user)
     Cluster.objects.select_for_update().get(pk=instance.cluster_id)  # not during a pass of the scheduler
     instance.refresh_from_db()
@@ -76,6 +90,13 @@ def update(
     if resized or reset:
         instance.generated = reset
         audit.record(user, "instance.change", instance, detail=describe(instance))
+    if (
+        options
+        and (merged := engines.checked_options(instance.cluster, instance.options | options))
+        != instance.options
+    ):
+        instance.options = merged
+        audit.record(user, "instance.change", instance, detail=json.dumps(merged))
     if offered not in (None, instance.offered):
         instance.offered = bool(offered)
         audit.record(user, "instance.offer" if offered else "instance.withdraw", instance)
@@ -146,9 +167,11 @@ def _fit(instance: InstanceType) -> None:
     nodes = _nodes(instance)
     if instance.memory_bytes < LEAST_MEMORY:
         raise SpecError({"memory_bytes": "That is less than 1 MiB. Give a unit, as in 8GiB."})
+    if instance.cluster.engine:
+        return _describe_gpus(instance)
     instance.gpu_kind, instance.gpu_memory_bytes = _gpu_of(instance, nodes) if instance.gpus else ("", 0)
     if any(node.could_hold(instance) for node in nodes):
-        return
+        return None
     gpus = max(sum(gpu["kind"] == instance.gpu_kind for gpu in node.gpus) for node in nodes)
     cpus, memory = max(node.cpus for node in nodes), max(node.memory_bytes for node in nodes)
     limits = {
@@ -162,6 +185,15 @@ def _fit(instance: InstanceType) -> None:
         if getattr(instance, field) > most
     }
     raise SpecError(errors or {"cluster": f"No one node of {instance.cluster} has {describe(instance)}."})
+
+
+def _describe_gpus(instance: InstanceType) -> None:
+    """Only the engine knows whether it fits, and says so of each job."""
+    if instance.gpus > MOST_GPUS or instance.cpus > MOST_CPUS:
+        raise SpecError({"gpus" if instance.gpus > MOST_GPUS else "cpus": "No node has that many."})
+    instance.gpu_kind = (instance.gpu_kind or "gpu") if instance.gpus else ""
+    check_name("gpu_kind", instance.gpu_kind or "none")
+    instance.gpu_memory_bytes = (stated_gigabytes(instance.gpu_kind) or 0) << 30
 
 
 def _gpu_of(instance: InstanceType, nodes: list[Node]) -> tuple[str, int]:

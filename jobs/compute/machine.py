@@ -15,10 +15,6 @@ from training.supervisor import gpus, isolation, networking
 from training.supervisor.images import runtimes
 from training.supervisor.meters.gpu import GpuMeter, Readings
 
-# For torchrun and the replicas' supervisors: below torchrun's default, 29500, and the ports that the
-# kernel gives to outgoing connections.
-JOB_PORTS = range(20000, 29400)
-
 
 def survey(
     cpus: int | None, wanted_isolation: str | None, outbound: str | None, runtime: str | None

@@ -6,7 +6,11 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.utils import timezone
 
+from jobs import hints
 from jobs.accounts.models import User, validate_name
+
+LOCAL = "local"
+ENGINES = {"slurm": "Slurm", "kubernetes": "Kubernetes"}
 
 
 def silence_allowed() -> timedelta:
@@ -21,7 +25,10 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
 
 class Cluster(models.Model):
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
-    executor = models.CharField(max_length=20, default="local", editable=False)
+    executor = models.CharField(max_length=20, default=LOCAL, editable=False)  # or one of ENGINES
+    # An engine's; see `executors.engines.settings`. They name files of credentials, and hold none.
+    settings = models.JSONField(default=dict, editable=False)
+    tag = models.CharField(max_length=10, blank=True, editable=False)  # in the names of its jobs there
     allows_open_ports = models.BooleanField(
         default=False, help_text="Let jobs that cannot get a network of their own expose ports all the same."
     )
@@ -34,14 +41,27 @@ class Cluster(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def engine(self) -> str:
+        """The name of what places its jobs. Empty where Runyard does."""
+        return ENGINES.get(self.executor, "")
+
+    @property
+    def gateway(self) -> "Node":
+        """Of an engine."""
+        return self.nodes.get(is_gateway=True)
+
 
 class NodeQuerySet(models.QuerySet["Node"]):
     def visible_to(self, user: User) -> Self:
-        return self.filter(cluster__in=Cluster.objects.visible_to(user), removed_at=None)
+        return self.filter(cluster__in=Cluster.objects.visible_to(user), removed_at=None, is_gateway=False)
 
     def serving(self) -> Self:
         """Those that have told their hardware and have not been removed. They may be offline or drained."""
         return self.filter(removed_at=None, cpus__gt=0)
+
+    def joined(self) -> Self:
+        return self.serving().filter(built_in=False, is_gateway=False)
 
 
 class Node(models.Model):
@@ -58,6 +78,8 @@ class Node(models.Model):
     containers = models.JSONField(default=dict)
     # The machine that `up` runs on. Any other has joined with a token.
     built_in = models.BooleanField(default=True)
+    # It stands for all of an engine's nodes, and has room for anything. `warning` is why it is offline.
+    is_gateway = models.BooleanField(default=False)
     token_digest = models.CharField(max_length=64, blank=True, db_index=True)
     # Names the node's own folder, which remembers what has been started there.
     installation = models.CharField(max_length=64, blank=True)
@@ -82,6 +104,8 @@ class Node(models.Model):
 
     @property
     def is_online(self) -> bool:
+        if self.is_gateway:
+            return not self.warning
         if self.heard_at is None:
             return self.built_in
         return timezone.now() - self.heard_at < silence_allowed()
@@ -109,9 +133,13 @@ class Node(models.Model):
     def container_runtime(self) -> str | None:
         return self.containers.get("runtime")
 
+    def tell(self, task: str, *ids: int) -> None:
+        if not self.is_gateway:  # its liaison wakes whenever a job's state changes
+            hints.send_to_node(self.queue, self.built_in, task, *ids)
+
     def could_hold(self, instance: "InstanceType") -> bool:
         gpus = sum(gpu["kind"] == instance.gpu_kind for gpu in self.gpus)
-        return (
+        return self.is_gateway or (
             instance.cpus <= self.cpus
             and instance.memory_bytes <= self.memory_bytes
             and instance.gpus <= gpus
@@ -142,6 +170,7 @@ class InstanceType(models.Model):
     gpus = models.PositiveIntegerField("GPUs", default=0)
     gpu_kind = models.CharField("GPU kind", max_length=100, blank=True, help_text="As in h100.80g.")
     gpu_memory_bytes = models.PositiveBigIntegerField("bytes of memory per GPU", default=0)
+    options = models.JSONField(default=dict, blank=True, help_text="For an engine, such as the partition.")
     hourly_price = models.DecimalField(
         max_digits=12, decimal_places=4, null=True, blank=True, validators=[MinValueValidator(0)]
     )

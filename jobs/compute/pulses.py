@@ -21,7 +21,7 @@ def beat(name: str) -> None:
 
 def silence_of(node: Node) -> timedelta:
     """Other nodes are the better witness: they also show that the proxy and the network work."""
-    has_witness = Node.objects.serving().filter(built_in=False).exclude(pk=node.pk).exists()
+    has_witness = Node.objects.joined().exclude(pk=node.pk).exists()
     pulse = Pulse.objects.filter(name=NODES if has_witness else WEB).first()
     if pulse is None or node.heard_at is None:
         return timedelta(0)

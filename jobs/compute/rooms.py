@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 CONTAINERS = "containers"
 PEERS = "peers"  # other nodes can reach it
+_MOST_REPLICAS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +96,24 @@ class Room:
         return Room(
             self.node, cpus, memory, self.gpus | slot.gpus, self.busy_ports - slot.ports, self.abilities
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Boundless(Room):
+    """An engine, which takes whatever the quotas allow and queues it itself."""
+
+    def copies(self, request: Request) -> int:
+        return _MOST_REPLICAS if request.needs <= self.abilities else 0
+
+    def slot_for(self, request: Request, ports: frozenset[int]) -> Slot:
+        gpus = dict.fromkeys(map(str, range(request.gpus)), request.gpu_kind)  # numbers in place of UUIDs
+        return Slot(self.node, request.cpus, request.memory_bytes, gpus)
+
+    def without(self, slot: Slot) -> Room:
+        return self
+
+    def given_back(self, slot: Slot) -> Room:
+        return self
 
 
 def spread(request: Request, offers: Iterable[tuple[Room, int]]) -> list[int] | None:

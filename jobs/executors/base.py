@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Protocol
 
@@ -21,14 +21,18 @@ class Phase(Enum):
 class Status:
     phase: Phase
     exit: ExitRecord | None = None  # set exactly when the phase is ENDED
+    waiting: str = field(default="", compare=False)  # an engine's reason
 
 
 class Executor(Protocol):
     def render(self, spool: Spool, launch: Launch) -> list[str]:
-        """The command that starts the supervisor. Pure."""
+        """What the backend is given: a command's words, a batch script or manifests. Pure."""
 
     def start(self, spool: Spool, launch: Launch) -> None:
-        """Start the replica unless it was ever started or stopped. A failure ends it with cause "setup"."""
+        """Start the replica unless it was ever started or stopped. A failure ends it with cause "setup".
+
+        An engine takes an attempt's replicas together, so they stay absent until the last is started.
+        """
 
     def poll(self, spools: Sequence[Spool]) -> list[Status]:
         """One status for each spool, in order."""

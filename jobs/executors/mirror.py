@@ -1,4 +1,4 @@
-"""The server's copy of a spool that lies on a node. It grows by offset, so a repeated upload adds nothing."""
+"""The server's copy of a spool that is written elsewhere. It grows by offset, so a repeat adds nothing."""
 
 import fcntl
 import os

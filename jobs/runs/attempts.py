@@ -55,6 +55,8 @@ def _conclude(job: Job, replicas: list[Replica], records: list[ExitRecord], own:
         end = own if by_itself else Outcome(State.KILLED, asked, job.message, own.exit_code)
     elif asked == Reason.PREEMPTED and not by_itself and own.reason != Reason.TIME_LIMIT:
         end = Outcome(State.PAUSED if attempt.pauses else State.QUEUED, Reason.PREEMPTED, job.message)
+    elif own.reason == Reason.PREEMPTED and job.is_preemptible:  # by an engine
+        end = Outcome(State.QUEUED, Reason.PREEMPTED, own.message)
     elif own.reason == Reason.LOST and job.is_preemptible and (node_was_lost or _may_be_a_restart(job, own)):
         end = Outcome(State.QUEUED, Reason.LOST, own.message)
     elif own.state == State.FAILED and own.reason != Reason.TIME_LIMIT:

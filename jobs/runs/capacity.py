@@ -6,7 +6,7 @@ from typing import Any
 
 from jobs.compute.actions import usable_instance_types
 from jobs.compute.models import Cluster, InstanceType, Node
-from jobs.compute.rooms import CONTAINERS, PEERS, Request, Room, Slot
+from jobs.compute.rooms import CONTAINERS, PEERS, Boundless, Request, Room, Slot
 from jobs.runs.models import Replica
 
 # What `slot_of` needs of a replica.
@@ -16,8 +16,9 @@ SLOT_FIELDS = ("node", "cpus", "memory_bytes", "gpus", "ports", "peer_port", "at
 @dataclass(frozen=True)
 class Offer:
     instance: InstanceType
-    free: int
-    total: int
+    # None where an engine does the placing.
+    free: int | None
+    total: int | None
 
 
 def request_for(instance: InstanceType, job: int = 0, ports: Iterable[int] = ()) -> Request:
@@ -29,7 +30,9 @@ def request_for(instance: InstanceType, job: int = 0, ports: Iterable[int] = ())
 def whole(node: Node) -> Room:
     gpus = {gpu["uuid"]: gpu["kind"] for gpu in node.gpus}
     abilities = frozenset({CONTAINERS} if node.container_runtime else ())
-    return Room(node.pk, node.cpus, node.memory_bytes, gpus, abilities=abilities)
+    return (Boundless if node.is_gateway else Room)(
+        node.pk, node.cpus, node.memory_bytes, gpus, abilities=abilities
+    )
 
 
 def whole_rooms(nodes: Collection[Node]) -> dict[int, Room]:
@@ -54,7 +57,7 @@ def slot_of(replica: dict[str, Any], node: Room | None) -> Slot:
 
 def free_rooms(cluster: Cluster) -> dict[Node, Room]:
     """Also of the nodes that take no jobs now."""
-    nodes = list(cluster.nodes.serving())
+    nodes = list(cluster.nodes.serving().filter(is_gateway=False))
     rooms = {node.pk: whole(node) for node in nodes}
     for replica in Replica.objects.live().filter(node__cluster=cluster).values(*SLOT_FIELDS):
         if room := rooms.get(replica["node"]):
@@ -63,6 +66,8 @@ def free_rooms(cluster: Cluster) -> dict[Node, Room]:
 
 
 def offer(instance: InstanceType, rooms: dict[Node, Room]) -> Offer:
+    if not rooms and instance.cluster.engine:
+        return Offer(instance, None, None)
     request = request_for(instance)
     free = sum(room.copies(request) for node, room in rooms.items() if node.takes_jobs)
     return Offer(instance, free, total=sum(whole(node).copies(request) for node in rooms))

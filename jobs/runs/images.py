@@ -38,6 +38,8 @@ def for_launch(job: Job, spec: JobSpec, node: Node, secrets: Secrets) -> Image |
 
 
 def _check_node(node: Node) -> None:
+    if not node.container_runtime and node.is_gateway:
+        raise SpecError({"image": f"The cluster {node.cluster} runs no images. Leave the image out."})
     if not node.container_runtime:
         parts = [
             f"The node {node} of {node.cluster} has no container runtime.",

@@ -45,7 +45,7 @@ def move(
         return False
     time = time or timezone.now()
     changes: dict[str, Any] = {"state": state, "reason": reason, "message": message, "phase": phase}
-    changes |= {"not_before": not_before, "keeps_turn": False}
+    changes |= {"not_before": not_before, "keeps_turn": False, "waiting_for": ""}
     if state == State.RUNNING:
         changes["started_at"] = job.started_at or time
     if state in _AFTER_AN_ATTEMPT:
@@ -76,7 +76,7 @@ def stop(job: Job, reason: str, message: str = "", user: User | None = None) -> 
     if not move(job, State.STOPPING, reason=reason, message=message, user=user):
         return False
     for node in {replica.node for replica in Replica.objects.live().filter(attempt__job=job)}:
-        hints.send_to_node(node.queue, node.built_in, hints.STOP, job.pk)
+        node.tell(hints.STOP, job.pk)
     return True
 
 
@@ -91,6 +91,14 @@ def add_runtime(job: Job, seconds: float) -> None:
 
 def enter_phase(job: Job, phase: str) -> None:
     if Job.objects.filter(pk=job.pk, state=State.STARTING).update(phase=phase):
+        hints.announce(hints.state_changed, job_id=job.pk)
+
+
+def set_waiting(job: Job, reason: str) -> None:
+    if reason != job.waiting_for and Job.objects.filter(pk=job.pk, state=job.state).update(
+        waiting_for=reason
+    ):
+        job.waiting_for = reason
         hints.announce(hints.state_changed, job_id=job.pk)
 
 

@@ -89,6 +89,7 @@ class Job(TeamOwned):
     message = models.TextField(blank=True)
     # The part of set-up that is under way, or that failed.
     phase = models.CharField(max_length=20, blank=True)
+    waiting_for = models.TextField(blank=True)  # in an engine's words
     exit_code = models.IntegerField(null=True)
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True, db_index=True)
@@ -224,6 +225,9 @@ class Replica(models.Model):
     answering = models.JSONField(default=list)  # the exposed ports that something listens on
     cores = models.JSONField(default=list)  # places among the node's CPU slots
     peer_port = models.PositiveIntegerField(null=True)  # where its supervisor listens for the other replicas
+    # Where and when an engine placed it.
+    host = models.CharField(max_length=255, blank=True)
+    granted_at = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True)
     exit = models.JSONField(null=True)  # its ExitRecord
     released_at = models.DateTimeField(null=True, db_index=True)
@@ -240,6 +244,10 @@ class Replica(models.Model):
     @property
     def job(self) -> Job:
         return self.attempt.job
+
+    @property
+    def node_name(self) -> str:
+        return self.host or self.node.name
 
     @property
     def visible_gpus(self) -> list[str]:

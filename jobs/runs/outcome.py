@@ -7,7 +7,7 @@ from jobs.runs.models import Reason, State
 from training.supervisor.spool import ExitRecord
 
 # The most telling first: when one replica fails, the others soon fail for want of it.
-CAUSES = ("time_limit", "idle", "lost", "out_of_memory", "setup", "exit", "stopped")
+CAUSES = ("cancelled", "preempted", "time_limit", "idle", "lost", "out_of_memory", "setup", "exit", "stopped")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def of_replicas(records: Mapping[int, ExitRecord], replicas: int, first_decides:
     faulty.sort(key=lambda index: (CAUSES.index(records[index].cause), records[index].time))
     record = records[faulty[0]]
     message = record.message
-    if record.cause == "stopped":
+    if record.cause in ("stopped", "cancelled"):
         return Outcome(
             State.KILLED,
             Reason.ADMIN,
@@ -42,7 +42,7 @@ def of_replicas(records: Mapping[int, ExitRecord], replicas: int, first_decides:
         return Outcome(State.KILLED, Reason.IDLE, message, record.exit_code)
     if record.cause == "exit":
         message = message or f"The job exited with code {record.exit_code}."
-    if replicas > 1 and record.cause != "time_limit":
+    if replicas > 1 and record.cause not in ("time_limit", "preempted"):
         message = f"Replica {faulty[0]}: {message}"
         if others := [str(index) for index in faulty[1:] if records[index].cause != "stopped"]:
             message += f" {'Replicas' if others[1:] else 'Replica'} {', '.join(others)} failed too."

@@ -20,7 +20,7 @@ from jobs.compute.models import Cluster, InstanceType
 from jobs.compute.placement import Allowances, Situation, place
 from jobs.compute.rooms import Holding, Request, Slot, fit
 from jobs.runs import capacity
-from jobs.runs.models import PLACED_STATES, Attempt, Job, Replica, State, Sweep
+from jobs.runs.models import PLACED_STATES, Attempt, Job, JobQuerySet, Replica, State, Sweep
 from runyard.spec import JobSpec
 from runyard.spec.fields import duration_seconds
 from runyard.spec.model import PRIORITIES
@@ -172,9 +172,16 @@ def prospects(instances: Iterable[InstanceType], spec: JobSpec, team: Team | Non
     job = dict.fromkeys(_JOB_FIELDS, 0) | {"id": 2**62, "sweep": None, "spec": spec.to_dict()}
     for cluster, own in groupby(instances, lambda instance: instance.cluster):
         snapshot = Snapshot(cluster)
+        # All that is known of an engine's room is which of our jobs it keeps waiting.
+        kept = list(waiting_in_engine(cluster).values_list("instance", flat=True)) if cluster.engine else []
         for instance in own:
             request = snapshot.request_of(job | {"instance": instance.pk, "team": team.pk if team else 0})
-            yield Prospect(instance, snapshot.would_start(request), len(snapshot.queue))
+            at_once = snapshot.would_start(request) and instance.pk not in kept
+            yield Prospect(instance, at_once, len(snapshot.queue) + len(kept))
+
+
+def waiting_in_engine(cluster: Cluster) -> JobQuerySet:
+    return Job.objects.filter(cluster=cluster, state=State.STARTING).exclude(waiting_for="")
 
 
 def _priority(spec: Mapping[str, Any]) -> int:

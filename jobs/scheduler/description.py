@@ -22,6 +22,7 @@ from training.supervisor.keeper import CONTAINER
 from training.supervisor.launch import (
     PEER_KEY,
     WAIT_FOR_EVER,
+    Hosting,
     Launch,
     MetricSources,
     Mount,
@@ -88,8 +89,23 @@ def describe(replica: Replica) -> Launch:
         cores=replica.cores if settings.RUNYARD_LIMITS else [],
         resumption=_resumption(replica, spec),
         fence=str(replica.spool.fence),
+        hosting=_hosting(replica) if replica.node.is_gateway else None,
     )
     return _among_peers(launch, replica, spec) if spec.replicas > 1 else launch
+
+
+def _hosting(replica: Replica) -> Hosting:
+    cluster = replica.job.cluster
+    return Hosting(
+        gpus=len(replica.gpus),
+        options=replica.job.instance.options,
+        open_ports=cluster.allows_open_ports,
+        **{
+            key: cluster.settings[key]
+            for key in ("scratch", "insecure_registries")
+            if key in cluster.settings
+        },
+    )
 
 
 def _requirements(spec: JobSpec, team_id: int) -> Requirements | None:

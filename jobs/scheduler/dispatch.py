@@ -1,4 +1,4 @@
-"""Hand replicas to their executor. A joined node fetches its own, so there is nothing to hand to it."""
+"""Hand replicas to their executor. A joined node fetches its own, and a `liaison` takes an engine's."""
 
 import socket
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from django.conf import settings
 
 from jobs import home
+from jobs.compute import engines
 from jobs.executors.base import Executor, Status
 from jobs.executors.local import LocalExecutor
 from jobs.runs.models import Replica, State
@@ -26,8 +27,11 @@ def executor_of(replica: Replica) -> Executor | None:
 def launch(replica_id: int) -> None:
     """The executor starts a replica at most once, so this may be repeated and may race a kill."""
     replica = Replica.objects.live().filter(pk=replica_id, attempt__job__state=State.STARTING).first()
-    if replica is None or (executor := executor_of(replica)) is None:
-        return
+    if replica and (executor := executor_of(replica)):
+        hand_over(replica, executor)
+
+
+def hand_over(replica: Replica, executor: Executor) -> None:
     try:
         description = describe(replica)
     except LASTING_FAULTS as error:
@@ -54,16 +58,23 @@ def door_of(replica: Replica) -> socket.socket:
     """A connection to the replica's supervisor; see `training.supervisor.door`. Raises OSError."""
     if replica.node.built_in:
         return EXECUTORS[replica.job.cluster.executor].door(replica.spool)
+    if replica.node.is_gateway:
+        return engines.executor_for(replica.job.cluster).door(replica.spool)
     return remote.door(replica)
 
 
 def clean_up(replica_id: int) -> None:
-    replica = Replica.objects.uncleaned().filter(pk=replica_id).first()
+    replica = Replica.objects.uncleaned().filter(pk=replica_id, node__is_gateway=False).first()
     if replica is None:
         return
     if replica.node.built_in:
         EXECUTORS[replica.job.cluster.executor].cleanup(replica.spool)
+    put_away(replica)
+
+
+def put_away(replica: Replica) -> None:
+    """The server's part of a clean-up."""
     prune(home.current().environments(replica.job.team_id))
     replica.spool.events.unlink(missing_ok=True)  # all of it is in the database
     store.compact(replica)
-    Replica.objects.filter(pk=replica_id).update(cleaned=True)
+    Replica.objects.filter(pk=replica.pk).update(cleaned=True)

@@ -33,6 +33,8 @@ def enter(user: User, job: Job, command: Sequence[str], index: int = 0) -> socke
     try:
         door = dispatch.door_of(replica)
     except OSError:
+        if replica.node.is_gateway and not replica.node.is_online:
+            raise Conflict(f"{job.cluster.engine} cannot be reached. {replica.node.warning}") from None
         if not replica.node.is_online:
             raise Conflict(f"The node {replica.node} of job {job.pk} is offline.") from None
         if job.state == State.STARTING:

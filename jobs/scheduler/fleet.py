@@ -31,6 +31,8 @@ def add(user: User, name: str, cluster_name: str = "") -> tuple[Node, str]:
     if Node.objects.filter(name=name, removed_at=None).exists():
         raise SpecError({"name": f"There is a node {name} already."})
     cluster = Cluster.objects.get_or_create(name=cluster_name)[0] if cluster_name else default_cluster()
+    if cluster.engine:
+        raise SpecError({"cluster": f"The nodes of {cluster} are those of {cluster.engine}. Name another."})
     node = Node.objects.create(cluster=cluster, name=name, cpus=0, memory_bytes=0, built_in=False)
     audit.record(user, "node.add", node, detail=f"to {cluster}")
     return node, _issue_token(node)

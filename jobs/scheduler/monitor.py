@@ -10,6 +10,7 @@ from django.db import OperationalError, connection
 from jobs import hints
 from jobs.runs.models import Replica, State
 from jobs.scheduler import reconcile
+from jobs.scheduler.liaison import Liaisons
 from jobs.telemetry import ingest
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Monitor(threading.Thread):
         self._states_changed = threading.Event()
         self._replicas: list[Replica] = []
         self._stamps: dict[Path, Stamp] = {}
+        self._liaisons = Liaisons()
         self._watched = hints.WatchedJobs()
         self._reconcile_at = self._tidy_at = self._rest_until = 0.0
 
@@ -56,6 +58,7 @@ class Monitor(threading.Thread):
 
     def _wake(self, **_: object) -> None:
         self._states_changed.set()
+        self._liaisons.wake()
 
     def _tick(self) -> None:
         now = time.monotonic()
@@ -63,6 +66,7 @@ class Monitor(threading.Thread):
             self._tidy_at = now + TIDY_SECONDS
             reconcile.tidy()
         if now >= self._reconcile_at:
+            self._liaisons.keep_up()
             reconcile.reconcile()
             self._reconcile_at = time.monotonic() + RECONCILE_SECONDS
             self._wake()

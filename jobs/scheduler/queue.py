@@ -9,12 +9,12 @@ from itertools import count, islice
 from django.db import transaction
 
 from jobs import hints
-from jobs.compute.machine import JOB_PORTS
 from jobs.compute.models import Cluster, Node
 from jobs.compute.placement import Placement, place
 from jobs.runs import lifecycle
 from jobs.runs.models import Job, Reason, Replica, State
 from jobs.runs.snapshot import Snapshot, newest_attempt
+from training.supervisor.launch import JOB_PORTS
 
 # In one transaction, which keeps every other writer waiting.
 MOST_STARTS_AT_ONCE = 100
@@ -86,12 +86,16 @@ class _Allotter:
             self._cores[node].update(cores)
 
     def cores(self, node: int, how_many: int) -> list[int]:
+        if self._nodes[node].is_gateway:
+            return []
         cores = list(islice((core for core in count() if core not in self._cores[node]), how_many))
         self._cores[node].update(cores)
         return cores
 
     def port(self, node_id: int, avoided: list[int]) -> int:
         node = self._nodes[node_id]
+        if node.is_gateway:  # a pod has all ports to itself, and a Slurm task picks its own
+            return next(port for port in JOB_PORTS if port not in avoided)
         taken = {*self._ports[node_id], *node.busy_ports, *avoided}
         # In random order, so that two servers on one machine seldom try the same port.
         start = random.randrange(len(JOB_PORTS))
@@ -121,10 +125,9 @@ def _start(placement: Placement, snapshot: Snapshot, allotter: _Allotter) -> int
             gpus=list(slot.gpus),
             ports=sorted(slot.ports),
             cores=allotter.cores(slot.node, slot.cpus),
-            peer_port=allotter.port(slot.node, exposed) if len(slots) > 1 else None,
+            peer_port=allotter.port(slot.node, [*exposed, attempt.master_port]) if len(slots) > 1 else None,
         )
-        node = snapshot.nodes[slot.node]
-        hints.send_to_node(node.queue, node.built_in, hints.LAUNCH, replica.pk)
+        snapshot.nodes[slot.node].tell(hints.LAUNCH, replica.pk)
     return attempt.pk
 
 

@@ -69,6 +69,11 @@ def waiting_for(job: Job) -> str | None:
 
 def _set_aside(job: Job, obstacle: Obstacle) -> str:
     size = f"{job.replica_count} replicas of {job.instance}" if job.replica_count > 1 else str(job.instance)
+    if obstacle is Obstacle.NODES_AWAY and job.cluster.engine:
+        trouble = job.cluster.gateway.warning
+        return (
+            f"{job.cluster.engine} cannot be reached. {trouble}" if trouble else f"{job.cluster} is drained."
+        )
     return {
         Obstacle.BACK_OFF: "Waiting a while before the next try.",
         Obstacle.HARDWARE: f"No node fits {size} any more. The job starts if one does again.",

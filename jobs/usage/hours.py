@@ -8,6 +8,7 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db.models import F, Max, Q, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from jobs.accounts.models import Team, User
@@ -119,17 +120,21 @@ def _replicas(teams: QuerySet[Team], start: datetime, end: datetime) -> Iterator
 
 
 def _as_values(replicas: QuerySet[Replica]) -> Iterator[Mapping[str, Any]]:
-    """Whole jobs would bring their specs along."""
-    return replicas.values(
-        *("index", "cpus", "gpus", "released_at", "exit"),
-        number=F("attempt__number"),
-        placed_at=F("attempt__created_at"),
-        job=F("attempt__job"),
-        team=F("attempt__job__team__name"),
-        user=F("attempt__job__owner__username"),
-        ended_at=F("attempt__job__ended_at"),
-        exit_code=F("attempt__job__exit_code"),
-    ).iterator()
+    """Whole jobs would bring their specs along. A wait in an engine's queue holds nothing."""
+    return (
+        replicas.exclude(node__is_gateway=True, granted_at=None)
+        .values(
+            *("index", "cpus", "gpus", "released_at", "exit"),
+            number=F("attempt__number"),
+            placed_at=Coalesce("granted_at", "attempt__created_at"),
+            job=F("attempt__job"),
+            team=F("attempt__job__team__name"),
+            user=F("attempt__job__owner__username"),
+            ended_at=F("attempt__job__ended_at"),
+            exit_code=F("attempt__job__exit_code"),
+        )
+        .iterator()
+    )
 
 
 def _last_sample(held: Mapping[str, Any]) -> datetime | None:

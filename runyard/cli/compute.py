@@ -1,5 +1,6 @@
 """What jobs can run on."""
 
+from operator import itemgetter
 from typing import Annotated
 
 import typer
@@ -21,6 +22,7 @@ def list_clusters(as_json: AsJson = False) -> None:
     if as_json:
         print_json(found)
         return
+    engines = [cluster | cluster["engine"] for cluster in found if cluster.get("engine")]
     print_listing(
         (
             node | {"cluster": cluster["name"], "open": cluster["allows_open_ports"]}
@@ -42,6 +44,13 @@ def list_clusters(as_json: AsJson = False) -> None:
         as_json=False,
         empty="No nodes.",
     )
+    if engines:
+        shown = {"CLUSTER": "name", "ENGINE": "executor", "STATE": "state", "GPUS HELD": "gpus_used"}
+        shown |= {"CPUS HELD": "cpus_used", "WAITING": "waiting_jobs"}
+        print()
+        print_listing(
+            engines, {title: itemgetter(key) for title, key in shown.items()}, as_json=False, empty=""
+        )
 
 
 @instances.command("list", epilog="Example: runyard instance list --all")
@@ -53,7 +62,7 @@ def list_instances(
     """List instance types, smallest first. Ask for one with `runyard job run --instance NAME`."""
     found = connect().instances(cluster=cluster)
     print_listing(
-        (instance for instance in found if everything or (instance["offered"] and instance["total"])),
+        (instance for instance in found if everything or (instance["offered"] and instance["total"] != 0)),
         {
             "NAME": lambda instance: instance["name"],
             "CLUSTER": lambda instance: instance["cluster"],
@@ -99,4 +108,6 @@ def _ports(node: Row) -> str:
 def _free(instance: Row) -> str:
     if not instance["offered"]:
         return "withdrawn"
+    if instance["total"] is None:  # Slurm or Kubernetes decides
+        return "-"
     return f"{instance['free']} of {instance['total']}" if instance["total"] else "no node fits"

@@ -5,6 +5,7 @@ from runyard.client.catalogue import Catalogue
 from runyard.client.code import CodeUploads
 from runyard.client.console import Console
 from runyard.client.datasets import Datasets
+from runyard.client.engines import Engines
 from runyard.client.execs import Execs
 from runyard.client.fleet import Fleet
 from runyard.client.jobs import FINAL_STATES, Jobs
@@ -35,6 +36,7 @@ class Client(
     Execs,
     Ports,
     Jobs,
+    Engines,
     Monitoring,
     Mounting,
     Pipelines,

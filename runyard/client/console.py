@@ -61,10 +61,13 @@ class Console(Connection):
         gpus: int | None = None,
         gpu_kind: str | None = None,
         cluster: str | None = None,
+        options: Json | None = None,
     ) -> Json:
-        """`memory` is bytes, or a size such as "8GiB"."""
+        """`memory` is bytes, or a size such as "8GiB". `options` are for Slurm or Kubernetes."""
         size = given(cpus=cpus, memory_bytes=memory, gpus=gpus, gpu_kind=gpu_kind)
-        return self._json("POST", "instances/", json=given(name=name, cluster=cluster) | size)
+        return self._json(
+            "POST", "instances/", json=given(name=name, cluster=cluster, options=options) | size
+        )
 
     def update_instance(
         self,
@@ -77,10 +80,17 @@ class Console(Connection):
         offered: bool | None = None,
         reset: bool = False,
         cluster: str | None = None,
+        options: Json | None = None,
     ) -> Json:
         """With `reset`, its size follows the hardware again."""
         body = given(
-            cpus=cpus, memory_bytes=memory, gpus=gpus, gpu_kind=gpu_kind, offered=offered, reset=reset
+            cpus=cpus,
+            memory_bytes=memory,
+            gpus=gpus,
+            gpu_kind=gpu_kind,
+            offered=offered,
+            reset=reset,
+            options=options,
         )
         return self._json("PATCH", self._instance_route(name, cluster), json=body)
 

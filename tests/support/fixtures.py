@@ -16,6 +16,9 @@ from tests.support.server import Server
 from tests.support.trees import tarred
 
 pytest_plugins = [
+    "tests.support.kubernetes_bed",
+    "tests.support.slurm",
+    "tests.support.engines",
     "tests.support.containers",
     "tests.support.git",
     "tests.support.minio",

@@ -7,6 +7,7 @@ import socket
 import sys
 from array import array
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 
 import psutil
@@ -16,7 +17,7 @@ from jobs.executors.base import Phase
 from jobs.executors.local import LocalExecutor
 from tests.support.waiting import wait_for
 from training.supervisor import isolation
-from training.supervisor.launch import Launch, Mount
+from training.supervisor.launch import PEER_KEY, Launch, Mount, Peer, Secrets
 from training.supervisor.spool import Spool
 
 SANDBOXES = ["bubblewrap", "namespaces"]
@@ -138,6 +139,9 @@ class Replica:
     def supervisor(self):
         return psutil.Process(int(self.spool.supervisor_pid.read_text()))
 
+    def scratch_exists(self):
+        return self.spool.scratch.exists()
+
     def processes(self):
         """Everything below the supervisor, as the operating system tells it."""
         return self.supervisor().children(recursive=True)
@@ -154,6 +158,8 @@ def survivors(processes):
 
 class Bench:
     """Makes replicas in one isolation mode."""
+
+    kind_of_replica = Replica
 
     def __init__(self, folder, mode, executor):
         self.folder, self.mode, self.executor = folder, mode, executor
@@ -179,8 +185,20 @@ class Bench:
             "grace_seconds": 60,
         }
         launch = Launch(command=command, **defaults | fields)
-        self.replicas.append(Replica(self.executor, Spool(folder / "spool"), launch))
+        self.replicas.append(self.kind_of_replica(self.executor, Spool(folder / "spool"), launch))
         return self.replicas[-1]
+
+    def prepare_two(self, command):
+        """The replicas of one attempt."""
+        peers = [Peer("127.0.0.1", free_port()) for _ in range(2)]
+        secrets = Secrets(set_up={PEER_KEY: "key"})
+        first = self.prepare(command, replicas=2, peers=peers, fans_out=True, secrets=secrets)
+        spool = Spool(first.spool.folder.with_name("spool-1"))
+        self.replicas.append(self.kind_of_replica(self.executor, spool, replace(first.launch, replica=1)))
+        return self.replicas[-2:]
+
+    def new_executor(self):
+        return type(self.executor)()
 
     def start(self, command=None, **fields):
         return self.prepare(command, **fields).start()

@@ -13,12 +13,17 @@ _SIZE = 32
 
 def call(address: str, port: int, key: str) -> socket.socket:
     """Raises OSError."""
-    line = socket.create_connection((address, port), _PATIENCE_SECONDS)
+    return greet(socket.create_connection((address, port), _PATIENCE_SECONDS), key)
+
+
+def greet(line: socket.socket, key: str) -> socket.socket:
+    """The caller's part, on a connection that is closed if it fails."""
     try:
+        line.settimeout(_PATIENCE_SECONDS)
         line.sendall(ours := os.urandom(_SIZE))
         theirs, proof = read_exactly(line, _SIZE), read_exactly(line, _SIZE)
         if not _same(proof, _proof(key, b"answer", ours, theirs)):
-            raise ConnectionError(f"something else answers on {address}:{port}")
+            raise ConnectionError("something else answers on its port")
         line.sendall(_proof(key, b"call", ours, theirs))
     except OSError:
         line.close()
@@ -101,6 +106,7 @@ def _same(given: bytes, expected: bytes) -> bool:
 
 def _settled(line: socket.socket) -> socket.socket:
     line.settimeout(None)
-    line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if line.family != socket.AF_UNIX:  # one end of a tunnel
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     return line

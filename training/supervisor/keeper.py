@@ -37,8 +37,13 @@ class Keeper:
         scratch: Scratch,
         order: dict[str, Any],
         equip_network: Callable[[int], None] | None = None,
+        fit: Callable[[dict[str, Any]], None] | None = None,
     ) -> None:
-        """`equip_network` asks for a network namespace. It gets a process in it before the command starts."""
+        """`equip_network` asks for a network namespace. It gets a process in it before the command starts.
+
+        `fit` is for init, where the keeper acts as that.
+        """
+        self._fit = fit
         self._mode, self._view, self._own_network = mode, view, bool(equip_network)
         self._mark, self._folder = scratch.mark, scratch.folder
         self._unread = b""
@@ -141,10 +146,7 @@ class Keeper:
 
     def _keep(self, control: int) -> None:
         if self._mode == "none":
-            processes.adopt_orphans()
-            init.run(
-                control, lambda number: processes.send(processes.of_job(os.getpid(), self._mark), number)
-            )
+            init.run(control, processes.as_ancestor(self._mark), self._fit)
             return
         # A shutdown signals every process, and bwrap's death would cut the job's grace short.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

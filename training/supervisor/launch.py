@@ -12,6 +12,12 @@ LAUNCH_FORMAT = 1
 SECRETS_DESCRIPTOR = 4
 CODE_VARIABLE = "RUNYARD_CODE"
 PEER_KEY = "peer_key"
+DOOR_KEY = "door_key"
+# The runtime of an image whose container the supervisor is itself in.
+POD = "pod"
+# For torchrun and the replicas' supervisors: below torchrun's default, 29500, and the ports that the
+# kernel gives to outgoing connections.
+JOB_PORTS = range(20000, 29400)
 # For a replica that only waits for commands. Not every `sleep` knows "infinity".
 WAIT_FOR_EVER = "while :; do sleep 86400; done"
 
@@ -54,7 +60,7 @@ class Requirements:
 @dataclass(frozen=True)
 class Image:
     name: str
-    # "podman" or "docker".
+    # "podman" or "docker"; on Slurm "apptainer" or "pyxis"; on Kubernetes POD.
     runtime: str
     # The team's notes of what registries have let it pull.
     store: str
@@ -71,6 +77,11 @@ class Image:
     command: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     user: str = ""
+
+    @property
+    def keeps_files(self) -> bool:
+        """Whether what the job wrote in the container's own filesystem can be fetched at its end."""
+        return self.runtime in ("podman", "docker")
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,22 @@ class Peer:
 class Resumption:
     # The checkpoints that earlier attempts reported, by their path in the results, with their steps.
     reported: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Hosting:
+    """For a replica that Slurm or Kubernetes places; see `hosted`."""
+
+    # How many it holds. `Launch.gpus` has a placeholder for each that it is to see.
+    gpus: int = 0
+    # The instance type's, for the engine.
+    options: dict[str, Any] = field(default_factory=dict)
+    # Whether its ports may be on the node's network, should it get none of its own.
+    open_ports: bool = False
+    # A folder of the node's, for scratch files. Empty for its temp folder.
+    scratch: str = ""
+    # Registries that speak plain HTTP.
+    insecure_registries: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -180,9 +207,13 @@ class Launch:
     resumption: Resumption | None = None
     # A file that appears once the server has given this attempt up, which must then write no more.
     fence: str = ""
+    hosting: Hosting | None = None
 
     def to_json(self) -> str:
-        return json.dumps({"format": LAUNCH_FORMAT, **asdict(self), "secrets": bool(self.secrets)}, indent=1)
+        fields = {"format": LAUNCH_FORMAT, **asdict(self), "secrets": bool(self.secrets)}
+        if not self.hosting:
+            del fields["hosting"]  # a node of an earlier release does not know it
+        return json.dumps(fields, indent=1)
 
     @classmethod
     def from_json(cls, text: str, receive: Callable[[], Secrets] = Secrets) -> Launch:
@@ -199,6 +230,7 @@ class Launch:
             ("requirements", Requirements),
             ("image", Image),
             ("resumption", Resumption),
+            ("hosting", Hosting),
         ):
             fields[name] = kind(**fields[name]) if fields.get(name) else None
         fields["peers"] = [Peer(**peer) for peer in fields.get("peers", [])]

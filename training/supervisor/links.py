@@ -5,9 +5,9 @@ import re
 from training.supervisor.records import Events
 
 MOST_LINKS = 20
-_URL = r"https?://[^\s\x00-\x1f\x7f/@]+(?:/[^\s\x00-\x1f\x7f]{0,2000})?"
+URL = r"https?://[^\s\x00-\x1f\x7f/@]+(?:/[^\s\x00-\x1f\x7f]{0,2000})?"
 _COLOUR = r"(?:\x1b\[[0-9;]*m)*"
-_PRINTED = re.compile(rf"View run .{{0,300}}?\bat:? {_COLOUR}({_URL})")
+_PRINTED = re.compile(rf"View run .{{0,300}}?\bat:? {_COLOUR}({URL})")
 
 
 class Links:
@@ -17,7 +17,7 @@ class Links:
 
     def add(self, name: object, url: object) -> bool:
         """False if the link is unusable. A later one of the same name replaces it."""
-        if not (isinstance(name, str) and isinstance(url, str) and re.fullmatch(_URL, url)):
+        if not (isinstance(name, str) and isinstance(url, str) and re.fullmatch(URL, url)):
             return False
         if not (0 < len(name) <= 100 and name.isprintable() and len(url) <= 2000):
             return False

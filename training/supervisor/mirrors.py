@@ -16,7 +16,7 @@ def check_out(set_up: SetUp, git: Git, mirrors: str, url: str, wanted: str, fold
     """Fill an empty folder with a commit, which may be abbreviated, and give its full name."""
     path = Path(mirrors, hashlib.sha256(url.encode()).hexdigest()[:32])
     mirror = _Mirror(set_up, git, path, url)
-    with _locked(set_up, path):
+    with locked(set_up, path):
         was_there = path.exists()
         try:
             return mirror.check_out(wanted, folder)
@@ -105,7 +105,7 @@ class _Mirror:
 
 
 @contextmanager
-def _locked(set_up: SetUp, mirror: Path) -> Iterator[None]:
+def locked(set_up: SetUp, mirror: Path) -> Iterator[None]:
     mirror.parent.mkdir(parents=True, exist_ok=True)
     with open(lock_of(mirror), "a") as lock:
         while True:

@@ -8,6 +8,10 @@ from typing import Any
 from training.supervisor import isolation, outbound
 from training.supervisor.job_network import OFFLINE
 
+OPEN_PORTS = (
+    "A job's ports are open here to whoever can reach the node, without sign-in. "
+    "Bind to 127.0.0.1 and keep the app's own token on."
+)
 _TUN = "/dev/net/tun"
 
 
@@ -49,6 +53,11 @@ def for_containers(runtime: dict[str, Any], sandbox: Networking, wanted: str | N
         return Networking(False, "", advice)
     if sandbox.own_network:
         return sandbox
+    return of_bare_namespace(wanted)
+
+
+def of_bare_namespace(wanted: str | None = None) -> Networking:
+    """One that a container runtime makes."""
     programs, advice = _candidates(wanted)
     return Networking(True, next(iter(programs), ""), advice)
 

@@ -28,7 +28,8 @@ class Outputs:
         """
         self.launch = launch
         self._scratch, self._events = scratch, events
-        self._on_host = launch.isolation == "none" and not launch.image
+        self._on_host = launch.isolation == "none"
+        self._fetches = bool(launch.image and launch.image.keeps_files)
         self._names: dict[str, str] = {}
         for output in launch.outputs:
             if (path := _absolute(output, launch, scratch)) not in self._names:
@@ -43,7 +44,9 @@ class Outputs:
         for path in sorted(self._names):
             if not launch.image or _is_new_top_folder(path, launch):
                 self._make_writable(path)
-        if launch.image:
+            elif not (self._fetches or self._on_host or JobFiles(self._mounts()).mount_of(path)):
+                self._mount_in_image(path)
+        if self._fetches:
             files = JobFiles(self._mounts())
             inside = [path for path in self._names if not files.mount_of(path)]
             self.launch = replace(self.launch, outputs=inside)
@@ -109,7 +112,7 @@ class Outputs:
         return text
 
     def _fetched(self) -> Iterator[Mount]:
-        for index, path in enumerate(self.launch.outputs if self.launch.image else []):
+        for index, path in enumerate(self.launch.outputs if self._fetches else []):
             try:
                 if copy := fetching.fetched(self._scratch.folder, index):
                     yield Mount(str(copy), path, False, "")
@@ -152,7 +155,6 @@ class Outputs:
         return [launch.results, *launch.mounts, *own]
 
     def _make_writable(self, path: str) -> None:
-        launch = self.launch
         mounted = [mount.target for mount in self._mounts()]
         taken = [*mounted, *interpreter.folders(), *(each for each in _NO_MOUNT_POINTS if each != "/opt")]
         parts = path.split("/")
@@ -164,6 +166,20 @@ class Outputs:
             return
         if self._on_host and os.path.lexists(point):
             return
+        self._mount(point, path)
+
+    def _mount_in_image(self, path: str) -> None:
+        """Where the image is read-only, or gone at the job's end."""
+        if can_be_mounted(path, self.launch):
+            self._mount(path, path)
+        else:
+            text = f"The output {path} lies among the image's files, where it cannot be kept."
+            self._events.notice(
+                f"output {path}", f"{text} Write it to the results, or to a folder of its own."
+            )
+
+    def _mount(self, point: str, path: str) -> None:
+        launch = self.launch
         if point == path:
             os.makedirs(launch.results.source, exist_ok=True)
             results = os.open(launch.results.source, os.O_RDONLY)
@@ -177,10 +193,14 @@ class Outputs:
         self.launch = replace(launch, mounts=[*launch.mounts, Mount(source, point, True, "")])
 
 
-def _is_new_top_folder(path: str, launch: Launch) -> bool:
+def can_be_mounted(path: str, launch: Launch) -> bool:
     """As far as can be told from outside the image, whose own folder a mount would hide."""
-    looks_like_one = os.path.dirname(path) == "/" and not os.path.splitext(path)[1]
-    return looks_like_one and path not in _IN_MOST_IMAGES and not is_within(launch.workdir, path)
+    is_taken = path in (*_IN_MOST_IMAGES, *_NO_MOUNT_POINTS) or is_within(launch.workdir, path)
+    return not is_taken and not os.path.splitext(path)[1]
+
+
+def _is_new_top_folder(path: str, launch: Launch) -> bool:
+    return os.path.dirname(path) == "/" and can_be_mounted(path, launch)
 
 
 def _absolute(output: str, launch: Launch, scratch: Scratch) -> str:

@@ -5,9 +5,12 @@ import os
 from training.supervisor import environment, gpus
 from training.supervisor.command import command_line, with_host_paths
 from training.supervisor.images.container import Container
+from training.supervisor.images.entry import fit
+from training.supervisor.images.order import for_image
+from training.supervisor.images.users_container import UsersContainer
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.keeper import CONTAINER, MODES, Keeper
-from training.supervisor.launch import Launch, SetupError
+from training.supervisor.launch import POD, Launch, SetupError
 from training.supervisor.paths import is_within
 from training.supervisor.records import Events
 from training.supervisor.scratch import Scratch
@@ -17,7 +20,7 @@ from training.supervisor.view import job_view
 def check(launch: Launch) -> None:
     if launch.isolation not in MODES:
         raise SetupError(f"There is no isolation mode {launch.isolation!r}.")
-    if bool(launch.image) != (launch.isolation == CONTAINER):
+    if bool(launch.image and launch.image.runtime != POD) != (launch.isolation == CONTAINER):
         raise SetupError(f"An image and the isolation mode {CONTAINER!r} go together.")
     if launch.own_network and launch.isolation == "none":
         raise SetupError("A job without a sandbox cannot get a network of its own.")
@@ -49,7 +52,10 @@ def start(launch: Launch, scratch: Scratch, events: Events, network: JobNetwork 
 
     equip_network = network.equip if network and launch.own_network else None
     if launch.image:
-        return Container(launch, launch.image, scratch, events, passed, equip_network)
+        if launch.image.runtime == POD:
+            return Keeper("none", [], scratch, for_image(launch, launch.image, scratch, passed), fit=fit)
+        kind = Container if launch.image.keeps_files else UsersContainer
+        return kind(launch, launch.image, scratch, events, passed, equip_network)
 
     view = []
     if launch.isolation != "none":

@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -58,6 +58,12 @@ def marked(mark: str) -> list[int]:
 def of_job(root: int, mark: str) -> list[int]:
     # Only Linux lets `root` adopt orphans.
     return descendants(root) if HAS_PROC else list(dict.fromkeys([*descendants(root), *marked(mark)]))
+
+
+def as_ancestor(mark: str) -> Callable[[int], bool]:
+    """What signals the job's processes, for an init that has no PID namespace of its own."""
+    adopt_orphans()
+    return lambda number: send(of_job(os.getpid(), mark), number)
 
 
 def send(pids: Iterable[int], number: int) -> bool:

@@ -41,10 +41,11 @@ class Scratch:
         _write(self.metrics, "")
         with open(f"{interpreter.SUPERVISOR}/curves/job_site.py") as source:
             _write(f"{self.given}/python/sitecustomize.py", source.read())
-        if self._launch.image and interpreter.EXAMPLES:
+        in_container = self._launch.isolation == "container"
+        if in_container and interpreter.EXAMPLES:
             os.makedirs(f"{self.given}/examples/bert")  # a mount point
         for name, folder in interpreter.PACKAGES.items():
-            if self._launch.image:
+            if in_container:
                 os.mkdir(f"{self.given}/python/{name}")  # a mount point
             else:
                 os.symlink(folder, f"{self.given}/python/{name}")

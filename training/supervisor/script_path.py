@@ -13,7 +13,7 @@ def check(launch: Launch) -> None:
     """Where the mounts can tell, this spares the wait for an environment. init finds the rest."""
     if launch.script is None:
         return
-    seen = with_host_paths(launch) if launch.isolation == "none" and not launch.image else launch
+    seen = with_host_paths(launch) if launch.isolation == "none" else launch
     files = JobFiles([seen.results, *seen.mounts], launch.hidden)
     try:
         path = files.resolve(_path(seen))

@@ -13,10 +13,12 @@ from dataclasses import dataclass, replace
 from training.supervisor import prepare
 from training.supervisor.ending import Ending
 from training.supervisor.launch import Launch, SetupError
+from training.supervisor.masking import Masker
 from training.supervisor.output import Output
 from training.supervisor.processes import MARK_VARIABLE
 from training.supervisor.records import Events
 from training.supervisor.scratch import Scratch
+from training.supervisor.spool import ExitRecord
 from training.supervisor.terminal import HEIGHT
 
 _TICK_SECONDS = 0.05
@@ -29,6 +31,18 @@ SILENCE_SECONDS = 3600
 class Interrupted(BaseException):
     def __init__(self, cause: str, message: str) -> None:
         self.cause, self.message = cause, message
+
+
+SET_UP_FAULTS = (Interrupted, SetupError, OSError, ValueError, TypeError, KeyError)
+
+
+def record_of(fault: BaseException, masker: Masker) -> ExitRecord:
+    if isinstance(fault, Interrupted):
+        return ExitRecord(fault.cause, None, time.time(), fault.message)
+    if isinstance(fault, SetupError):
+        return ExitRecord("setup", None, time.time(), masker.text(str(fault))[:2000], fault.phase)
+    message = masker.text(f"The job could not be set up: {fault}")
+    return ExitRecord("setup", None, time.time(), message, "start")
 
 
 @dataclass(frozen=True)

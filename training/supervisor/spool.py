@@ -30,6 +30,7 @@ The rest is between the executor and the supervisor:
 claim           Made once, by whoever first starts or stops the replica, and locked while it lives.
                 It holds the random mark that every process of the job carries in its environment.
 door            A Unix socket that leads into the running job; see `door`.
+address.json    On Slurm and Kubernetes: the `hosted.addresses.Address` at which the replica is reached.
 stop            Asks the replica to end.
 fence           The server has given the replica up, which must end at once.
 supervisor.pid  For people, never for liveness. Its presence says that the supervisor came up.
@@ -50,6 +51,7 @@ SHUT_DOWN = "The supervisor was told to end, as when a machine shuts down."
 @dataclass(frozen=True)
 class ExitRecord:
     # "exit", "stopped", "setup", "time_limit", "out_of_memory", "idle" or "lost".
+    # Slurm and Kubernetes add "preempted" and "cancelled".
     cause: str
     # 128 + N after signal N; None if the command never ran or its fate is unknown.
     exit_code: int | None
@@ -69,6 +71,7 @@ class Spool:
         self.exit = self.folder / "exit.json"
         self.claim = self.folder / "claim"
         self.door = self.folder / "door"
+        self.address = self.folder / "address.json"
         self.stop = self.folder / "stop"
         self.fence = self.folder / "fence"
         self.supervisor_pid = self.folder / "supervisor.pid"

@@ -22,7 +22,7 @@ from training.supervisor.ending import Ending
 from training.supervisor.fan_out import FanOut
 from training.supervisor.idleness import Idleness
 from training.supervisor.job_network import JobNetwork
-from training.supervisor.launch import Launch, Secrets, SetupError
+from training.supervisor.launch import Launch, Secrets
 from training.supervisor.limits import Limits
 from training.supervisor.masking import Masker
 from training.supervisor.output import Output
@@ -30,7 +30,7 @@ from training.supervisor.outputs import Outputs
 from training.supervisor.records import Events
 from training.supervisor.sampler import Sampler
 from training.supervisor.scratch import Scratch, remove_temp_link
-from training.supervisor.set_up import Interrupted, SetUp
+from training.supervisor.set_up import SET_UP_FAULTS, Interrupted, SetUp, record_of
 from training.supervisor.spool import SHUT_DOWN, ExitRecord, Spool
 
 _TICK_SECONDS = 0.02
@@ -51,8 +51,12 @@ def main(folder: str) -> None:
     mark = spool.claim.read_text()
     spool.reserve_exit()
     spool.supervisor_pid.write_text(f"{os.getpid()}\n")
-    record = _run(spool, mark)
+    record = run(spool, mark, lambda: Launch.from_json(spool.launch.read_text(), Secrets.receive))
     remove_temp_link(mark)
+    publish_patiently(spool, record)
+
+
+def publish_patiently(spool: Spool, record: ExitRecord) -> None:
     for _ in range(_PUBLISH_ATTEMPTS):
         # A copy-on-write filesystem can refuse even the reserved space.
         with suppress(OSError):
@@ -61,21 +65,16 @@ def main(folder: str) -> None:
     sys.exit(f"The exit record could not be written: {record}")
 
 
-def _run(spool: Spool, mark: str) -> ExitRecord:
+def run(spool: Spool, mark: str, load: Callable[[], Launch]) -> ExitRecord:
     if spool.stop.exists():
         return ExitRecord("stopped", None, time.time())
     masker = Masker([])
     try:
-        launch = Launch.from_json(spool.launch.read_text(), Secrets.receive)
+        launch = load()
         masker = Masker(launch.secrets.masked)
         supervisor = Supervisor(spool, mark, launch, masker)
-    except Interrupted as reason:
-        return ExitRecord(reason.cause, None, time.time(), reason.message)
-    except SetupError as error:
-        return ExitRecord("setup", None, time.time(), masker.text(str(error))[:2000], error.phase)
-    except (OSError, ValueError, TypeError, KeyError) as error:
-        message = masker.text(f"The job could not be set up: {error}")
-        return ExitRecord("setup", None, time.time(), message, "start")
+    except SET_UP_FAULTS as fault:
+        return record_of(fault, masker)
     supervisor.watch()
     return supervisor.finish()
 

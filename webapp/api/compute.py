@@ -50,6 +50,14 @@ class NodeSerializer(serializers.Serializer[Any]):
     )
 
 
+class EngineUseSerializer(serializers.Serializer[Any]):
+    state = serializers.CharField(source="gateway.state", help_text="online, drained or offline.")
+    trouble = serializers.CharField(source="gateway.warning", help_text="Why it is offline.")
+    waiting_jobs = serializers.IntegerField(help_text="In the engine's own queue.")
+    cpus_used = serializers.IntegerField()
+    gpus_used = serializers.IntegerField()
+
+
 class ClusterSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField(source="cluster.pk")
     name = serializers.CharField(source="cluster.name")
@@ -57,6 +65,7 @@ class ClusterSerializer(serializers.Serializer[Any]):
     allows_open_ports = serializers.BooleanField(source="cluster.allows_open_ports")
     queued_jobs = serializers.IntegerField()
     nodes = NodeSerializer(many=True)
+    engine = EngineUseSerializer(allow_null=True, help_text="Of Slurm or Kubernetes, in place of nodes.")
 
 
 class ClusterChangeSerializer(serializers.Serializer[Any]):
@@ -78,8 +87,13 @@ class InstanceSerializer(serializers.Serializer[Any]):
     currency = serializers.SerializerMethodField()
     offered = serializers.BooleanField(source="instance.offered")
     generated = serializers.BooleanField(source="instance.generated", help_text="It follows the hardware.")
-    free = serializers.IntegerField(help_text="How many more could start now.")
-    total = serializers.IntegerField(help_text="How many the idle cluster holds; 0 if no node fits one.")
+    options = serializers.DictField(source="instance.options", help_text="For Slurm or Kubernetes.")
+    free = serializers.IntegerField(
+        allow_null=True, help_text="How many more could start now. Null on an engine."
+    )
+    total = serializers.IntegerField(
+        allow_null=True, help_text="How many the idle cluster holds; 0 if no node fits one."
+    )
 
     def get_currency(self, use: InstanceUse) -> str:
         return settings.RUNYARD_CURRENCY
@@ -99,6 +113,7 @@ class _SizeSerializer(serializers.Serializer[Any]):
     memory_bytes = SizeField(max_length=30, required=False)
     gpus = serializers.IntegerField(min_value=0, required=False)
     gpu_kind = serializers.CharField(required=False, help_text="Needed if the cluster has several.")
+    options = serializers.DictField(required=False, help_text="For Slurm or Kubernetes. Null removes one.")
 
 
 class NewInstanceSerializer(_SizeSerializer):

@@ -54,7 +54,7 @@ class StandingSerializer(serializers.Serializer[Standing]):
 class ReplicaSerializer(serializers.Serializer[Replica]):
     attempt = serializers.IntegerField(source="attempt.number")
     index = serializers.IntegerField()
-    node = serializers.CharField()
+    node = serializers.CharField(source="node_name")
     started_at = serializers.DateTimeField(allow_null=True)
     released_at = serializers.DateTimeField(allow_null=True)
     cause = serializers.CharField(source="record.cause", allow_null=True, help_text="Null until it ends.")
@@ -150,4 +150,4 @@ class JobDetailSerializer(JobSerializer):
         return progress_of([job.pk]).get(job.pk)
 
     def get_waiting_for(self, job: Job) -> str | None:
-        return self._standing.summary if self._standing else None
+        return self._standing.summary if self._standing else job.waiting_for or None

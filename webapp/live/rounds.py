@@ -64,7 +64,7 @@ class Rounds:
 
 def sights_of(user: User, job_ids: set[int]) -> dict[int | None, Sight]:
     jobs = Job.objects.visible_to(user).filter(pk__in=job_ids).order_by()
-    rows = jobs.values_list("pk", "state", "phase", "stale_since", "links").annotate(
+    rows = jobs.values_list("pk", "state", "phase", "waiting_for", "stale_since", "links").annotate(
         Max("events"), Max("attempts__replicas__feed__batch")
     )
     return {row[0]: Sight(user, row[1:-1], row[-1] or 0) for row in rows}

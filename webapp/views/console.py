@@ -18,11 +18,12 @@ from jobs.accounts.actions.teams import team_named
 from jobs.accounts.models import Role, Team, User
 from jobs.accounts.permissions import require_admin
 from jobs.compute.instances import detected_size
-from jobs.compute.models import CatalogueImage, Cluster
+from jobs.compute.models import ENGINES, CatalogueImage, Cluster
 from jobs.usage import hours, retention, storage, teams
 from jobs.usage.models import KINDS
 from runyard.errors import SpecError
 from webapp.capacity import cluster_use, instance_use
+from webapp.forms.engines import option_boxes, setting_boxes
 from webapp.lookups import signed_in
 
 USERS_PER_PAGE = 100
@@ -74,14 +75,27 @@ def clusters_tab(request: HttpRequest) -> HttpResponse:
             {
                 "use": use,
                 "invited": cluster.nodes.filter(cpus=0, removed_at=None),
-                "instances": [(each, bool(detected_size(each.instance))) for each in instances],
+                "instances": [
+                    (
+                        each,
+                        bool(detected_size(each.instance)),
+                        option_boxes(cluster.executor, each.instance.options),
+                    )
+                    for each in instances
+                ],
+                "options": option_boxes(cluster.executor, {}),
+                "settings": setting_boxes(cluster.executor, cluster.settings),
                 "gpu_kinds": sorted({kind for node in use.nodes for kind in node.gpu_kinds}),
             }
         )
     url = request.build_absolute_uri("/").removesuffix("/")
     context = {
         "clusters": clusters,
-        "cluster_names": [entry.name for entry in Cluster.objects.all()],
+        "cluster_names": [entry.name for entry in Cluster.objects.all() if not entry.engine],
+        "engines": [
+            {"executor": key, "title": title, "boxes": setting_boxes(key, {})}
+            for key, title in ENGINES.items()
+        ],
         "home": settings.RUNYARD_HOME,
         "join_advice": f"Save it on the node, then run: runyard-server node --url {url} --token-file FILE",
     }

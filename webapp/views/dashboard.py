@@ -8,6 +8,7 @@ from jobs.compute.models import Cluster
 from jobs.runs import capacity
 from jobs.runs.models import FINAL_STATES, PLACED_STATES, Job, JobQuerySet, State
 from jobs.scheduler import standing
+from webapp.capacity import cluster_use
 from webapp.lookups import signed_in
 from webapp.team_choice import in_chosen_team
 
@@ -43,6 +44,7 @@ def _capacity(cluster: Cluster) -> dict[str, Any]:
     cpus, gpus = sum(node.cpus for node in rooms), sum(len(node.gpus) for node in rooms)
     return {
         "name": cluster.name,
+        "engine": cluster_use(cluster).engine if cluster.engine else None,
         "cpus": cpus,
         "cpus_used": cpus - sum(room.cpus for room in rooms.values()),
         "gpus": gpus,

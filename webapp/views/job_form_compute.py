@@ -3,7 +3,7 @@
 from typing import Any
 
 from jobs.accounts.models import User
-from jobs.compute.actions import usable_instance_types
+from jobs.compute.actions import cluster_named, usable_instance_types
 from jobs.compute.gpu_names import model_of
 from jobs.compute.models import CatalogueImage, Cluster
 from jobs.runs import sizing
@@ -16,7 +16,7 @@ from webapp.forms.job import JobForm
 
 def chosen_cluster(user: User, form: JobForm) -> Cluster:
     clusters = Cluster.objects.visible_to(user)
-    return clusters.filter(name=form.values.get("cluster", "")).first() or clusters[0]
+    return clusters.filter(name=form.values.get("cluster", "")).first() or cluster_named(user, None)
 
 
 def preselect(user: User, form: JobForm) -> None:

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from jobs.accounts.models import Team, User
 from jobs.registry.models import ModelVersion
-from jobs.runs import actions, questions, tensorboard
+from jobs.runs import actions, questions, submissions, tensorboard
 from jobs.runs.lifecycle import KILL_REASONS
 from jobs.runs.models import Job, State
 from jobs.scheduler.standing import standing_of
@@ -95,6 +95,7 @@ def _summary(user: User, job: Job) -> dict[str, Any]:
         "notices": [event.message for event in events if not event.state],
         "replicas": list(job.all_replicas),
         "standing": standing_of(job),
+        "submission": next(submissions.of_job(job), None),
         "cost": costs.cost_of(job),
         "results_mount": job.spec.get("results", DEFAULT_RESULTS),
         "can_kill": is_in_hand and (job.state != State.STOPPING or job.reason not in KILL_REASONS),

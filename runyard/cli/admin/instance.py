@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from runyard.cli.admin.cluster import Pairs, mapping_of
 from runyard.cli.common import Row, Yes, confirm, connect, group
 from runyard.cli.compute import Cluster
 from runyard.units import count_of, format_bytes, format_price
@@ -21,10 +22,17 @@ def create(
     gpus: Gpus = None,
     gpu_kind: GpuKind = None,
     cluster: Cluster = None,
+    options: Pairs = None,
 ) -> None:
     """Add an instance type. Without --memory it gets its CPUs' share."""
     instance = connect().create_instance(
-        name, cpus=cpus, memory=memory, gpus=gpus, gpu_kind=gpu_kind, cluster=cluster
+        name,
+        cpus=cpus,
+        memory=memory,
+        gpus=gpus,
+        gpu_kind=gpu_kind,
+        cluster=cluster,
+        options=mapping_of(options),
     )
     print(f"Created {_describe(instance)}.")
 
@@ -38,12 +46,20 @@ def update(
     gpu_kind: GpuKind = None,
     reset: Annotated[bool, typer.Option("--reset", help="Follow the hardware again.")] = False,
     cluster: Cluster = None,
+    options: Pairs = None,
 ) -> None:
     """Change an instance type's size. Running jobs keep what they hold."""
-    if not reset and {cpus, memory, gpus, gpu_kind} == {None}:
-        raise typer.BadParameter("Give --cpus, --memory, --gpus, --gpu-kind or --reset.")
+    if not (reset or options) and {cpus, memory, gpus, gpu_kind} == {None}:
+        raise typer.BadParameter("Give --cpus, --memory, --gpus, --gpu-kind, --set or --reset.")
     instance = connect().update_instance(
-        name, cpus=cpus, memory=memory, gpus=gpus, gpu_kind=gpu_kind, reset=reset, cluster=cluster
+        name,
+        cpus=cpus,
+        memory=memory,
+        gpus=gpus,
+        gpu_kind=gpu_kind,
+        reset=reset,
+        cluster=cluster,
+        options=mapping_of(options),
     )
     print(f"Changed {_describe(instance)}.")
 

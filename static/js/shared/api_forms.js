@@ -4,6 +4,7 @@
 //   data-then    the page to go to, where {key} is taken from the answer; otherwise this page is loaded again
 //   data-done    a message for that page, with {key} likewise
 //   data-show    instead of leaving: the id of an element to reveal, whose [data-answer=key] parts are filled in
+//   data-nests   a box named a.b is sent as {a: {b}}
 // A checkbox is true or false, a number box a number. An empty box is left out, unless it or the form has data-keep-empty.
 import { call, messagesIn, Refusal } from "./api.js";
 
@@ -19,6 +20,12 @@ export function valuesOf(form, submitter) {
     else if (box.type === "number" && (box.value || keepsEmpty(box))) values[box.name] = box.value ? Number(box.value) : null;
     else if ("oneLineTrimmed" in box.dataset) values[box.name] = box.value.replace(/^([^\n]+)\n$/, "$1"); // as copied from a terminal
     else if (box.value || keepsEmpty(box)) values[box.name] = box.value;
+  }
+  for (const [name, value] of form.hasAttribute("data-nests") ? Object.entries(values) : []) {
+    const [outer, inner] = name.split(".");
+    if (!inner) continue;
+    delete values[name];
+    (values[outer] ??= {})[inner] = value;
   }
   return values;
 }
@@ -39,7 +46,8 @@ export function showProblem(form, error) {
   if (!(error instanceof Refusal)) error = { message: error instanceof TypeError ? "No answer from the server." : error.message, fields: {} };
   const unplaced = Object.keys(error.fields).length ? [] : [error.message];
   for (const [name, value] of Object.entries(error.fields)) {
-    const box = form.querySelector(`.field [name="${CSS.escape(name)}"]`);
+    const own = form.hasAttribute("data-nests") ? name.split(".", 2).join(".") : name;
+    const box = form.querySelector(`.field [name="${CSS.escape(own)}"]`);
     if (!box?.checkVisibility()) {
       unplaced.push(...messagesIn(value));
       continue;

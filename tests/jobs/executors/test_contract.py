@@ -5,14 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from jobs.executors.base import Phase, Status
-from jobs.executors.local import LocalExecutor
-from tests.support.replicas import open_bench, survivors
-from training.supervisor.launch import Mount
+from tests.support.engines import kubernetes_bench, slurm_bench
+from tests.support.replicas import MODES, open_bench, survivors
+from tests.support.waiting import wait_for
+from training.supervisor.launch import Mount, Secrets
 
 BACKENDS = {
-    "local-bubblewrap": (LocalExecutor, "bubblewrap"),
-    "local-namespaces": (LocalExecutor, "namespaces"),
-    "local-none": (LocalExecutor, "none"),
+    **{f"local-{mode}": lambda _, folder, mode=mode: open_bench(folder, mode) for mode in MODES},
+    "slurm": slurm_bench,
+    "kubernetes": kubernetes_bench,
 }
 # Ignores SIGTERM, as does a child in a session of its own with no parent and no environment.
 STUBBORN = """
@@ -22,10 +23,11 @@ echo ready
 """
 
 
-@pytest.fixture(params=BACKENDS)
+@pytest.fixture(
+    params=[name if "local" in name else pytest.param(name, marks=pytest.mark.full) for name in BACKENDS]
+)
 def bench(request, tmp_path):
-    executor, mode = BACKENDS[request.param]
-    with open_bench(tmp_path, mode, executor()) as bench:
+    with BACKENDS[request.param](request, tmp_path) as bench:
         yield bench
 
 
@@ -44,16 +46,17 @@ def test_a_replica_is_absent_then_alive_then_ended(bench):
     assert len(replica.events("started")) == 1
 
 
-def test_render_touches_nothing(bench):
-    replica = bench.prepare("true")
-    assert bench.executor.render(replica.spool, replica.launch)
-    assert not replica.spool.folder.exists()
+def test_render_touches_nothing_and_shows_no_secret(bench):
+    replica = bench.prepare("true", secrets=Secrets({"TOKEN": "hush-hush"}))
+    rendered = bench.executor.render(replica.spool, replica.launch)
+    assert rendered and "hush-hush" not in "".join(rendered)
+    assert [path.name for path in replica.spool.folder.parent.iterdir()] == ["results"]
 
 
 def test_a_new_executor_polls_replicas_in_order(bench):
     ended, absent, alive = bench.start("exit 3"), bench.prepare("true"), bench.start("sleep 600")
     ended.wait()
-    statuses = type(bench.executor)().poll([ended.spool, absent.spool, alive.spool])
+    statuses = bench.new_executor().poll([ended.spool, absent.spool, alive.spool])
     assert [status.phase for status in statuses] == [Phase.ENDED, Phase.ABSENT, Phase.ALIVE]
     assert (statuses[0].exit.exit_code, statuses[0].exit.message) == (3, "The command exited with code 3.")
 
@@ -182,9 +185,28 @@ def test_cleanup_removes_scratch_files_only_after_the_end(bench):
     command = 'mkdir -p ~/a/b; ln -s "$RUNYARD_RESULTS" ~/link; chmod 0 ~/a; echo ready; exec sleep 600'
     replica = bench.start(command, files={"kept": ""}).until_printed("ready")
     bench.executor.cleanup(replica.spool)
-    assert replica.spool.scratch.exists()
+    assert replica.scratch_exists()
     record = replica.stop().wait()
     bench.executor.cleanup(replica.spool)
-    assert not replica.spool.scratch.exists()
+    wait_for(lambda: not replica.scratch_exists())
     assert (replica.log(), replica.status().exit) == ("ready\n", record)
     assert (replica.results / "kept").exists()
+
+
+def test_replicas_find_each_other_and_end_apart(bench):
+    command = 'echo "$MASTER_ADDR:$MASTER_PORT"; [ $NODE_RANK = 0 ] || exit 4; exec sleep 600'
+    first, second = (replica.start() for replica in bench.prepare_two(command))
+    assert outcome(second) == ("exit", 4)
+    assert first.until_printed(second.log()).status().phase is Phase.ALIVE
+    assert outcome(first.stop()) == ("stopped", 143)
+
+
+def test_a_secret_reaches_the_job_and_the_door_leads_in(bench):
+    secrets = Secrets({"TOKEN": "it's\n#SBATCH $(hush)"}, masked=["hush"])
+    replica = bench.start('echo "$TOKEN"; exec sleep 600', secrets=secrets).until_printed("#SBATCH")
+    assert "hush" not in replica.log()
+    stream, answer = replica.knock(exec=["sh", "-c", 'printf %s "$TOKEN" > seen'])
+    with stream:
+        assert answer == {"ok": True}
+        assert b'"code": 0' in stream.read()
+    assert (replica.results / "seen").read_text() == secrets.env["TOKEN"]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 PEOPLE = ("owner", "teammate", "viewer", "outsider", "anonymous", "lead", "admin")
 # Sent to the sign-in page, or told 401 by the API.
 OUT = "signed out"
+NO_SLURM = {"slurm_bin": "/no/such/folder"}
 
 
 class Row(NamedTuple):
@@ -269,6 +270,14 @@ ROUTES = {
     "PATCH api:admin-user": Row(server_admins(), {"admin": True}),
     "POST api:admin-user-link": Row(server_admins(201)),
     "PATCH api:cluster": Row(server_admins(), {"allows_open_ports": False}),
+    "GET api:engines": Row(server_admins()),
+    "POST api:engines": Row(server_admins(201), {"name": "new", "executor": "slurm", "settings": NO_SLURM}),
+    "POST api:engine-settings-test": Row(server_admins(), {"executor": "slurm", "settings": NO_SLURM}),
+    "PATCH api:engine": Row(server_admins(), {"drained": True}),
+    "DELETE api:engine": Row(server_admins(204)),
+    "POST api:engine-test": Row(server_admins()),
+    "POST api:engine-import": Row(server_admins(409)),
+    "GET api:job-submissions": Row(team()),
     "POST api:instances": Row(server_admins(201), {"name": "new", "cpus": 3}),
     "PATCH api:instance": Row(server_admins(), {"offered": False}),
     "DELETE api:instance": Row(server_admins(409)),

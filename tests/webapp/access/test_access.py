@@ -19,7 +19,7 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from jobs.accounts.actions import create_sign_in_link, create_token, invitations, tokens
 from jobs.accounts.models import User
-from jobs.compute import catalogue
+from jobs.compute import catalogue, engines
 from jobs.pipelines import actions as pipelines
 from jobs.pipelines.glue import plan as glue
 from jobs.runs.actions import kill
@@ -31,7 +31,7 @@ from jobs.storage.actions import workspaces
 from jobs.transfers import actions as transfers
 from runyard import JobSpec
 from tests.support.trees import write_tree
-from tests.webapp.access.table import GLUE, OUT, PASSWORD, PEOPLE, ROUTES, SOCKETS, SPEC, Row
+from tests.webapp.access.table import GLUE, NO_SLURM, OUT, PASSWORD, PEOPLE, ROUTES, SOCKETS, SPEC, Row
 from webapp.live.routing import urlpatterns as sockets
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -82,6 +82,7 @@ def make_things(site, folder):
         "sweep_id": site.submit(sweep={"values": {"X": [1]}}).sweep_id,
         "pipeline_id": pipelines.start(owner, glue.plan(owner, **GLUE)).pk,
         "node_id": fleet.add(site.admin, "joined")[0].pk,
+        "engine_id": engines.add(site.admin, "hpc", "slurm", NO_SLURM).pk,
         "code_id": code.pk,
         "cluster_id": job.cluster_id,
         "instance_id": job.instance_id,

@@ -40,7 +40,7 @@ class _Step:
     def __init__(self, set_up: SetUp, requirements: Requirements) -> None:
         self._set_up, self._scratch, self._store = set_up, set_up.scratch, requirements.store
         launch = set_up.launch
-        self._real_mounts = launch.isolation != "none" or launch.image is not None
+        self._real_mounts = launch.isolation != "none"
         path = os.path.normpath(requirements.path)
         in_code = launch.code and is_within(path, launch.code.target)
         workdir = launch.code.target if launch.code and in_code else os.path.dirname(path)

@@ -30,6 +30,8 @@ from training.supervisor.spool import Spool
 _REMOVAL = "container.json"
 _EXIT_PATIENCE_SECONDS = 5
 _CLIENT_PATIENCE_SECONDS = 300
+# The command that runs the container, the one that removes it, and their variables.
+Client = tuple[list[str], list[str], dict[str, str]]
 
 
 class Container(Keeper):
@@ -45,16 +47,24 @@ class Container(Keeper):
         self._image, self._outputs = image, launch.outputs
         self._name = f"runyard-{launch.job}-{os.urandom(6).hex()}"
         self._init_pid = Path(scratch.folder, "init.pid")
+        passed, files = order.with_files(passed)
+        self._command, self._removal, self._environment = self._client(launch, scratch, events, files)
+        os.makedirs(f"{scratch.folder}/hand-over", exist_ok=True)
+        super().__init__(
+            CONTAINER, [], scratch, order.for_image(launch, image, scratch, passed), equip_network
+        )
+
+    def _client(self, launch: Launch, scratch: Scratch, events: Events, files: Mapping[str, str]) -> Client:
+        image = self._image
         if unlimited := [
             name for name in ("CPU", "memory") if name.lower() not in image.limits and not launch.cores
         ]:
             what = " or ".join(unlimited)
             events.notice("limits", f"{image.runtime.title()} cannot limit the job's {what} on this node.")
-        passed, files = order.with_files(passed)
-        self._command = options.run_command(launch, image, scratch, self._name, files)
-        os.makedirs(f"{scratch.folder}/hand-over", exist_ok=True)
-        super().__init__(
-            CONTAINER, [], scratch, order.for_image(launch, image, scratch, passed), equip_network
+        return (
+            options.run_command(launch, image, scratch, self._name, files),
+            runtimes.client(image, "rm", "--force", "--volumes", self._name),
+            runtimes.client_environment(f"{scratch.folder}/client"),
         )
 
     def pids(self) -> list[int]:
@@ -73,8 +83,7 @@ class Container(Keeper):
     def _keep(self, control: int) -> None:
         # A shutdown signals every process, and the container has yet to be removed.
         signal.signal(signal.SIGTERM, lambda *_: None)
-        removal = runtimes.client(self._image, "rm", "--force", "--volumes", self._name)
-        Path(self._folder, _REMOVAL).write_text(json.dumps(removal))
+        Path(self._folder, _REMOVAL).write_text(json.dumps(self._removal))
         os.chdir(f"{self._folder}/hand-over")  # a socket's path holds about 100 bytes
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind("socket")
@@ -84,7 +93,7 @@ class Container(Keeper):
                 stdin=subprocess.DEVNULL,
                 stdout=2,
                 cwd=self._folder,  # Podman's monitor leaves a file there when memory runs out
-                env=runtimes.client_environment(f"{self._folder}/client"),
+                env=self._environment,
             )
             inside = self._await_init(listener, client, control)
             os.unlink("socket")

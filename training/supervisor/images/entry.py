@@ -1,6 +1,6 @@
 """Process 1 of a container: take over the supervisor's sockets, become the server's user, and be init.
 
-It runs alone, on the lent Python, and imports nothing of Runyard's but init. The job's
+It runs alone, on the lent Python, and imports little else than init. The job's
 variables arrive with init's order, so the runtime never learns them.
 """
 
@@ -17,9 +17,10 @@ from training.supervisor import init
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
-_OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 _CAP_DAC_OVERRIDE = 1
 _PR_SET_DUMPABLE, _PR_SET_KEEPCAPS, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 4, 8, 47, 2
 
@@ -33,29 +34,40 @@ def main(hand_over: str) -> None:
     os.close(output)
     # The server's user owns this folder, and is user 0 under a rootless runtime.
     owner = os.stat(hand_over)
-    kills = _oom_kills()
-    init.run(control, init.signal_namespace, lambda order: _fit(order, owner.st_uid, owner.st_gid))
-    if _oom_kills() > kills:
+    kills = oom_kills()
+    init.run(control, _signaller(), lambda order: fit(order, (owner.st_uid, owner.st_gid)))
+    if oom_kills() > kills:
         init.report(control, "out_of_memory")
     os._exit(0)
 
 
-def _fit(order: dict[str, Any], uid: int, gid: int) -> None:
-    """Add what only a look inside the image can tell."""
-    # Not os.environ, to which Python adds. Beside the image's, it has what a GPU's driver sets.
-    started_with = dict(entry.partition("=")[::2] for entry in _text("/proc/self/environ").split("\0"))
-    env = {name: value for name, value in started_with.items() if name not in ("", "HOME", *order["shields"])}
+def _signaller() -> Callable[[int], bool]:
+    if os.getpid() == 1:
+        return init.signal_namespace
+    from training.supervisor import processes  # Pyxis makes no PID namespace
+
+    return processes.as_ancestor("")
+
+
+def started_with() -> dict[str, str]:
+    """Not os.environ, to which Python adds. Beside the image's, it has what a GPU's driver sets."""
+    return dict(entry.partition("=")[::2] for entry in _text("/proc/self/environ").split("\0") if entry)
+
+
+def fit(order: dict[str, Any], user: tuple[int, int] | None = None) -> None:
+    """Add what only a look inside the image can tell, and become that user."""
+    uid, gid = user or (os.getuid(), os.getgid())
+    env = {name: value for name, value in started_with().items() if name not in ("HOME", *order["shields"])}
     env |= order["env"]
     accounts = [fields for line in _text("/etc/passwd").splitlines() if len(fields := line.split(":")) == 7]
     # What the image installed for its user lies in that user's home.
     homes = [fields[5] for fields in accounts if order["user"] in (fields[0], fields[2])]
-    env.setdefault(
-        "HOME", next((home for home in homes if home != "/" and os.path.isdir(home)), order["home"])
-    )
+    usable = (home for home in homes if home != "/" and os.path.isdir(home) and os.access(home, os.W_OK))
+    env.setdefault("HOME", next(usable, order["home"]))
     if str(uid) not in (fields[2] for fields in accounts):
         _append("/etc/passwd", f"\n{env['USER']}:x:{uid}:{gid}::{env['HOME']}:/bin/sh\n")
     _become(uid, gid)
-    if not os.path.isdir("/tmp"):
+    if not os.path.isdir("/tmp") and (user or os.access("/", os.W_OK)):
         os.mkdir("/tmp")
     for choice in order["programs"]:
         for folder in [order["workdir"]] if "/" in choice else env["PATH"].split(":"):
@@ -68,7 +80,7 @@ def _fit(order: dict[str, Any], uid: int, gid: int) -> None:
 
 def _become(uid: int, gid: int) -> None:
     """Keep one capability, to write in the image's folders, which belong to root."""
-    if uid == 0:
+    if uid == os.getuid():
         return
     import ctypes
 
@@ -88,8 +100,8 @@ def _become(uid: int, gid: int) -> None:
     control(_PR_SET_DUMPABLE, 1)
 
 
-def _oom_kills() -> int:
-    lines = (line.split() for path in _OOM_COUNTERS for line in _text(path).splitlines())
+def oom_kills(counters: tuple[str, ...] = OOM_COUNTERS) -> int:
+    lines = (line.split() for path in counters for line in _text(path).splitlines())
     return sum(int(words[1]) for words in lines if words[:1] == ["oom_kill"])
 
 
@@ -110,6 +122,4 @@ def _append(path: str, text: str) -> None:
 
 
 if __name__ == "__main__":
-    if os.getpid() != 1:
-        sys.exit("The runtime gave the container no process namespace of its own.")
     main(sys.argv[1])

@@ -15,6 +15,8 @@ from training.supervisor.view import Entry
 FOLDER = "/run/runyard-init"
 # Alone in its folder, since an older Python puts a script's folder on its search path.
 TORCHRUN = f"{FOLDER}/launcher/torchrun.py"
+PYTHON = (f"{FOLDER}/bin/python", "-I", "-S", "-B", "-X", "utf8")
+LIBRARIES = f"{FOLDER}/shared"
 HAND_OVER = f"{FOLDER}/hand-over"
 # A container starts with these values in place of the image's, which could break the lent Python.
 SHIELDS = {"LD_PRELOAD": "", "LD_AUDIT": "", "LC_ALL": "C"}
@@ -30,24 +32,32 @@ class _Loaded(ctypes.Structure):
 
 def init() -> tuple[list[str], list[Entry]]:
     """The command that starts init in a container, and the mounts that it needs."""
-    library = os.path.dirname(os.__file__)
-    python = f"{FOLDER}/bin/python"
+    loader, sources = parts()
+    sources[_SUPERVISOR] = interpreter.SUPERVISOR
+    command = [*(through(loader) if loader else []), *PYTHON, f"{_SUPERVISOR}/images/entry.py", HAND_OVER]
+    return command, [("read", target, os.path.realpath(source)) for target, source in sources.items()]
+
+
+def through(loader: str, *more_libraries: str) -> list[str]:
+    return [loader, "--library-path", ":".join([LIBRARIES, *more_libraries])]
+
+
+def parts() -> tuple[str, dict[str, str]]:
+    """The loader's place in the container, and the source of each of the Python's parts by its own."""
+    library, loader = os.path.dirname(os.__file__), ""
     sources = {
-        python: sys.executable,
+        PYTHON[0]: sys.executable,
         f"{FOLDER}/{sys.platlibdir}/{os.path.basename(library)}": library,
-        _SUPERVISOR: interpreter.SUPERVISOR,
         TORCHRUN: f"{interpreter.SUPERVISOR}/torchrun.py",
     }
-    command = [python, "-I", "-S", "-B", "-X", "utf8", f"{_SUPERVISOR}/images/entry.py", HAND_OVER]
     libc = ctypes.CDLL(None)
     libc.getauxval.restype = ctypes.c_size_t
     for path, address in _shared_objects(libc).items():
         if not is_within(os.path.realpath(path), os.path.realpath(library)):
-            target = f"{FOLDER}/shared/{os.path.basename(path)}"
-            sources[target] = path
+            sources[target := f"{LIBRARIES}/{os.path.basename(path)}"] = path
             if address == libc.getauxval(_AT_BASE):
-                command = [target, "--library-path", f"{FOLDER}/shared", *command]
-    return command, [("read", target, os.path.realpath(source)) for target, source in sources.items()]
+                loader = target
+    return loader, sources
 
 
 def _shared_objects(libc: ctypes.CDLL) -> dict[str, int]:

@@ -20,19 +20,34 @@ def encoded(username: str, password: str) -> str:
     return base64.b64encode(f"{username or 'token'}:{password}".encode()).decode()
 
 
+def auths(name: Name, entry: Mapping[str, str]) -> str:
+    """In the form of Docker's config.json."""
+    return json.dumps(
+        {"auths": {f"https://index.{HUB}/v1/" if name.registry == HUB else name.registry: entry}}
+    )
+
+
 @contextmanager
 def auth_file(runtime: str, name: Name, secrets: Mapping[str, str], path: str) -> Iterator[int]:
     """Make `path` lead to the login, but only for a child that inherits the descriptor."""
     entry = _NO_LOGIN[runtime]
     if PASSWORD in secrets:
         entry = {"auth": encoded(secrets[USERNAME], secrets[PASSWORD])}
-    registry = f"https://index.{HUB}/v1/" if name.registry == HUB else name.registry
     descriptor = os.memfd_create("login")
     with open(descriptor, "w") as file:
-        json.dump({"auths": {registry: entry}}, file)
+        file.write(auths(name, entry))
         file.flush()
         os.symlink(f"/proc/self/fd/{descriptor}", path)
         try:
             yield descriptor
         finally:
             os.unlink(path)
+
+
+def refusal(name: object, has_login: bool) -> str:
+    remedy = (
+        "Check the name, and the credentials in the team's registry connection."
+        if has_login
+        else "Check the name. If it is private, save a registry connection for it."
+    )
+    return f"The registry refused access to {name}. {remedy}"

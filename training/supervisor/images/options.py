@@ -22,7 +22,7 @@ def run_command(
 ) -> list[str]:
     """`files` are further files of the node, by their place in the container."""
     init, lent = lent_python.init()
-    entries = [*lent, *_view(launch, scratch, files)]
+    entries = [*lent, *view(launch, scratch, files)]
     becomes_another = os.getuid() != 0 and not image.rootless
     capabilities = ["DAC_OVERRIDE", *(["SETUID", "SETGID"] if becomes_another else ["FOWNER"])]
     return runtimes.client(
@@ -36,7 +36,7 @@ def run_command(
         *limits(launch, image),
         *devices(launch, image),
         *(f"--env={variable}={value}" for variable, value in lent_python.SHIELDS.items()),
-        *(_mount(entry, scratch) for entry in entries),
+        *map(mount_option, entries),
         *(f"--entrypoint={init[0]}", image.id, *init[1:]),
     )
 
@@ -59,7 +59,7 @@ def devices(launch: Launch, image: Image) -> list[str]:
     return ["--env=NVIDIA_VISIBLE_DEVICES=void", *(f"--device=nvidia.com/gpu={uuid}" for uuid in launch.gpus)]
 
 
-def _view(launch: Launch, scratch: Scratch, files: Mapping[str, str]) -> list[Entry]:
+def view(launch: Launch, scratch: Scratch, files: Mapping[str, str]) -> list[Entry]:
     made = ["hosts", *(["resolv.conf"] if launch.own_network else [])]
     entries = [
         ("read", lent_python.HAND_OVER, f"{scratch.folder}/hand-over"),
@@ -74,13 +74,13 @@ def _view(launch: Launch, scratch: Scratch, files: Mapping[str, str]) -> list[En
     hidden = {*map(os.path.realpath, launch.hidden), os.path.dirname(scratch.folder)} - {"/"}
     for mount in (Mount(launch.cache, scratch.cache_in_job, True, ""), launch.results, *launch.mounts):
         entries += mounted(mount, hidden)
-    return entries
-
-
-def _mount(entry: Entry, scratch: Scratch) -> str:
-    kind, target, source = entry
     # Podman would fill a tmpfs with what it covers, so a blank is an empty folder.
-    fields = ["type=bind", f"source={source or f'{scratch.folder}/root'}", f"target={target}"]
+    return [(kind, target, source or f"{scratch.folder}/root") for kind, target, source in entries]
+
+
+def mount_option(entry: Entry) -> str:
+    kind, target, source = entry
+    fields = ["type=bind", f"source={source}", f"target={target}"]
     if kind != "write":
         fields.append("readonly")
     return "--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields)

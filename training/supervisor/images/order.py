@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from training.supervisor import environment
@@ -33,6 +34,23 @@ def with_files(passed: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str
             files.setdefault(source := os.path.realpath(value), f"{lent_python.FOLDER}/settings/{name}")
             settings[name] = files[source]
     return settings, {target: source for source, target in files.items()}
+
+
+def with_settings(launch: Launch, image_id: str, settings: Mapping[str, Any]) -> Launch:
+    """`settings` are those of the image's configuration."""
+    assert launch.image
+    image = replace(
+        launch.image,
+        id=image_id,
+        entrypoint=settings.get("Entrypoint") or [],
+        command=settings.get("Cmd") or [],
+        env=dict(entry.partition("=")[::2] for entry in settings.get("Env") or []),
+        user=settings.get("User") or "",
+    )
+    # An image's own command counts on the runtimes' default.
+    default = launch.results.target if launch.command or launch.script or launch.module else "/"
+    workdir = launch.workdir or (settings.get("WorkingDir") or "").rstrip("/") or default
+    return replace(launch, image=image, workdir=workdir)
 
 
 def for_image(launch: Launch, image: Image, scratch: Scratch, passed: Mapping[str, str]) -> dict[str, Any]:

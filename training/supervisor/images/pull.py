@@ -15,6 +15,7 @@ from typing import Any
 
 from training.supervisor.images import login, names, runtimes
 from training.supervisor.images.names import LOCAL, Name
+from training.supervisor.images.order import with_settings
 from training.supervisor.launch import Image, SetupError
 from training.supervisor.set_up import Finished, SetUp
 from training.supervisor.spool import publish
@@ -38,19 +39,7 @@ def provide(set_up: SetUp) -> None:
         found = source.built_here() or source.pull()
         set_up.events.add("resolved", values={"image": found["pins"]})
         set_up.say(f"Using {found['pins']['name']}, {found['pins'].get('digest') or found['pins']['id']}")
-    settings = found.get("Config") or {}
-    image = replace(
-        launch.image,
-        id=found["pins"]["id"],
-        entrypoint=settings.get("Entrypoint") or [],
-        command=settings.get("Cmd") or [],
-        env=dict(entry.partition("=")[::2] for entry in settings.get("Env") or []),
-        user=settings.get("User") or "",
-    )
-    # An image's own command counts on the runtimes' default.
-    default = launch.results.target if launch.command or launch.script or launch.module else "/"
-    workdir = launch.workdir or (settings.get("WorkingDir") or "").rstrip("/") or default
-    set_up.launch = replace(launch, image=image, workdir=workdir)
+    set_up.launch = with_settings(launch, found["pins"]["id"], found.get("Config") or {})
 
 
 class _Source:
@@ -130,12 +119,7 @@ class _Source:
         if _REFUSED.search(words):
             self._consent(name).unlink(missing_ok=True)
             has_login = login.PASSWORD in self._set_up.launch.secrets.set_up
-            remedy = (
-                "Check the name, and the credentials in the team's registry connection."
-                if has_login
-                else "Check the name. If it is private, save a registry connection for it."
-            )
-            raise SetupError(f"The registry refused access to {name}. {remedy} {said}")
+            raise SetupError(f"{login.refusal(name, has_login)} {said}")
         if _UNKNOWN.search(words):
             raise SetupError(f"The registry has no image {name}. Check its name and tag.")
         raise SetupError(f"{name} could not be pulled. {said}")

@@ -47,7 +47,7 @@ class Command(commands.ServerCommand):
 def _beat(node: Node) -> None:
     if settings.RUNYARD_DATABASE_URL:
         Node.objects.filter(pk=node.pk).update(heard_at=timezone.now())
-    if Node.objects.serving().filter(built_in=False).exists():
+    if Node.objects.joined().exists():
         pulses.beat(pulses.WEB)
 
 

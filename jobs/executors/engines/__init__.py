@@ -1,0 +1,1 @@
+"""Slurm and Kubernetes, which place jobs themselves. Their nodes see the server's home."""

@@ -1,0 +1,1 @@
+"""An Indexed Job for each attempt, through the official client."""

@@ -1,0 +1,1 @@
+"""sbatch, squeue and scancel, on this machine or over SSH."""
