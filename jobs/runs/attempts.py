@@ -53,10 +53,10 @@ def _conclude(job: Job, replicas: list[Replica], records: list[ExitRecord], own:
     end, not_before = own, None
     if asked in lifecycle.KILL_REASONS:
         end = own if by_itself else Outcome(State.KILLED, asked, job.message, own.exit_code)
-    elif asked == Reason.PREEMPTED and not by_itself and own.reason != Reason.TIME_LIMIT:
+    elif own.reason == Reason.PREEMPTED and job.is_preemptible:  # by an engine, which takes any job
+        end = Outcome(State.PAUSED if attempt.pauses else State.QUEUED, Reason.PREEMPTED, own.message)
+    elif asked == Reason.PREEMPTED and not by_itself and own.reason not in (Reason.TIME_LIMIT, asked):
         end = Outcome(State.PAUSED if attempt.pauses else State.QUEUED, Reason.PREEMPTED, job.message)
-    elif own.reason == Reason.PREEMPTED and job.is_preemptible:  # by an engine
-        end = Outcome(State.QUEUED, Reason.PREEMPTED, own.message)
     elif own.reason == Reason.LOST and job.is_preemptible and (node_was_lost or _may_be_a_restart(job, own)):
         end = Outcome(State.QUEUED, Reason.LOST, own.message)
     elif own.state == State.FAILED and own.reason != Reason.TIME_LIMIT:

@@ -16,13 +16,13 @@ from tests.support.server import Server
 from tests.support.trees import tarred
 
 pytest_plugins = [
-    "tests.support.kubernetes_bed",
-    "tests.support.slurm",
-    "tests.support.engines",
     "tests.support.containers",
     "tests.support.git",
     "tests.support.minio",
     "tests.support.production",
+    "tests.support.kubernetes_bed",
+    "tests.support.slurm",
+    "tests.support.engines",
 ]
 
 MACHINE = {"name": "box", "cpus": 4, "memory_bytes": 16 << 30, "gpus": [], "isolation": "none"}

@@ -10,7 +10,6 @@ from django.views.decorators.http import require_http_methods, require_POST
 from jobs.accounts.models import Team, User
 from jobs.compute import exposure
 from jobs.runs import actions, templates
-from jobs.runs.capacity import offers
 from jobs.runs.models import Job, Scope, Template
 from jobs.runs.resolution import resolve
 from jobs.secrets.models import Secret
@@ -75,7 +74,12 @@ def edit_template(request: HttpRequest, template_id: int) -> HttpResponse:
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
     form, user = JobForm(request.POST), signed_in(request)
-    context = _preview(user, form) | {"offers": offers(job_form_compute.chosen_cluster(user, form))}
+    sizes = job_form_compute.sizes(user, form)
+    if has_moved := request.POST.get("sizes_of", sizes["cluster"].name) != sizes["cluster"].name:
+        posted = request.POST.copy()
+        posted["instance"] = job_form_compute.carried_over(posted.get("instance", ""), sizes["offers"])
+        form = JobForm(posted)
+    context = _preview(user, form) | sizes | {"form": form, "has_moved": has_moved}
     return render(request, "job_form/preview_update.html", context)
 
 
@@ -178,14 +182,12 @@ def _form_page(request: HttpRequest, form: JobForm, template: Template | None = 
             )
         team = form.values["team"] = form.typed["team"] = preferred.name
     offered = mountable.choices(user, teams)
-    cluster = job_form_compute.chosen_cluster(user, form)
     context = {
         "form": form,
         "editing": template,
         "teams": teams,
         "preferred_team": preferred,
         "any_team": "the one you work in" if template and not template.team else "",
-        "unisolated": cluster.nodes.serving().filter(isolation="none").first(),
         "mountable": offered,
         "rows": form.rows(offered, team),
         "show_templates": request.GET.get("tab") == "templates" and not template,

@@ -7,7 +7,7 @@ from jobs.compute.actions import cluster_named, usable_instance_types
 from jobs.compute.gpu_names import model_of
 from jobs.compute.models import CatalogueImage, Cluster
 from jobs.runs import sizing
-from jobs.runs.capacity import offers
+from jobs.runs.capacity import Offer, offers
 from runyard.errors import SpecError
 from runyard.spec import JobSpec
 from webapp.forms import accelerator, image
@@ -26,15 +26,27 @@ def preselect(user: User, form: JobForm) -> None:
         form.preselect(cluster=cluster.name, instance=smallest[0].name if smallest else "")
 
 
+def sizes(user: User, form: JobForm) -> dict[str, Any]:
+    """What changes with the cluster."""
+    cluster = chosen_cluster(user, form)
+    unisolated = cluster.nodes.serving().filter(isolation="none").first()
+    return {"cluster": cluster, "offers": offers(cluster), "unisolated": unisolated}
+
+
+def carried_over(instance: str, on_offer: list[Offer]) -> str:
+    """The choice of size on another cluster: the same if it has that, or else its smallest."""
+    names = [offer.instance.name for offer in on_offer]
+    return instance if not names or instance in ("", accelerator.CHEAPEST, *names) else names[0]
+
+
 def context(user: User, form: JobForm) -> dict[str, Any]:
-    clusters, cluster = list(Cluster.objects.visible_to(user)), chosen_cluster(user, form)
-    on_offer, instance = offers(cluster), form.values.get("instance")
+    clusters, shown = list(Cluster.objects.visible_to(user)), sizes(user, form)
+    cluster, on_offer, instance = shown["cluster"], shown["offers"], form.values.get("instance")
     kinds = sorted({size.gpu_kind for each in clusters for size in usable_instance_types(each) if size.gpus})
     catalogue = list(CatalogueImage.objects.visible_to(user))
-    return {
+    return shown | {
         # A template from elsewhere keeps its cluster until another is chosen.
         "clusters": list(dict.fromkeys([*map(str, clusters), form.values.get("cluster") or cluster.name])),
-        "offers": on_offer,
         "cheapest": instance == accelerator.CHEAPEST,
         "instance_offered": instance in (accelerator.CHEAPEST, *(each.instance.name for each in on_offer)),
         "accelerator_types": [*dict.fromkeys(model_of(kind).upper() for kind in kinds), *kinds],

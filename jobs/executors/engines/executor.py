@@ -197,6 +197,7 @@ class EngineExecutor:
                     publish(path, "")
             publish(member.gang.folder / f"ended-{member.index}", "")
             with suppress(OSError):
+                spool.log.touch()
                 salvage_screen(spool)
         mirror.end(spool, record, fence=fence)
 

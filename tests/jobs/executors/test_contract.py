@@ -161,7 +161,7 @@ def test_killing_the_supervisor_ends_every_process_before_the_job_is_lost(bench,
     ("fields", "named"),
     [
         ({"mounts": [Mount("/no/such/dataset", "/data", False, "DATA")]}, "/no/such/dataset"),
-        ({"workdir": "/no/such/folder"}, "/no/such/folder"),
+        ({"workdir": "/proc/no/folder"}, "/proc/no/folder"),
         ({"command": None, "script": "missing.py"}, "missing.py"),
         ({"env": {"BAD": "a\0b"}}, "null byte"),
     ],

@@ -47,10 +47,10 @@ class Watcher:
         return {gang.name: self._sights(gang, None) for gang in gangs if not self._needs_job(gang)}
 
     def pod_name(self, gang: Gang, index: int) -> str | None:
-        pods = self._list(
-            "pods", labelSelector=f"{GANG_LABEL}={gang.name}", fieldSelector="status.phase=Running"
-        )
-        return next((pod["metadata"]["name"] for pod in pods if _index(pod) == index), None)
+        """Its phase is no guide, since that trails the job's start."""
+        pods = self._list("pods", labelSelector=f"{GANG_LABEL}={gang.name}")
+        own = (pod for pod in pods if _index(pod) == index and pod["status"].get("phase") != "Failed")
+        return next((pod["metadata"]["name"] for pod in own), None)
 
     def _read_pods(self, names: set[str]) -> None:
         found: dict[str, dict[int, Json]] = defaultdict(dict)

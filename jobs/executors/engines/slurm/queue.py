@@ -63,6 +63,8 @@ def sight_of(row: Row | None, output: str) -> Sight:
         # With a grace time, the signal comes while the job is still running.
         return Sight(waiting=_waiting(row), ending=_ENDINGS["PREEMPTED"] if row.is_preempted else None)
     said = next((state for pattern, state in _IN_OUTPUT.items() if re.search(pattern, output)), "")
+    # srun only says that a task failed.
+    output = re.sub(r"(?m)^srun: .*", "", output).strip() or output
     if row is None:
         return Sight(True, _ENDINGS.get(said), last_words=last_lines(output) or "Slurm no longer lists it.")
     state = "PREEMPTED" if row.is_preempted else said if said == "OUT_OF_MEMORY" else row.state
