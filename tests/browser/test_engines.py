@@ -36,7 +36,7 @@ def test_from_adding_a_cluster_to_a_job_that_waits_and_one_that_runs(sign_in, sl
             page.get_by_label("Cluster").select_option("hpc")
             expect(page.locator(".instances")).to_contain_text("Slurm decides")
             page.get_by_role("radio", name=instance, exact=True).check()
-            page.get_by_role("button", name="Launch").click()
+            page.get_by_role("button", name="Launch", exact=True).click()
             expect(page.locator("#submitted")).to_contain_text("#SBATCH --partition=")
             if instance == "cpu.1":
                 expect(page.locator("#log-tail")).to_contain_text("42")
