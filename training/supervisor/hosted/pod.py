@@ -60,6 +60,9 @@ def _address_of(name: str) -> str:
 def _with_image(launch: Launch) -> Launch:
     """This process began with the image's variables, in its working directory."""
     variables, settings = entry.started_with(), {}
+    # The runtime gives a user whom the image does not know the root folder.
+    if variables.get("HOME") == "/" or not os.access(variables.get("HOME", ""), os.W_OK):
+        variables.pop("HOME", None)
     with suppress(FileNotFoundError):
         settings = json.loads(Path(places.LOCAL, places.IMAGE_SETTINGS).read_bytes())
     settings |= {"Env": list(map("=".join, variables.items())), "WorkingDir": os.getcwd()}
