@@ -13,10 +13,12 @@ from runyard.client.monitoring import Monitoring
 from runyard.client.mounting import Mounting
 from runyard.client.pipelines import Pipelines
 from runyard.client.ports import Ports
+from runyard.client.preflight import Preflight
 from runyard.client.pretraining import Pretraining
 from runyard.client.questions import Questions
 from runyard.client.registry import Registry
 from runyard.client.secrets import Secrets
+from runyard.client.spec_import import SpecImport
 from runyard.client.storage import Storage
 from runyard.client.templates import Templates
 from runyard.client.transfers import Transfers
@@ -40,9 +42,11 @@ class Client(
     Monitoring,
     Mounting,
     Pipelines,
+    Preflight,
     Pretraining,
     Registry,
     Secrets,
+    SpecImport,
     Storage,
     Templates,
     Transfers,

@@ -28,10 +28,10 @@ from webapp.views.templates import listed_templates, report_saved
 def create(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     if request.method == "GET":
-        return _form_page(request, _starting_form(request))
+        return form_page(request, _starting_form(request))
     form = JobForm(request.POST)
     try:
-        spec = _checked_spec(user, form)
+        spec = checked_spec(user, form)
         name = form.values.get("template_name", "").strip() or spec.name
         scope = form.values.get("template_scope") or Scope.TEAM
         if form.values.get("then") == "only-save-template":
@@ -42,7 +42,7 @@ def create(request: HttpRequest) -> HttpResponse:
         job = templates.submit_and_save_template(user, spec, name, scope=scope)
     except SpecError as error:
         form.errors = error.errors
-        return _form_page(request, form)
+        return form_page(request, form)
     messages.success(request, f'Saved the template "{name}".')
     return _to_page_of(job)
 
@@ -59,14 +59,14 @@ def edit_template(request: HttpRequest, template_id: int) -> HttpResponse:
     if request.method == "GET":
         spec = _with_team(user, template.spec, template.team)
         form = JobForm.from_spec(spec, template_name=template.name, template_scope=template.scope)
-        return _form_page(request, form, template)
+        return form_page(request, form, template)
     form = JobForm(request.POST)
     name, scope = form.values.get("template_name", ""), form.values.get("template_scope") or template.scope
     try:
-        saved = templates.change_template(user, template, name, _checked_spec(user, form), scope=scope)
+        saved = templates.change_template(user, template, name, checked_spec(user, form), scope=scope)
     except SpecError as error:
         form.errors = error.errors
-        return _form_page(request, form, visible_template(user, template_id))
+        return form_page(request, form, visible_template(user, template_id))
     report_saved(request, saved)
     return redirect("templates")
 
@@ -83,7 +83,7 @@ def preview(request: HttpRequest) -> HttpResponse:
     return render(request, "job_form/preview_update.html", context)
 
 
-def _checked_spec(user: User, form: JobForm) -> JobSpec:
+def checked_spec(user: User, form: JobForm) -> JobSpec:
     """If some fields are malformed, the others are still checked, so that all errors come at once."""
     try:
         return form.spec()
@@ -156,7 +156,7 @@ def _preview(user: User, form: JobForm) -> dict[str, Any]:
     draft = JobForm(form.typed)  # a copy, so that the page shows no errors before Launch is pressed
     data, problems = draft.spec_data(), {}
     try:
-        data = resolve(user, _checked_spec(user, draft)).spec
+        data = resolve(user, checked_spec(user, draft)).spec
     except SpecError as error:
         problems = error.errors
     written = {"command": flags.to_command(data), "yaml": documents.dump(data), "problems": problems}
@@ -166,7 +166,7 @@ def _preview(user: User, form: JobForm) -> dict[str, Any]:
     return written | job_form_compute.outlook(user, data)
 
 
-def _form_page(request: HttpRequest, form: JobForm, template: Template | None = None) -> HttpResponse:
+def form_page(request: HttpRequest, form: JobForm, template: Template | None = None) -> HttpResponse:
     user = signed_in(request)
     teams = list(Team.objects.writable_by(user))
     preferred = preferred_team(request)

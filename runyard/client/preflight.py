@@ -1,0 +1,5 @@
+from runyard.client.connection import Connection
+
+
+class Preflight(Connection):
+    pass
