@@ -18,6 +18,7 @@ from runyard.cli import (
     dataset,
     job,
     job_exec,
+    job_import,
     job_metrics,
     job_ports,
     job_run,
@@ -46,6 +47,7 @@ app = typer.Typer(
 )
 job.app.command("run")(job_run.run)
 job.app.command("exec", epilog=job_exec.EXAMPLE)(job_exec.exec_in_job)
+job.app.command("import", epilog=job_import.EXAMPLE)(job_import.import_job)
 job.app.command(epilog="Example: runyard job port-forward 12")(job_ports.port_forward)
 job.app.command(epilog="Example: runyard job metrics 12 train/loss --csv")(job_metrics.metrics)
 job.app.command(epilog="Example: runyard job compare 12 15")(job_metrics.compare)

@@ -1,0 +1,35 @@
+"""`runyard job import`: another platform's job as a spec."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from runyard.cli.common import AsJson, connect, print_json, printable
+
+EXAMPLE = "Example: runyard job import launch.sh > job.yaml"
+
+
+def import_job(
+    file: Annotated[
+        typer.FileBinaryRead,
+        typer.Argument(metavar="FILE", show_default=False, help="Default, or -: standard input."),
+    ] = "-",  # type: ignore[assignment]
+    as_json: AsJson = False,
+) -> None:
+    """Print the spec for a job of NGC, FlexAI, Perian or MosaicML. Launches nothing."""
+    from runyard.errors import SpecError
+    from runyard.spec import documents
+
+    if file.isatty():
+        print("Paste the command or file, then press Ctrl-D on a new line.", file=sys.stderr)
+    raw = file.read(documents.MAX_DOCUMENT_BYTES + 1)
+    if len(raw) > documents.MAX_DOCUMENT_BYTES:
+        raise SpecError({"text": "This is too long to be a job. Give only its command or file."})
+    imported = connect().import_spec(documents.decode(raw))
+    if as_json:
+        print_json(imported)
+        return
+    print(documents.dump(imported["spec"]), end="", flush=True)
+    for warning in imported["warnings"]:
+        print("Warning:", printable(warning), file=sys.stderr)

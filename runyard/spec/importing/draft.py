@@ -1,0 +1,152 @@
+"""What a translator gathers, and the check that keeps one bad value from spoiling the rest."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from runyard.errors import SpecError
+from runyard.spec.importing.shell import BLANK
+from runyard.spec.model import RUN_KEYS, JobSpec
+
+MOST_ITEMS = 200
+MOST_WARNINGS = 200
+# For a blank that other keys depend on, so that those can be judged.
+_STAND_INS = {"image": "image", "code.repository": "https://git.example.com/code"}
+
+
+@dataclass(frozen=True)
+class Gpus:
+    """What the job had there. Only a server knows which instance gives that here."""
+
+    count: int  # on each replica
+    type: str = ""
+    may_regroup: bool = False  # only the total over all replicas was asked for
+
+
+@dataclass(frozen=True)
+class Imported:
+    spec: dict[str, Any]
+    """Valid, unless a warning says that it has a blank to fill in or nothing to run."""
+    warnings: list[str]
+    checkable: JobSpec
+    """The spec without its blanks."""
+    instance: str = ""
+    """The other platform's name for its size."""
+    gpus: Gpus | None = None
+
+
+@dataclass
+class Draft:
+    spec: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    instance: str = ""
+    gpus: Gpus | None = None
+
+    def set(self, **values: Any) -> None:
+        self.spec |= {key: value for key, value in values.items() if value not in (None, "", [], {})}
+
+    def put(self, key: str, name: str, value: str) -> None:
+        """Set a name in `env`, `secrets` or `code`."""
+        if self.spec.setdefault(key, {}).get(name, value) != value:
+            self.warn(f"{key}.{name} is given more than once. Only the last was kept.")
+        self.spec[key][name] = value
+
+    def set_repository(self, url: str) -> None:
+        bare = re.sub(r"^(https?://)[^/]*@", r"\1", url)
+        if bare != url:
+            self.warn("The repository's credentials were left out. Save them as a git connection.")
+        if bare:
+            self.put("code", "repository", bare)
+
+    def set_gpus(self, count: int | str, kind: str = "", *, may_regroup: bool = False) -> None:
+        if kind and count:
+            self.set(accelerator={"type": kind, "count": count})
+        if isinstance(count, int) and count:
+            self.gpus = Gpus(count, kind, may_regroup)
+        elif count and not kind:
+            self.warn(f"{quoted(str(count))} is not a number of GPUs. Choose an instance.")
+
+    def warn(self, sentence: str) -> None:
+        self.warnings.append(sentence)
+
+    def leave_out(self, what: str, advice: str = "") -> None:
+        self.warn(f"Left out {quoted(what)}. {advice}".rstrip())
+
+    def finish(self) -> Imported:
+        kept: dict[str, Any] = {}
+        valid: dict[str, Any] = {}
+        for key, name, value in self._pieces():
+            path = key if name is None else f"{key}.{name}"
+            try:
+                _checked(_with(valid, key, name, value))
+                valid = _with(valid, key, name, value)
+            except SpecError as error:
+                reason = next(iter(error.errors.values()))[0]
+                if not BLANK.search(f"{name} {value}"):
+                    self.leave_out(f"{path}: {_shown(value)}", reason)
+                    continue
+                # Left in place, where it is easy to mend and stops a launch until then.
+                self.warn(f"The job cannot launch until {quoted(f'{path}: {_shown(value)}')} is filled in.")
+                if path in _STAND_INS:
+                    valid = _with(valid, key, name, _STAND_INS[path])
+            kept = _with(kept, key, name, value)
+        if "name" not in kept:
+            self.warn('It has no name, so it is called "imported".')
+        if not kept.keys() & {*RUN_KEYS, "image"}:
+            self.warn("It has nothing to run. Give a command, a script or an image.")
+        # JSON can spell half a character, which no page or terminal can show.
+        warnings = [text.encode(errors="replace").decode() for text in dict.fromkeys(self.warnings)]
+        if more := warnings[MOST_WARNINGS:]:
+            warnings[MOST_WARNINGS:] = [f"There are {len(more):,} more warnings."]
+        kept = {"name": "imported"} | kept
+        spec = {key: kept[key] for key in JobSpec.model_fields if key in kept}
+        gpus = self.gpus if self.gpus and (not self.gpus.type or "accelerator" in valid) else None
+        return Imported(spec, warnings, _checked(valid), self.instance, gpus)
+
+    def _pieces(self) -> Iterator[tuple[str, str | None, Any]]:
+        """Each value that can be judged alone, after those that it depends on."""
+        for key in sorted(self.spec, key=lambda key: (key != "results", [*JobSpec.model_fields].index(key))):
+            value = self.spec[key]
+            pieces: list[tuple[str | None, Any]] = [(None, value)]
+            if key in ("env", "secrets", "code"):
+                pieces = list(value.items())
+            elif isinstance(value, list) and key != "args":
+                pieces = [(None, [item]) for item in value]
+            if len(pieces) > MOST_ITEMS:
+                self.warn(f"Only the first {MOST_ITEMS} of the {len(pieces):,} {key} were read.")
+            yield from ((key, name, item) for name, item in pieces[:MOST_ITEMS])
+
+
+def whole(text: str) -> int | str:
+    """A number if it is one. Other text is for the spec to judge."""
+    return int(text) if re.fullmatch("[0-9]{1,9}", text) else text
+
+
+def quoted(text: str) -> str:
+    line = " ".join(text.split())
+    return f'"{line[:200]}…"' if len(line) > 200 else f'"{line}"'
+
+
+def listed(texts: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(texts)
+    if len(others) > 30:
+        others, last = others[:30], f"{len(others) - 29:,} more"
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _with(spec: dict[str, Any], key: str, name: str | None, value: Any) -> dict[str, Any]:
+    if name is not None:
+        return spec | {key: spec.get(key, {}) | {name: value}}
+    return spec | {key: spec.get(key, []) + value if isinstance(value, list) else value}
+
+
+def _checked(part: dict[str, Any]) -> JobSpec:
+    runs = {} if part.keys() & {*RUN_KEYS, "image"} else {"command": "true"}
+    return JobSpec.from_dict({"name": "imported"} | runs | part)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return " ".join(map(_shown, value.values() if isinstance(value, dict) else value))
+    return str(value)
