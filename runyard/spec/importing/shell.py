@@ -102,7 +102,8 @@ class _Reader:
         return "--" if self.text[start : self.at] in ("–", "—") else "".join(parts)
 
     def quoted(self, *, has_escapes: bool = False) -> str:
-        start, opener, parts = self.at, self.text[self.at], []
+        start, opener = self.at, self.text[self.at]
+        parts: list[str] = []
         is_curly = not opener.isascii()
         self.found.has_curly_quotes |= is_curly
         self.at += 1
