@@ -24,6 +24,9 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the spec; the server does not check it.")
     ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Print what is likely to go wrong, and launch nothing.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Launch a job. Flags override the file, which overrides the template.
@@ -32,12 +35,17 @@ def run(
     """
     from runyard.spec import JobSpec
 
+    if check and dry_run:
+        raise typer.BadParameter("Give --check or --dry-run, not both.")
     data = options.merged()
     if not (data or options.file):
         raise typer.BadParameter("Give a spec with -f, a --template, or something to run.")
     if "name" not in data and (name := _default_name(data, options.code)):
         data["name"] = name
     spec = JobSpec.from_dict(options.with_code_sent(JobSpec.from_dict(data).to_dict(), dry_run=dry_run))
+    if check:
+        _print_preflight(connect().check(spec), as_json=as_json)
+        return
     if not dry_run:
         launch(spec.to_dict(), wait=wait or follow, follow=follow, as_json=as_json)
         return
@@ -46,6 +54,17 @@ def run(
         print_json(spec.to_dict())
     else:
         print(spec.to_yaml(), end="")
+
+
+def _print_preflight(report: dict[str, Any], *, as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+        return
+    for key, heading in (("warnings", "Warning"), ("unchecked", "Not checked")):
+        for each in report[key]:
+            print(printable(f"{heading}: {each['field']}: {each['message']}"))
+    count = len(report["warnings"])
+    print(f"{count_of(count, 'warning') if count else 'No warnings'}. Nothing was launched.")
 
 
 def _default_name(data: dict[str, Any], folder: str | None) -> str:

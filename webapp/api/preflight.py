@@ -1,3 +1,37 @@
-from django.urls import URLPattern
+from typing import Any
 
-urlpatterns: list[URLPattern] = []
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs.runs import preflight
+from runyard.spec import JobSpec, documents
+from webapp.api.base import ApiView
+
+
+class PreflightFindingSerializer(serializers.Serializer[Any]):
+    check = serializers.CharField(help_text="A stable name, such as script-missing.")
+    field = serializers.CharField(help_text="The spec's field, such as args.2.")
+    message = serializers.CharField()
+
+
+class PreflightSerializer(serializers.Serializer[Any]):
+    warnings = PreflightFindingSerializer(many=True)
+    unchecked = PreflightFindingSerializer(many=True, help_text="What cannot be known before the job runs.")
+
+
+class SpecCheck(ApiView):
+    @extend_schema(
+        operation_id="check_spec",
+        request={"application/json": JobSpec, "application/yaml": JobSpec},
+        responses={200: PreflightSerializer, 400: dict[str, list[str]]},
+    )
+    def post(self, request: Request) -> Response:
+        """Say what is likely to go wrong with a job, and queue nothing. A bad spec gets a launch's 400."""
+        body = request.stream.read(documents.MAX_DOCUMENT_BYTES + 1) if request.stream else b""
+        return Response(PreflightSerializer(preflight.check(self.user, JobSpec.from_yaml(body))).data)
+
+
+urlpatterns = [path("specs/check/", SpecCheck.as_view(), name="check-spec")]
