@@ -1,4 +1,4 @@
-# The server's processes. Nodes run on their machines, where the GPUs and the sandbox are.
+# The server's processes, and on Kubernetes also jobs. Other nodes run on their machines.
 # From the repository's root: docker build -f deploy/Dockerfile -t runyard .
 FROM python:3.11-slim-bookworm
 
@@ -8,6 +8,9 @@ RUN apt-get update \
 
 COPY . /src
 RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -rf /src
+
+# Where some of Kubernetes' device plugins put the GPU's driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 
 # The nodes must run with the same user id.
 ARG RUNYARD_UID=1500

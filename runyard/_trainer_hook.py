@@ -6,9 +6,10 @@ the Trainer's dispatch and adds no callback: the script's list of them, and its 
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
+
+from runyard._import_hooks import after_import
 
 _MODULE = "transformers.trainer_callback"
 _SETTINGS = (
@@ -18,40 +19,10 @@ _SETTINGS = (
 )
 
 
-class _Finder:
-    """Lets the other finders find the module, and changes it once it has run."""
-
-    def __init__(self) -> None:
-        self._asking = False
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != _MODULE or self._asking:
-            return None
-        from importlib.util import find_spec
-
-        self._asking = True
-        try:
-            spec: Any = find_spec(name)
-        finally:
-            self._asking = False
-        if spec and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec.loader)
-        return spec
-
-
-class _Loader:
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        handler: Any = getattr(module, "CallbackHandler", None)
-        if hasattr(handler, "call_event"):
-            handler.call_event = _observed(handler.call_event)
+def _watch(module: Any) -> None:
+    handler: Any = getattr(module, "CallbackHandler", None)
+    if hasattr(handler, "call_event"):
+        handler.call_event = _observed(handler.call_event)
 
 
 def _observed(call_event: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,6 +48,8 @@ def _record(track: Any, event: str, args: Any, state: Any, extras: dict[str, Any
         logs = extras["logs"].items()
         numbers = {_series(name): track._number(value) for name, value in logs if not isinstance(value, str)}
         values = {name: number for name, number in numbers.items() if number is not None}
+        if "train/learning_rate" in values:
+            values["train/learning_rate"] *= track._lr_scale
         track._report(lambda: {**values, "step": int(state.global_step), "_source": "trainer"})
 
 
@@ -86,4 +59,4 @@ def _series(name: str) -> str:
     return f"{split}/{rest}" if split in ("eval", "test") and rest else f"train/{name}"
 
 
-sys.meta_path.insert(0, _Finder())
+after_import(_MODULE, _watch)

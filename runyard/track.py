@@ -25,6 +25,8 @@ _PLAIN = {float, int}
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 # Printing floats as decimals would take most of a call's time. A supervisor says if it reads them packed.
 _packs = os.environ.get("RUNYARD_METRICS_FORMAT") == "2"
+# What `_rate_hook` applies, until the program takes that over.
+_lr_scale = float(os.environ.get("RUNYARD_LR_SCALE") or 1)
 _warned = False
 _progress_at = 0.0
 
@@ -75,6 +77,16 @@ def checkpoint(path: str | os.PathLike[str], step: int) -> None:
 def link(name: str, url: str) -> None:
     """Put a link on the job's page. A later one of the same name replaces it."""
     _report(lambda: {"_link": {"name": name, "url": url}}, any_rank=True)
+
+
+def lr_scale() -> float:
+    """What to multiply the learning rate by: 1, or less after a rollback.
+
+    Torch's optimisers are scaled without this. Once it has been called, that is left to the caller.
+    """
+    global _lr_scale
+    _lr_scale = 1.0
+    return float(os.environ.get("RUNYARD_LR_SCALE") or 1)
 
 
 def _progress(step: Any, total: Any, source: str) -> None:

@@ -100,6 +100,7 @@ INSTALLED_APPS = [
     "jobs.registry",
     "jobs.runs",
     "jobs.telemetry",
+    "jobs.diagnosis",
     "jobs.transfers",
     "jobs.usage",
     "jobs.pipelines",

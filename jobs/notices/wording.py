@@ -21,13 +21,16 @@ class Wording:
 def of(notice: Notice) -> Wording:
     job, url_file = notice.job, home.current().url
     server = settings.RUNYARD_PUBLIC_URL or (url_file.read_text().strip() if url_file.exists() else "")
+    if notice.finding:
+        return Wording(f"Job {job.pk} needs a look: {job.name}", notice.finding, f"{server}/jobs/{job.pk}/")
+    cause = (job.diagnosis or {}).get("summary", job.message)
     subject = f"Job {job.pk} {_ENDS[job.state]}: {job.name}"
     if not (notice.ends_sweep and job.sweep):
-        return Wording(subject, job.message, f"{server}/jobs/{job.pk}/")
+        return Wording(subject, cause, f"{server}/jobs/{job.pk}/")
     states = Counter(job.sweep.jobs.values_list("state", flat=True))
     detail = ", ".join(f"{count} {state}" for state, count in states.most_common()) + "."
     if job.state == State.FAILED:
-        detail += f"\n{subject}. {job.message}"
+        detail += f"\n{subject}. {cause}"
     return Wording(
         f"Sweep {job.sweep.pk} has ended: {job.sweep.name}", detail, f"{server}/sweeps/{job.sweep.pk}/"
     )

@@ -36,6 +36,8 @@ class Reason(models.TextChoices):
     PREEMPTED = "preempted"
     IDLE = "idle"
     LOST = "lost"
+    DIVERGED = "diverged"
+    STUCK = "stuck"
 
 
 PLACED_STATES = (State.STARTING, State.RUNNING, State.STOPPING)
@@ -98,6 +100,7 @@ class Job(TeamOwned):
     not_before = models.DateTimeField(null=True)  # a retry's back-off
     keeps_turn = models.BooleanField(default=False)  # see `compute.rooms.Request`
 
+    diagnosis = models.JSONField(null=True)  # of its failure; see `diagnosis.failures.explain`
     links = models.JSONField(default=dict)  # name: URL, as the job gave them
     results_deleted_at = models.DateTimeField(null=True)
 
@@ -282,7 +285,7 @@ class Event(models.Model):
 
 
 class Notice(models.Model):
-    """A message about a job's end. It is made with the final state, and waits here until it is sent."""
+    """A message about a job's end or a finding. It is made with that, and waits here until it is sent."""
 
     class Channel(models.TextChoices):
         EMAIL = "email"
@@ -290,6 +293,7 @@ class Notice(models.Model):
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="notices")
     channel = models.CharField(max_length=20, choices=Channel)
+    finding = models.TextField(blank=True)  # what it tells of, in place of the job's end
     ends_sweep = models.BooleanField(default=False)
     tries = models.PositiveIntegerField(default=0)
     due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)  # None once it is settled

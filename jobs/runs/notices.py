@@ -47,7 +47,17 @@ def post(job: Job) -> None:
     ends_sweep = bool(job.sweep and not job.sweep.jobs.exclude(state__in=FINAL_STATES).exists())
     has_finished = wanted.get("when", "finish") == "finish" and (ends_sweep or not job.sweep)
     if job.state == State.FAILED or has_finished:
-        for channel in Notice.Channel:
-            if wanted.get(channel):
-                Notice.objects.create(job=job, channel=channel, ends_sweep=ends_sweep)
-        hints.send_task(hints.NOTIFY)
+        _make(job, ends_sweep=ends_sweep)
+
+
+def post_finding(job: Job, words: str) -> None:
+    """Whoever wants to hear of a failure wants to hear of this."""
+    if job.spec.get("notify"):
+        _make(job, finding=words)
+
+
+def _make(job: Job, **fields: object) -> None:
+    for channel in Notice.Channel:
+        if job.spec["notify"].get(channel):
+            Notice.objects.create(job=job, channel=channel, **fields)
+    hints.send_task(hints.NOTIFY)

@@ -11,6 +11,7 @@ from django.utils.crypto import salted_hmac
 from jobs import home
 from jobs.accounts.permissions import check_still_member
 from jobs.compute import exposure
+from jobs.diagnosis import findings, verdicts
 from jobs.runs import code, images, mounts
 from jobs.runs.models import Replica
 from jobs.secrets import injection
@@ -49,6 +50,7 @@ def describe(replica: Replica) -> Launch:
     network = exposure.for_launch(replica.node, spec)
     if spec.ports and network.warning:
         notices = [*notices, network.warning]
+    rolled_back = replica.attempt.number > 1 and verdicts.rollbacks_of(job) > 0
     launch = Launch(
         job=job.pk,
         name=job.name,
@@ -77,7 +79,8 @@ def describe(replica: Replica) -> Launch:
         own_network=network.own_network,
         outbound=network.outbound,
         hidden=[str(home.current().root), str(home.current().keys), str(Path.home())],
-        env=spec.env,
+        env=spec.env | ({"RUNYARD_LR_SCALE": repr(verdicts.lr_scale_of(job))} if rolled_back else {}),
+        patience=findings.policy_of(job).patience_seconds,
         secrets=secrets,
         notices=notices,
         isolation=CONTAINER if image else replica.node.isolation,
@@ -87,7 +90,7 @@ def describe(replica: Replica) -> Launch:
         used_runtime=job.used_runtime,
         fans_out=spec.run_on == "first",
         cores=replica.cores if settings.RUNYARD_LIMITS else [],
-        resumption=_resumption(replica, spec),
+        resumption=_resumption(replica, spec, rolled_back),
         fence=str(replica.spool.fence),
         hosting=_hosting(replica) if replica.node.is_gateway else None,
     )
@@ -132,8 +135,8 @@ def _among_peers(launch: Launch, replica: Replica, spec: JobSpec) -> Launch:
     return replace(launch, command=WAIT_FOR_EVER, args=[]) if spec.run_on == "first" else launch
 
 
-def _resumption(replica: Replica, spec: JobSpec) -> Resumption | None:
-    if replica.attempt.number == 1 or spec.preempt == "restartable":
+def _resumption(replica: Replica, spec: JobSpec, rolled_back: bool) -> Resumption | None:
+    if replica.attempt.number == 1 or (spec.preempt == "restartable" and not rolled_back):
         return None
     reported = replica.job.checkpoints.exclude(path__startswith="/")
     return Resumption(dict(reported.values_list("path", "step")))

@@ -6,19 +6,21 @@ that holds the cluster's lock file acts.
 
 import fcntl
 import logging
+import math
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 
 from jobs import hints, home
 from jobs.compute import engines
 from jobs.compute.models import ENGINES, Cluster, Node
 from jobs.executors.base import Phase, Status
-from jobs.executors.engines.engine import Unreachable
 from jobs.executors.engines.executor import EngineExecutor, Member
 from jobs.runs import lifecycle
 from jobs.runs.models import Replica, State
@@ -36,6 +38,8 @@ _REREAD_SECONDS = 1.0
 _SOON_SECONDS = 1.0
 # A sweep's submissions must not keep running jobs' output waiting.
 _SUBMITTING_SECONDS = 1.0
+_COMPLAINT_SECONDS = 600
+_complained_at: dict[int, float] = {}
 
 
 class Liaisons:
@@ -114,7 +118,8 @@ class Liaison(threading.Thread):
     def _stop(self) -> None:
         for replica in self._replicas:
             if replica.job.state == State.STOPPING and not replica.spool.stop.exists():
-                self._executor.stop(replica.spool)
+                with _on_its_own(replica):
+                    self._executor.stop(replica.spool)
                 self._poll_soon()
 
     def _start(self) -> None:
@@ -125,7 +130,8 @@ class Liaison(threading.Thread):
             if time.monotonic() > deadline:
                 return self.states_changed.set()
             if replica.job.state == State.STARTING and not _is_submitted(replica):
-                dispatch.hand_over(replica, self._executor)
+                with _on_its_own(replica):
+                    dispatch.hand_over(replica, self._executor)
                 self._retry_at[replica.pk] = time.monotonic() + self._executor.engine.poll_seconds
                 self._poll_soon()
             else:
@@ -138,22 +144,18 @@ class Liaison(threading.Thread):
         ):
             if self._executor.trouble:
                 return
-            try:
+            with _on_its_own(replica):
                 self._executor.cleanup(replica.spool)
-            except Unreachable as error:
-                self._executor.trouble = str(error)
-            else:
-                dispatch.put_away(replica)
+                if not self._executor.trouble:
+                    dispatch.put_away(replica)
 
     def _gather(self) -> None:
         for replica in self._replicas:
-            try:
+            with _on_its_own(replica):
                 if not replica.granted_at:
                     self._note_arrival(replica)
                 if self._executor.gather(replica.spool):
                     self._poll_soon()
-            except OSError as error:  # as on a full disk; the output stays where it is
-                logger.warning("The output of %s could not be stored: %s", replica, error)
 
     def _note_arrival(self, replica: Replica) -> None:
         if (member := Member.of(replica.spool)) and (arrival := member.arrival()):
@@ -183,6 +185,19 @@ class Liaison(threading.Thread):
             Node.objects.filter(pk=self._gateway.pk).update(warning=trouble, heard_at=timezone.now())
             self._gateway.warning = trouble
             hints.send_task(hints.SCHEDULE)
+
+
+@contextmanager
+def _on_its_own(replica: Replica) -> Iterator[None]:
+    """One job's trouble, or a full disk, must not stall the cluster. It is tried again."""
+    try:
+        yield
+    except OperationalError:
+        raise
+    except Exception as error:
+        if time.monotonic() - _complained_at.get(replica.pk, -math.inf) > _COMPLAINT_SECONDS:
+            _complained_at[replica.pk] = time.monotonic()
+            logger.warning("Could not follow %s: %r", replica, error)
 
 
 def _is_submitted(replica: Replica) -> bool:

@@ -8,11 +8,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from jobs import hints
+from jobs.diagnosis import verdicts
+from jobs.diagnosis.failures import explain
 from jobs.executors.base import Phase, Status
 from jobs.notices import outbox
 from jobs.runs import attempts, fencing, lifecycle
 from jobs.runs.models import Replica, State
-from jobs.scheduler import dispatch, losses, queue
+from jobs.scheduler import dispatch, losses, queue, watch
 from jobs.storage.actions import uploads
 from jobs.telemetry import ingest
 from jobs.transfers import actions as transfers
@@ -30,6 +32,8 @@ def reconcile() -> None:
     losses.give_up_on_silent_nodes(replicas)
     follow(replicas)
     queue.schedule()
+    if replicas:
+        watch.begin_round()
     runner.reconcile()
     hints.reconciling.send(None)
     if outbox.due().exists():
@@ -66,9 +70,12 @@ def _act_on(replica: Replica, status: Status, caught_up: bool) -> None:
         if caught_up:
             if replica.spool.fence.exists() or replica.job.replica_count > 1:
                 fencing.before_finishing(replica.attempt)
+            watch.look_at_loss(replica.attempt)
             with transaction.atomic():
-                attempts.finish(replica, status.exit)
-                transfers.export_ended_job(lifecycle.locked(replica.job.pk))
+                attempts.finish(replica, status.exit, verdicts.overrule)
+                transfers.export_ended_job(job := lifecycle.locked(replica.job.pk))
+                if job.state == State.FAILED:
+                    explain.note(job)
     elif replica.job.state == State.STOPPING:
         dispatch.stop(replica)
     elif status.phase is Phase.ABSENT and timezone.now() - replica.attempt.created_at > LAUNCH_PATIENCE:

@@ -34,6 +34,9 @@ def store(replica: Replica, feed: Feed, record: Record) -> str | None:
             parameters.note(
                 job_id, {storable(name): storable(text) for name, text in record["values"].items()}
             )
+        case "pace":
+            pace = {key: value for key, value in record.items() if key not in ("type", "offset")}
+            Feed.objects.filter(pk=feed.pk).update(pace=pace)
         case "phase":
             lifecycle.enter_phase(lifecycle.locked(job_id), record["name"])
         case "resolved":

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from jobs.telemetry import columns, sketches, tables
 from jobs.telemetry.columns import Points
 from jobs.telemetry.models import Series
@@ -48,6 +50,18 @@ def every_point(curve: Sequence[Series], steps: Steps = ALL_STEPS) -> Iterator[P
     """The standing points, a chunk at a time."""
     for series, part in list(_standing(curve, steps))[::-1]:
         yield from (points for points, _ in _as_fine_as(0, series, part))
+
+
+def latest(series: Series, count: int) -> Points:
+    """About the last so many that were logged, unthinned, and back no further than the last restart."""
+    start = max(0, series.count - count - sketches.CHUNK_POINTS)
+    points = columns.join(tables.chunks(series.pk, start, series.count))[-count:]
+    returns = np.flatnonzero(np.diff(points["step"]) < 0)
+    return points[returns[-1] + 1 :] if len(returns) else points
+
+
+def earliest(series: Series, count: int) -> Points:
+    return columns.join(tables.chunks(series.pk, 0, count))[:count]
 
 
 def superseded(curve: Sequence[Series], most: int = DEFAULT_POINTS, steps: Steps = ALL_STEPS) -> Reading:

@@ -18,6 +18,7 @@ class Feed(models.Model):
     marks = models.JSONField(default=dict)
     # {"step", "total", "seconds_left", "time"}
     progress = models.JSONField(null=True)
+    pace = models.JSONField(null=True)  # the latest of `training.supervisor.pace`, with its "time"
 
     def __str__(self) -> str:
         return f"Feed of {self.replica}"

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli import code
+from runyard.cli import code, job_diagnosis
 from runyard.cli.common import (
     AsJson,
     JobId,
@@ -27,6 +27,7 @@ from runyard.cli.job_ports import port_facts
 from runyard.errors import RunyardError
 
 app = group("Launch, inspect and stop jobs.")
+app.command(epilog="Example: runyard job stacks 12")(job_diagnosis.stacks)
 
 
 @app.command("list", epilog="Example: runyard job list --state running")
@@ -91,7 +92,7 @@ def info(
         ("Job", f"{job['id']}  {job['name']}"),
         ("State", outcome(job)),
         ("Failed phase" if job["diagnosis"] else "Phase", job["phase"]),
-        ("Cause", job["diagnosis"] and job["diagnosis"]["summary"]),
+        *job_diagnosis.diagnosis_facts(job),
         *(("Notice", text) for text in notices(job)),
         ("No answer since", local_time(job["stale_since"]) if job["stale_since"] else ""),
         ("Progress", _progress(job)),
@@ -112,6 +113,7 @@ def info(
         ("Page", job["url"]),
     ]
     print_facts(facts)
+    job_diagnosis.print_evidence(job)
     print(f"\n{documents.dump(job['spec'])}", end="")
 
 

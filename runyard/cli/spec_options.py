@@ -120,6 +120,17 @@ class SpecOptions:
         str | None, _option("SECRET", "Post to the URL in this secret when it ends.")
     ] = None
     notify_when: Annotated[str | None, _option("EVENT", "finish or failure.")] = None
+    watch_diverged: Annotated[str | None, _option("POLICY", "tell, stop or rollback.")] = None
+    watch_stuck: Annotated[str | None, _option("POLICY", "tell or stop.")] = None
+    watch_wasteful: Annotated[str | None, _option("POLICY", "tell or stop.")] = None
+    watch_patience: Annotated[
+        str | None, _option("TIME", "How long before it counts as stuck or wasteful.")
+    ] = None
+    watch_loss: Annotated[str | None, _option("SERIES", "The loss to watch, if its name does not tell.")] = (
+        None
+    )
+    watch_lr_factor: Annotated[float | None, _option("X", "What a rollback multiplies the rate by.")] = None
+    watch_rollbacks: Annotated[int | None, _option("N", "At most so many rollbacks.")] = None
 
     def merged(self, base: dict[str, Any] | None = None) -> dict[str, Any]:
         """Flags over the file, over the template, over `base`. Empty if nothing was given."""
@@ -171,6 +182,9 @@ class SpecOptions:
                     concurrency=self.sweep_concurrency,
                 ),
                 "notify": _given(when=self.notify_when, email=self.notify_email, webhook=self.notify_webhook),
+                "watch": _given(
+                    **{name[6:]: value for name, value in vars(self).items() if name.startswith("watch_")}
+                ),
                 "datasets": [flags.parse_dataset(text) for text in self.dataset or []],
                 "workspaces": [flags.parse_workspace(text) for text in self.workspace or []],
                 "inputs": [flags.parse_input(text) for text in self.input or []],

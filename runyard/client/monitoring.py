@@ -45,6 +45,10 @@ class Monitoring(Connection):
     def telemetry(self, job_id: int) -> Json:
         return self._json("GET", f"jobs/{job_id}/telemetry/")
 
+    def stacks(self, job_id: int) -> Json:
+        """Each rank's Python stack now, with the equal ones together."""
+        return self._json("GET", f"jobs/{job_id}/stacks/", timeout=120)
+
     def node_telemetry(self) -> list[Json]:
         return self._json("GET", "telemetry/")["results"]
 

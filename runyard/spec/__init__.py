@@ -8,6 +8,7 @@ from runyard.spec.model import (
     JobSpec,
     Metrics,
     Notify,
+    Watch,
     WorkspaceMount,
 )
 from runyard.spec.sweep import Sweep
@@ -21,5 +22,6 @@ __all__ = [
     "Metrics",
     "Notify",
     "Sweep",
+    "Watch",
     "WorkspaceMount",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from runyard.errors import SpecError
 from runyard.spec.documents import Bare
-from runyard.spec.model import MOUNT_KINDS, RUN_KEYS, JobSpec
+from runyard.spec.model import MOUNT_KINDS, RUN_KEYS, JobSpec, Watch
 
 _REPEATED = {
     "datasets": "--dataset",
@@ -30,6 +30,7 @@ _NESTED = {
     "metrics": {"folders": "--metrics-folder", "patterns": "--metrics-pattern", "ignore": "--metrics-ignore"},
     "sweep": {key: f"--sweep-{key}" for key in ("method", "count", "seed", "concurrency")},
     "notify": {"when": "--notify-when", "webhook": "--notify-webhook"},
+    "watch": {key: f"--watch-{key.replace('_', '-')}" for key in Watch.model_fields},
 }
 _GOES_WITH = {"command": (), "script": ("args", "processes"), "recipe": ("params", "processes")}
 

@@ -139,12 +139,29 @@ class Notify(_Strict):
         return self
 
 
+class Watch(_Strict):
+    """What to do about a job that goes wrong without failing."""
+
+    diverged: Literal["tell", "stop", "rollback"] = "tell"
+    stuck: Literal["tell", "stop"] = "tell"
+    wasteful: Literal["tell", "stop"] = "tell"
+    patience: fields.Duration = "5m"
+    loss: fields.Line | None = None
+    lr_factor: float = Field(default=0.5, gt=0, le=1)
+    rollbacks: fields.Retries = 3
+
+    @property
+    def patience_seconds(self) -> int:
+        return fields.duration_seconds(self.patience)
+
+
 NESTED_KINDS: dict[str, type[BaseModel]] = {
     "accelerator": Accelerator,
     "code": Code,
     "metrics": Metrics,
     "sweep": Sweep,
     "notify": Notify,
+    "watch": Watch,
 }
 MOUNT_KINDS: dict[str, type[DatasetMount | WorkspaceMount | InputMount]] = {
     "datasets": DatasetMount,
@@ -192,6 +209,7 @@ class JobSpec(Section):
     retries: fields.Retries = 0
     sweep: Sweep | None = None
     notify: Notify | None = None
+    watch: Watch | None = None
 
     @classmethod
     def from_dict(cls, data: Any) -> Self:

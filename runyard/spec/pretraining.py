@@ -18,7 +18,7 @@ RECIPE = "pretrain"
 # Keys of a job spec that the file takes as they are.
 SPEC_KEYS = (
     *("name", "team", "datasets", "workspaces", "inputs", "env", "secrets", "image", "code", "labels"),
-    *("priority", "preempt", "retries", "max_runtime", "notify"),
+    *("priority", "preempt", "retries", "max_runtime", "notify", "watch"),
 )
 _COMPUTE_KEYS = ("cluster", "instance", "replicas", "processes")
 # Where the file has the parameters that are not under `parameters`.

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6 };
+enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, TIMEOUT = 10 };
 
 /* A negative reading is one that the card refuses. */
 typedef struct Card {
@@ -141,4 +141,22 @@ int nvmlGpmMetricsGet(MetricRequest *request) {
         metric->status = metric->value < 0 ? NOT_SUPPORTED : SUCCESS;
     }
     return SUCCESS;
+}
+
+/* Each card reports the Xid in the file that NVML_XID_FILE names, once. */
+typedef struct { const Card *card; unsigned long long type, data; unsigned instance, compute_instance; } Event;
+
+int nvmlEventSetCreate(void **set) { return (*set = calloc(1, sizeof(Event))) ? SUCCESS : NOT_SUPPORTED; }
+
+int nvmlDeviceRegisterEvents(const Card *card, unsigned long long types, Event *set) {
+    *set = (Event){card, types};
+    return SUCCESS;
+}
+
+int nvmlEventSetWait_v2(Event *set, Event *event, unsigned milliseconds) {
+    FILE *file = set->data || !getenv("NVML_XID_FILE") ? NULL : fopen(getenv("NVML_XID_FILE"), "r");
+    int found = file && fscanf(file, "%llu", &set->data) == 1;
+    if (file) fclose(file);
+    *event = *set;
+    return found ? SUCCESS : TIMEOUT;
 }

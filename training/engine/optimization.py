@@ -16,6 +16,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from runyard import track
 from training.catalog.params import Precision, RecipeParams
 from training.engine import sharding
 from training.engine.checkpoints import Checkpoint
@@ -98,13 +99,14 @@ class Optimization:
             {"params": [part for part in self._parts.values() if part.ndim <= 1], "weight_decay": 0.0},
         ]
         self._optimizer = (task.make_optimizer or _adamw)(groups, task.learning_rate)
+        self._peak_rate = task.learning_rate * track.lr_scale()
         self._rate_factor = task.rate_factor or partial(rate_factor, params=params)
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=precision == "fp16")
 
     def step(self, step: int, indices: Sequence[int]) -> StepResult:
         """Update the weights from the global batch `indices`, unless its gradients are not finite."""
         began = Moment(self._world.device)
-        learning_rate = self._task.learning_rate * self._rate_factor(step)
+        learning_rate = self._peak_rate * self._rate_factor(step)
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate
         loss, tokens, waited = self.micro_batch.shrinking(lambda: self._accumulate(step, indices))

@@ -11,7 +11,7 @@ import re
 import stat
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from training.supervisor.launch import Launch
@@ -34,6 +34,8 @@ class Checkpoints:
         self._events = events
         self._began = os.stat(events.path).st_mtime
         self._lock = threading.Lock()
+        # Gets the place on this machine of each one that lies in the results.
+        self.on_saved: Callable[[str], None] = lambda path: None
         self._reported: set[tuple[str, int | None]] = set()
         self._last_seen: dict[str, list[tuple[str, int, float]]] = {}
 
@@ -101,6 +103,8 @@ class Checkpoints:
             if key not in self._reported:
                 self._reported.add(key)
                 self._events.add("checkpoint", step=step, path=self._events.mask(path))
+                if not path.startswith("/"):
+                    self.on_saved(os.path.join(self._launch.results.source, path))
 
     def _candidates(self) -> Iterator[list[tuple[int, str]]]:
         queue = deque([(self._launch.results.source, 1)])

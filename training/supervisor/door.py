@@ -4,6 +4,7 @@ A visitor sends one line of JSON and gets one back, `{"ok": true}` or `{"error":
 After `{"port": N}` the connection then carries the bytes of a TCP connection to that port.
 After `{"exec": [WORD], "terminal": null or {"rows", "columns", "name"}}` it carries `frames`. Where
 the program is at fault, the error comes with a `code`.
+The answer to `{"stacks": true}` also has `stacks`, from `stacks.Stacks.study`.
 """
 
 import json
@@ -24,6 +25,7 @@ from training.supervisor.launch import Launch
 from training.supervisor.network import listeners
 from training.supervisor.records import Events
 from training.supervisor.spool import Spool
+from training.supervisor.stacks import Unreadable
 from training.supervisor.visit import Visit
 
 _MOST_REQUEST_BYTES = 1 << 20
@@ -71,8 +73,8 @@ class Door:
         # When a visitor last sent something, or an exec printed something.
         self.used_at = time.monotonic()
 
-    def open(self, admit: Callable[[list[str], Terminal | None], Guest]) -> None:
-        self._admit = admit
+    def open(self, admit: Callable[[list[str], Terminal | None], Guest], study: Callable[[], object]) -> None:
+        self._admit, self._study = admit, study
         self.used_at = time.monotonic()
         try:
             self._listener = listen(self._spool.door)
@@ -114,6 +116,11 @@ class Door:
         request = read_request(visitor)
         if "exec" in request:
             self._exec(visitor, request["exec"], request.get("terminal"))
+        elif "stacks" in request:
+            try:
+                answer(visitor, ok=True, stacks=self._study())
+            except Unreadable as error:
+                answer(visitor, error=str(error))
         elif request.get("port") in self._ports:
             self._relay(visitor, request["port"])
         else:

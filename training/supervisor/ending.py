@@ -93,7 +93,8 @@ class Ending:
             limit = f" of {limit / 2**30:.3g} GiB" if (limit := self._launch.memory_bytes) else ""
             cause, message = (
                 "out_of_memory",
-                f"The kernel killed a process that passed the job's memory{limit}.",
+                f"The kernel killed a process that passed the job's memory{limit}."
+                + (f" {self._describe(self._code, rank_failure)}" if self._code and rank_failure else ""),
             )
         elif self._code is None:
             cause, message = "lost", "The process that watches over the job was killed, which ended the job."

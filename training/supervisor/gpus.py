@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from training.supervisor.launch import SetupError
+from training.supervisor.launch import Launch, SetupError
 
+_FABRIC = "/dev/infiniband"
 _SHARED_NODES = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "dxg")
 
 
@@ -75,6 +76,11 @@ def device_nodes(uuids: Sequence[str], dev: str = "/dev") -> list[str]:
         with suppress(OSError):
             os.waitpid(os.posix_spawnp("nvidia-modprobe", ["nvidia-modprobe", "-u", "-c=0"], {}), 0)
     return [path for name in names if os.path.exists(path := f"{dev}/{name}")]
+
+
+def fabric_nodes(launch: Launch) -> list[str]:
+    """InfiniBand's devices, for a job across Slurm's nodes. Without them NCCL would fall back to TCP."""
+    return [_FABRIC] if launch.hosting and launch.peers and os.path.isdir(_FABRIC) else []
 
 
 def connect() -> Any:

@@ -27,7 +27,7 @@ class Idleness:
         now = self._clock()
         self._active_at = max(self._active_at, now if log_bytes != self._log_bytes else used_at)
         self._log_bytes = log_bytes
-        self._loads.append(_load(readings))
+        self._loads.append(load(readings))
         if now - self._judged_at >= self._window:
             if sum(self._loads) >= len(self._loads):
                 self._active_at = now
@@ -38,13 +38,20 @@ class Idleness:
         return self._judged_at - self._active_at >= self._timeout
 
 
-def _load(readings: Readings) -> float:
+def load(readings: Readings) -> float:
     """1 or more is work."""
-    job = readings["job"]
-    if job["cpu_percent"] is None:
+    if (cpu := readings["job"]["cpu_percent"]) is None:
         return 1
-    traffic = sum(job.get(f"{kind}_bytes_per_second") or 0 for kind in _TRAFFIC)
     gpu = max(device.get("utilization_percent") or 0 for device in readings.values())
-    return max(
-        job["cpu_percent"] / _BUSY_CPU_PERCENT, gpu / _BUSY_GPU_PERCENT, traffic / _BUSY_BYTES_PER_SECOND
+    return max(cpu / _BUSY_CPU_PERCENT, gpu / _BUSY_GPU_PERCENT, _traffic(readings) / _BUSY_BYTES_PER_SECOND)
+
+
+def has_traffic(readings: Readings) -> bool:
+    return (
+        _traffic(readings) + (readings["job"].get("disk_read_bytes_per_second") or 0)
+        >= _BUSY_BYTES_PER_SECOND
     )
+
+
+def _traffic(readings: Readings) -> float:
+    return sum(readings["job"].get(f"{kind}_bytes_per_second") or 0 for kind in _TRAFFIC)

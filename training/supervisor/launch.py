@@ -208,12 +208,11 @@ class Launch:
     # A file that appears once the server has given this attempt up, which must then write no more.
     fence: str = ""
     hosting: Hosting | None = None
+    # The stretch of time over which the job's pace is judged.
+    patience: float = 300
 
     def to_json(self) -> str:
-        fields = {"format": LAUNCH_FORMAT, **asdict(self), "secrets": bool(self.secrets)}
-        if not self.hosting:
-            del fields["hosting"]  # a node of an earlier release does not know it
-        return json.dumps(fields, indent=1)
+        return json.dumps({"format": LAUNCH_FORMAT, **asdict(self), "secrets": bool(self.secrets)}, indent=1)
 
     @classmethod
     def from_json(cls, text: str, receive: Callable[[], Secrets] = Secrets) -> Launch:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from training.supervisor import processes
+from training.supervisor import processes, stacks
 from training.supervisor.launch import Launch
 
 # In a row. A child that is just being spawned shows its parent's memory as its own.
@@ -46,12 +46,15 @@ class Limits:
         """What to tell a job that is over its memory. `estimate` is cheap and also counts mapped files."""
         if not self._memory:
             return ""
-        used = sum(map(_unreclaimable_bytes, pids)) if (estimate or 0) > self._memory else 0
+        each = {pid: _unreclaimable_bytes(pid) for pid in pids} if (estimate or 0) > self._memory else {}
+        used = sum(each.values())
         self._times_over = self._times_over + 1 if used > self._memory else 0
         if self._times_over < _TIMES_OVER:
             return ""
         allowed = f"{self._memory / 2**30:.3g} GiB"
-        return f"The job used {used / 2**30:.3g} GiB of memory, and its instance has {allowed}."
+        rank = stacks.rank_of(max(each, key=each.__getitem__))
+        most = "" if rank is None else f" Rank {rank} used the most."
+        return f"The job used {used / 2**30:.3g} GiB of memory, and its instance has {allowed}.{most}"
 
 
 def _core_of(cpu: int) -> tuple[int, int]:

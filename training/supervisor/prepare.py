@@ -60,7 +60,9 @@ def start(launch: Launch, scratch: Scratch, events: Events, network: JobNetwork 
     view = []
     if launch.isolation != "none":
         files = {path for name in environment.FILE_VARIABLES for path in passed.get(name, "").split(":")}
-        view = job_view(launch, scratch, sorted(files), gpus.device_nodes(launch.gpus))
+        view = job_view(
+            launch, scratch, sorted(files), gpus.device_nodes(launch.gpus) + gpus.fabric_nodes(launch)
+        )
     workdir = os.path.normpath(launch.workdir)
     order = {
         "argv": command_line(launch, scratch),

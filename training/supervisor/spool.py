@@ -20,6 +20,7 @@ events.jsonl  {"type": "phase", "time", "name"}
               {"type": "params", "time", "values": {name: text}}
               {"type": "progress", "time", "step", "total", "seconds_left"}
               {"type": "sample", "time", "devices": {device: {name: number or null}}}
+              {"type": "pace", "time", ...}: see `pace.Pace.report`
               {"type": "checkpoint", "time", "step", "path"}
               {"type": "link", "time", "name", "url"}
               {"type": "notice", "time", "text"}

@@ -2,6 +2,7 @@
 
 import math
 import os
+import random
 import select
 import signal
 import sys
@@ -25,13 +26,16 @@ from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch, Secrets
 from training.supervisor.limits import Limits
 from training.supervisor.masking import Masker
+from training.supervisor.meters.xids import Xids
 from training.supervisor.output import Output
 from training.supervisor.outputs import Outputs
+from training.supervisor.pace import Pace
 from training.supervisor.records import Events
 from training.supervisor.sampler import Sampler
 from training.supervisor.scratch import Scratch, remove_temp_link
 from training.supervisor.set_up import SET_UP_FAULTS, Interrupted, SetUp, record_of
 from training.supervisor.spool import SHUT_DOWN, ExitRecord, Spool
+from training.supervisor.stacks import Stacks
 
 _TICK_SECONDS = 0.02
 _IDLE_SECONDS = 0.1
@@ -41,6 +45,9 @@ _SCAN_BUDGET = 0.004
 _EVENT_FILE_SECONDS = 0.25
 _FENCE_SECONDS = 0.25
 _PUBLISH_ATTEMPTS = 60
+_DRIVER_PATIENCE_SECONDS = 1
+# At the ranks' stacks, in each stretch of the job's patience.
+_LOOKS, _LEAST_PACE_SECONDS = 60, 0.1
 _FENCED = "lost", "The server gave this attempt up while its node did not answer."
 
 
@@ -104,6 +111,9 @@ class Supervisor:
         self._launch = with_host_paths(launch) if launch.isolation == "none" else launch
         self._checkpoints = Checkpoints(self._launch, self._events, self._outputs.places())
         self._curves = Sources(self._outputs, scratch.metrics, self._events, self._checkpoints.announce)
+        self._pace, self._stacks = Pace(launch.replica == 0), Stacks(self._pids, masker.text)
+        self._curves.on_steps, self._checkpoints.on_saved = self._pace.note_steps, self._pace.note_checkpoint
+        self._xids = Xids(launch.gpus, self._events)
         self._output.on_settled = self._surviving("Reading printed metrics", self._curves.take_settled)
         self._output.on_open = self._surviving("Reading printed metrics", self._curves.take_open)
         self._rank_failure = scratch.open_pipe("failure")
@@ -201,6 +211,11 @@ class Supervisor:
             with self._survived("Recording metrics"):
                 self._curves.read_collected()
             self._checkpoints.scan(ended=True, succeeded=(record.cause, record.exit_code) == ("exit", 0))
+        if self._ending.started:
+            self._events.add("pace", **self._pace.report())
+            last_look = threading.Thread(target=self._xids.check, daemon=True)  # the driver may hang
+            last_look.start()
+            last_look.join(_DRIVER_PATIENCE_SECONDS)
         if self._outputs.losses and (record.cause, record.exit_code) == ("exit", 0):
             record = replace(record, cause="lost", message=" ".join(self._outputs.losses))
         self._events.flush()
@@ -238,7 +253,7 @@ class Supervisor:
 
     def _on_start(self) -> None:
         self._events.add("started")
-        self._door.open(self._keeper.admit)
+        self._door.open(self._keeper.admit, self._stacks.study)
         if self._fan_out:
             self._fan_out.open((self._annex or self._keeper).admit)
         sampler = Sampler(self._pids, self._launch.gpus, self._network.open_socket)
@@ -250,6 +265,8 @@ class Supervisor:
             used_at = max(self._door.used_at, self._fan_out.used_at if self._fan_out else 0)
             idleness.observe(readings, used_at, self._output.file.size)
             self._idle = idleness.is_over()
+            self._pace.observe(readings, self._output.file.size)
+            self._xids.check()
             if self._launch.cores:
                 self._limits.pin(pids := self._pids())
                 if excess := self._limits.excess(pids, readings["job"]["memory_bytes"]):
@@ -258,9 +275,18 @@ class Supervisor:
         if self._launch.fence:
             self._repeat("Looking for the fence", self._check_fence, every=_FENCE_SECONDS)
         self._repeat("Measuring the hardware", measure)
+        self._repeat(
+            "Noting the pace", self._note_pace, every=max(_LEAST_PACE_SECONDS, self._launch.patience / _LOOKS)
+        )
         self._repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)
         self._repeat("Looking for event files", self._curves.search_files, budget=_SCAN_BUDGET)
         self._repeat("Reading event files", self._curves.read_files, every=_EVENT_FILE_SECONDS)
+
+    def _note_pace(self) -> None:
+        # Or the looks could fall in step with the job's own rhythm.
+        time.sleep(random.random() * _LEAST_PACE_SECONDS / 2)
+        self._pace.note_stacks(self._stacks.glance())
+        self._events.add("pace", **self._pace.report())
 
     def _pids(self) -> list[int]:
         return self._keeper.pids() + (self._annex.pids() if self._annex else [])

@@ -67,7 +67,11 @@ def main(kind: str, pipes: str, *arguments: str) -> int:
         run.run(options)
     except ChildFailedError as error:
         # They are listed as they were noticed. Their timestamps are whole seconds, too coarse to sort by.
-        rank, failure = next(iter(error.failures.items()))
+        # A rank that loses its peer raises or aborts, so one that died of another signal came first.
+        aftermath = (-signal.SIGTERM, -signal.SIGABRT)
+        rank, failure = min(
+            error.failures.items(), key=lambda each: each[1].exitcode >= 0 or each[1].exitcode in aftermath
+        )
         with open(f"{pipes}/failure", "w") as report:
             report.write(f"{rank} {failure.exitcode}\n")
         return failure.exitcode if failure.exitcode > 0 else 128 - failure.exitcode

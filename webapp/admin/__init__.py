@@ -3,6 +3,7 @@
 from webapp.admin import (
     accounts,
     compute,
+    diagnosis,
     pipelines,
     runs,
     secrets,
@@ -16,6 +17,7 @@ from webapp.admin import (
 __all__ = [
     "accounts",
     "compute",
+    "diagnosis",
     "pipelines",
     "runs",
     "secrets",

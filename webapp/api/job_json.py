@@ -6,10 +6,13 @@ from django.urls import reverse
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from jobs.runs.models import Checkpoint, Event, Job, Replica, State
+from jobs.diagnosis import findings, time_spent
+from jobs.diagnosis.failures import explain
+from jobs.runs.models import Checkpoint, Event, Job, Replica
 from jobs.scheduler.standing import Standing, standing_of
 from jobs.telemetry.news import progress_of
 from jobs.usage.costs import Cost, cost_of
+from webapp.api.diagnosis import DiagnosisSerializer, FindingSerializer, TimeSpentSerializer
 from webapp.proxy.links import PortLink, port_links
 
 _INTERNAL = ("id", "lease", "snapshot")
@@ -99,10 +102,9 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     def get_links(self, job: Job) -> list[dict[str, str]]:
         return [{"name": name, "url": url} for name, url in job.links.items()]
 
-    def get_diagnosis(self, job: Job) -> dict[str, str | None] | None:
-        if job.state == State.FAILED and job.message:
-            return {"summary": job.message, "phase": job.phase or None}
-        return None
+    @extend_schema_field(DiagnosisSerializer(allow_null=True))
+    def get_diagnosis(self, job: Job) -> dict[str, Any] | None:
+        return explain.stored(job)
 
     def get_url(self, job: Job) -> str:
         return self.context["origin"] + reverse("job", args=[job.pk])
@@ -117,6 +119,8 @@ class JobDetailSerializer(JobSerializer):
     )
     cost = serializers.SerializerMethodField()
     progress = serializers.SerializerMethodField()
+    findings = serializers.SerializerMethodField()
+    time_spent = serializers.SerializerMethodField()
     history = EventSerializer(source="events", many=True)
 
     class Meta(JobSerializer.Meta):
@@ -129,6 +133,8 @@ class JobDetailSerializer(JobSerializer):
             "used_runtime",
             "cost",
             "progress",
+            "findings",
+            "time_spent",
             "history",
         ]
 
@@ -144,6 +150,18 @@ class JobDetailSerializer(JobSerializer):
     def get_cost(self, job: Job) -> dict[str, Any] | None:
         cost = cost_of(job)
         return CostSerializer(cost).data if cost else None
+
+    @extend_schema_field(DiagnosisSerializer(allow_null=True))
+    def get_diagnosis(self, job: Job) -> dict[str, Any] | None:
+        return explain.of(job)
+
+    @extend_schema_field(FindingSerializer(many=True))
+    def get_findings(self, job: Job) -> Any:
+        return FindingSerializer(findings.of_job(job), many=True).data  # type: ignore[arg-type]
+
+    @extend_schema_field(TimeSpentSerializer)
+    def get_time_spent(self, job: Job) -> dict[str, float]:
+        return {part: round(seconds, 3) for part, seconds in vars(time_spent.of(job)).items()}
 
     def get_progress(self, job: Job) -> dict[str, float | None] | None:
         """`{step, total, seconds_left, time}`, as last reported."""

@@ -40,6 +40,8 @@ class JobForm:
         "preempt": ["runonce", "resumable", "restartable"],
         "method": ["grid", "random"],
         "when": ["finish", "failure"],
+        "on_divergence": ["tell", "stop", "rollback"],
+        "on_finding": ["tell", "stop"],
     }
 
     def __init__(self, typed: MultiValueDict[str, str]) -> None:

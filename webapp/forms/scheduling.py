@@ -1,12 +1,13 @@
-"""The form's boxes for replicas, the queue, sweeps and notices."""
+"""The form's boxes for replicas, the queue, sweeps, notices and the watch."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from runyard.spec import Watch
 from runyard.spec.flags import choices_text, parse_choices
 from webapp.forms.rows import number
 
-KEYS = ("replicas", "run_on", "priority", "preempt", "retries", "sweep", "notify")
+KEYS = ("replicas", "run_on", "priority", "preempt", "retries", "sweep", "notify", "watch")
 # Left out of the spec, so that it stays short.
 _DEFAULTS = {"run_on": "all", "priority": "normal", "preempt": "runonce", "method": "grid", "when": "finish"}
 _SWEEP_BOXES = ("method", "count", "seed", "concurrency")
@@ -24,6 +25,7 @@ def typed_from(spec: Mapping[str, Any]) -> dict[str, list[str]]:
         }
     typed |= {f"sweep_{key}": sweep.get(key) for key in _SWEEP_BOXES} | {"sweep_values": "\n".join(lines)}
     typed |= {f"notify_{key}": value or None for key, value in notify.items()}
+    typed |= {f"watch_{key}": value for key, value in (spec.get("watch") or {}).items()}
     return {name: [str(value)] for name, value in typed.items() if value is not None}
 
 
@@ -49,4 +51,6 @@ def spec_data(values: Mapping[str, str], errors: dict[str, list[str]]) -> dict[s
     }
     if receivers := {key: value for key, value in receivers.items() if value}:
         data["notify"] = given("notify_", "when") | receivers
+    if watch := given("watch_", *Watch.model_fields):
+        data["watch"] = watch
     return data

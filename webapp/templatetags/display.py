@@ -17,13 +17,14 @@ from jobs.registry.models import ModelVersion
 from jobs.runs.models import PLACED_STATES, Job, Reason
 from jobs.storage.models import DatasetVersion
 from jobs.telemetry.columns import json_number
-from runyard.units import format_amount, format_bytes, format_cost, format_price
+from runyard.units import format_amount, format_bytes, format_cost, format_duration, format_price
 
 register = template.Library()
 register.filter("bytes", format_bytes)
 register.filter("amount", format_amount)
 register.filter("price", format_price)
 register.filter("cost", format_cost)
+register.filter("span", format_duration)
 
 _REASONS: dict[str, str] = {
     Reason.USER: "by its owner",
@@ -34,6 +35,8 @@ _REASONS: dict[str, str] = {
     Reason.PREEMPTED: "preempted",
     Reason.IDLE: "idle",
     Reason.LOST: "lost",
+    Reason.DIVERGED: "diverged",
+    Reason.STUCK: "stuck",
 }
 _PHASES = {
     "image": "Getting the image",

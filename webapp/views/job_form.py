@@ -9,6 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from jobs.accounts.models import Team, User
 from jobs.compute import exposure
+from jobs.diagnosis.failures import explain
 from jobs.runs import actions, templates
 from jobs.runs.models import Job, Scope, Template
 from jobs.runs.resolution import resolve
@@ -127,12 +128,22 @@ def _starting_spec(request: HttpRequest) -> dict[str, Any]:
             if not request.GET[key].isdecimal():
                 raise Http404(f"{key} must be a number.")
             source = find(user, int(request.GET[key][:18]))
-            return _with_team(user, source.spec, source.team)
+            spec = (
+                _mended(request, source) if isinstance(source, Job) and "fix" in request.GET else source.spec
+            )
+            return _with_team(user, spec, source.team)
     if name := request.GET.get("built-in", request.GET.get("recipe")):
         if built_in := templates.built_in_templates().get(name):
             return built_in.spec
         raise Http404(f'There is no built-in template "{name}".')
     return {}
+
+
+def _mended(request: HttpRequest, job: Job) -> dict[str, Any]:
+    if not (fix := (explain.of(job) or {}).get("fix")):
+        return job.spec
+    messages.info(request, f"This is job {job.pk} with one change: {fix['label']}.")
+    return {key: value for key, value in (job.spec | fix["changes"]).items() if value is not None}
 
 
 def _fit_workspaces(request: HttpRequest, spec: dict[str, Any]) -> None:

@@ -7,10 +7,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from jobs.accounts.models import Team, User
+from jobs.diagnosis import findings, time_spent
+from jobs.diagnosis.failures import explain
 from jobs.registry.models import ModelVersion
 from jobs.runs import actions, questions, submissions, tensorboard
 from jobs.runs.lifecycle import KILL_REASONS
 from jobs.runs.models import Job, State
+from jobs.scheduler import inspection
 from jobs.scheduler.standing import standing_of
 from jobs.usage import costs, retention
 from runyard.errors import Conflict
@@ -24,6 +27,7 @@ from webapp.views.files import browser
 
 TABS = ("overview", "charts", "telemetry", "logs", "profiles", "results")
 MOST_CHECKPOINTS = 100
+_PARTS = {"set_up": "Set-up", "repeated": "Repeated work"}
 
 
 @require_safe
@@ -49,6 +53,22 @@ def summary(request: HttpRequest, job_id: int) -> HttpResponse:
 def files(request: HttpRequest, job_id: int) -> HttpResponse:
     job = visible_job(signed_in(request), job_id)
     return render(request, "jobs/results.html", _results(request, job))
+
+
+@require_safe
+def stacks(request: HttpRequest, job_id: int) -> HttpResponse:
+    user = signed_in(request)
+    try:
+        context: dict[str, Any] = {"picture": inspection.picture(user, visible_job(user, job_id))}
+    except Conflict as error:
+        context = {"refusal": error}
+    return render(request, "jobs/stacks_now.html", context)
+
+
+@require_safe
+def time_bar(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = visible_job(signed_in(request), job_id)
+    return render(request, "jobs/time_spent.html", {"job": job, "time_spent": _time_spent(job)})
 
 
 @require_POST
@@ -95,6 +115,9 @@ def _summary(user: User, job: Job) -> dict[str, Any]:
         "notices": [event.message for event in events if not event.state],
         "replicas": list(job.all_replicas),
         "standing": standing_of(job),
+        "diagnosis": explain.of(job),
+        "findings": findings.of_job(job),
+        "time_spent": _time_spent(job),
         "submission": next(submissions.of_job(job), None),
         "cost": costs.cost_of(job),
         "results_mount": job.spec.get("results", DEFAULT_RESULTS),
@@ -106,6 +129,15 @@ def _summary(user: User, job: Job) -> dict[str, Any]:
         "can_ask": can_use and questions.job_can_answer(job),
         "models_made": ModelVersion.objects.filter(job_id=job.pk).select_related("model"),
     }
+
+
+def _time_spent(job: Job) -> list[tuple[str, str, float]]:
+    spent = vars(time_spent.of(job))
+    return [
+        (part, _PARTS.get(part, part.capitalize()), seconds)
+        for part, seconds in spent.items()
+        if seconds >= 0.05
+    ]
 
 
 def _results(request: HttpRequest, job: Job) -> dict[str, Any]:

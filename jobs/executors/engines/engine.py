@@ -10,6 +10,9 @@ from runyard.errors import Conflict
 from training.supervisor.hosted.addresses import Address
 from training.supervisor.launch import Launch
 
+# For a TensorBoard, which has no instance of its own.
+LEAST_MEMORY = 2 << 30
+
 
 class Unreachable(Conflict):
     """The engine gave no answer. What was asked may have been done all the same."""

@@ -1,5 +1,6 @@
 """Run supervisors through an engine. All state is in files, so any process can take over."""
 
+import json
 import logging
 import os
 import socket
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 # A replica that ignores its stop for this long is left to the engine. Copying outputs may take a while.
 _STOP_PATIENCE_SECONDS = 600
 _KILLED = 137
+_FULL_POLLS = 6
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,18 @@ class EngineExecutor:
         self.trouble = ""
         # The latest news of each replica.
         self.sights: dict[str, Sight] = {}
+        # By an instance type's options: until when the engine is not asked to take such a job, and why.
+        self._full: dict[str, tuple[float, str]] = {}
 
     def render(self, spool: Spool, launch: Launch) -> list[str]:
         return self.engine.render(Gang.planned(spool, launch, self.engine.tag), launch)
 
     def start(self, spool: Spool, launch: Launch) -> None:
+        kind = json.dumps(launch.hosting and launch.hosting.options)
+        until, reason = self._full.get(kind, (0, ""))
+        if time.monotonic() < until:
+            self.sights[str(spool.folder)] = Sight(waiting=reason)
+            return
         try:
             with gangs.locked(spool):
                 gang = Gang.of(spool) or Gang.planned(spool, launch, self.engine.tag).found()
@@ -75,6 +84,7 @@ class EngineExecutor:
             self.trouble = str(error)
         except Full as error:
             self.sights[str(spool.folder)] = Sight(waiting=str(error))
+            self._full[kind] = time.monotonic() + _FULL_POLLS * self.engine.poll_seconds, str(error)
         except (Refused, OSError, ValueError) as error:
             self._close(spool, ExitRecord("setup", None, time.time(), str(error), "start"))
 
@@ -112,8 +122,11 @@ class EngineExecutor:
         ):
             member = Member.of(spool)
             assert member
-            publish(member.inner.stop, "")
             publish(spool.stop, "")
+            try:
+                publish(member.inner.stop, "")
+            except OSError:  # the job may have locked its folder, so the engine is to end it
+                os.utime(spool.stop, (0, 0))
 
     def refuse(self, spool: Spool, message: str) -> None:
         self._end_unsubmitted(spool, ExitRecord("setup", None, time.time(), message))
@@ -131,16 +144,20 @@ class EngineExecutor:
         return line
 
     def cleanup(self, spool: Spool) -> None:
-        """Raises Unreachable, and is then to be repeated."""
+        """To be repeated if it leaves `trouble`."""
         if not spool.exit.exists() or not (member := Member.of(spool)):
             return
         self.sights.pop(str(spool.folder), None)
         gang, inner = member.gang, member.inner
         if gang.tries and all((gang.folder / f"ended-{index}").exists() for index in range(gang.size)):
-            self.engine.remove(gang)
-        # What stays keeps a late copy from starting, and one that is out of reach from writing.
-        for path in set(inner.folder.iterdir()) - {inner.claim, inner.stop, inner.fence}:
-            with suppress(OSError):
+            try:
+                self.engine.remove(gang)
+            except Unreachable as error:
+                self.trouble = str(error)
+        # What stays keeps a late copy from starting, one that is out of reach from writing, and a slow
+        # replica from waiting for this one.
+        with suppress(OSError):
+            for path in set(inner.folder.iterdir()) - {inner.claim, inner.stop, inner.fence, inner.address}:
                 remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
     def _enlist(self, spool: Spool, gang: Gang, launch: Launch) -> None:
@@ -181,7 +198,7 @@ class EngineExecutor:
         verdict = _verdict(member, record, sight, self.engine.title)
         if intake.copy(member.inner, spool, is_final=bool(verdict)) and verdict:
             # With no record of its own, it may still run on a node that has been cut off.
-            self._close(spool, verdict, fence=not record and verdict.cause == "lost")
+            self._close(spool, verdict, fence=not record and verdict.cause in ("lost", "preempted"))
 
     def _end_unsubmitted(self, spool: Spool, record: ExitRecord) -> bool:
         with gangs.locked(spool):

@@ -68,6 +68,10 @@ class Gang:
             file.write(b".")
             os.fsync(file.fileno())
 
+    def take_back_try(self) -> None:
+        """For one that the engine has surely not taken."""
+        os.truncate(self.folder / "tries", self.tries - 1)
+
     @property
     def rendered(self) -> str:
         return (self.folder / "rendered").read_text()

@@ -120,6 +120,24 @@ class _Sample(_Timed):
     devices: dict[Word, dict[Word, float | None]]
 
 
+class _Pace(_Timed):
+    type: Literal["pace"]
+    steps: Step
+    first_step_at: Time | None
+    last_step_at: Time | None
+    longest_gap: Amount
+    stirred_at: Time
+    idle_seconds: Amount
+    checkpoint_seconds: Amount
+    activities: Annotated[
+        dict[
+            Annotated[str, StringConstraints(pattern=r"^[0-9]{1,6}$")],
+            dict[Word, Annotated[int, Field(ge=0, le=10_000)]],
+        ],
+        Field(max_length=1024),
+    ]
+
+
 class _Checkpoint(_Timed):
     type: Literal["checkpoint"]
     step: Step
@@ -147,6 +165,7 @@ _Event = Annotated[
     | _Params
     | _Progress
     | _Sample
+    | _Pace
     | _Checkpoint
     | _Link
     | _Notice,

@@ -11,10 +11,15 @@ const MOST_TILES = 4;
 const TAIL_LINES = 10;
 const LONGEST_LINE = 400;
 
+export const hasRolledBack = () => Boolean(document.querySelector('.finding[data-action="rolled_back"]'));
+
 export function showLatestValues(run) {
   let [headline, tiles] = [null, new Map()];
   const view = {
     axis: AXES.step,
+    get superseded() {
+      return hasRolledBack();
+    },
     zoom(range) {
       view.range = range;
       headline.update();

@@ -5,7 +5,7 @@ import { Address } from "../shared/address.js";
 import { byId } from "../shared/elements.js";
 import { Hardware } from "./hardware.js";
 import { LogView, whoseLog } from "./log.js";
-import { showLastLines, showLatestValues } from "./overview.js";
+import { hasRolledBack, showLastLines, showLatestValues } from "./overview.js";
 import { showProgress } from "./progress.js";
 import { followResults } from "./results.js";
 import { showTexts } from "./texts.js";
@@ -17,6 +17,16 @@ new Board([run], new Address(byId("tab-charts")));
 new Hardware(run);
 new LogView(run);
 for (const show of [showLatestValues, showLastLines, showProgress, showTexts]) show(run);
+
+// Once, so that the box can be unticked again.
+function showBothBranches() {
+  if (!hasRolledBack()) return;
+  document.removeEventListener("htmx:oobAfterSwap", showBothBranches);
+  const box = byId("superseded").querySelector("input");
+  if (!box.checked) box.click();
+}
+document.addEventListener("htmx:oobAfterSwap", showBothBranches);
+showBothBranches();
 
 const profilesTab = new Address(byId("tab-profiles")).tab;
 function loadProfiles() {

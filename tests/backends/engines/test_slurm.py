@@ -69,7 +69,7 @@ def test_instance_types_come_from_sinfo_and_reach_sbatch(far, slurm, tmp_path):
     first = far.running(command, instance="gpu.h100.2", max_runtime="2h")
     second = far.running(command, accelerator={"type": "H100", "count": 1})
     shown = slurm("scontrol", "show", "job", far.handle(first))
-    assert all(each in shown for each in ("Partition=gpu", "gpu:h100:2", "TimeLimit=02:00:00", "Requeue=0"))
+    assert all(each in shown for each in ("Partition=gpu", "gpu:h100:2", "TimeMin=02:00:00", "Requeue=0"))
     far.wait_for_text(first, f"{cards[0].uuid},{cards[1].uuid}\n")
     far.wait_for_text(second, f"{cards[0].uuid}\n")
     wait_for(lambda: "gpu1" in str(far.client.telemetry(first)))
@@ -212,3 +212,40 @@ def test_images_through_a_stand_in_for_pyxis(far, slurm, tmp_path):
     finally:
         far.client.update_engine("far", {"images": None, "setup": None})
     assert (tmp_path / "image").read_text() == f"{registry.address}#app:1"
+
+
+def test_a_job_that_an_admin_renames_is_still_followed(far, slurm):
+    job_id = far.running()
+    slurm("scontrol", "update", f"JobId={far.handle(job_id)}", "JobName=other")
+    polls = slurm.calls()
+    wait_for(lambda: slurm.calls() > polls + 2)
+    slurm("scancel", far.handle(job_id))
+    assert far.end(job_id) == ("killed", "admin", "The job was cancelled in Slurm.")
+
+
+def test_a_scratch_folder_that_is_missing_fails_a_resumable_job_once(far):
+    far.client.update_engine("far", {"scratch": "/no/such/folder"})
+    job = far.run("true", preempt="resumable")
+    far.client.update_engine("far", {"scratch": None})
+    assert (job["reason"], job["attempts"]) == ("setup", 1) and "/no/such/folder" in job["diagnosis"][
+        "summary"
+    ]
+
+
+def test_over_a_submit_limit_jobs_wait_and_slurm_is_not_flooded(far, tmp_path):
+    """The limit needs slurmdbd, so an sbatch of the test's refuses in its place."""
+    for name in ("squeue", "scancel", "srun"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    refusal = "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1"
+    script = f"#!/bin/sh\necho >> {tmp_path}/calls; {refusal}\n"
+    (tmp_path / "sbatch").write_text(script)
+    (tmp_path / "sbatch").chmod(0o755)
+    far.client.update_engine("far", {"slurm_bin": str(tmp_path), "poll_seconds": 2})
+    ids = [far.submit("true") for _ in range(10)]
+    for job_id in ids:
+        far.waiting(job_id, "QOSMaxSubmitJobPerUserLimit")
+    assert len((tmp_path / "calls").read_text()) < len(ids) and not list(
+        far.home.glob("jobs/*/*/*/*/sealed-*")
+    )
+    far.client.update_engine("far", {"slurm_bin": None, "poll_seconds": 0.5})
+    assert {far.end(job_id)[0] for job_id in ids} == {"succeeded"}

@@ -1,15 +1,20 @@
 """Clusters of Slurm and Kubernetes as admins set them up. Nothing here reaches an engine."""
 
+import time
+
 import pytest
 
 from jobs.compute import engines, instances
 from jobs.compute.models import Cluster
+from jobs.executors import mirror
+from jobs.runs import attempts
 from jobs.runs.actions import kill
 from jobs.scheduler import fleet
 from jobs.scheduler.queue import schedule
 from jobs.scheduler.standing import waiting_for
 from runyard.errors import Conflict, SpecError
 from tests.support.people import signed_in
+from training.supervisor.spool import ExitRecord
 
 KUBERNETES = {"claim": "home", "image": "runyard:1"}
 
@@ -98,3 +103,14 @@ def test_a_kubeconfig_that_cannot_be_read_fails_the_test(site, tmp_path):
             site.admin, "kubernetes", KUBERNETES | {"kubeconfig": f"{tmp_path}/{name}"}
         )
         assert check.outcome == "failed" and check.detail.startswith(f"{tmp_path}/{name} cannot be used")
+
+
+def test_a_resumable_job_that_the_engine_keeps_losing_at_once_does_not_return_for_ever(site, far):
+    job = site.submit(cluster="far", preempt="resumable")
+    while job.state == "queued":
+        schedule()
+        mirror.end(job.replica().spool, lost := ExitRecord("lost", None, time.time(), "Refused."), fence=True)
+        attempts.finish(job.replica(), lost)
+        job.refresh_from_db()
+        assert job.attempts.count() <= attempts.MOST_BRIEF_ATTEMPTS
+    assert (job.state, job.reason, job.attempts.count()) == ("failed", "lost", attempts.MOST_BRIEF_ATTEMPTS)

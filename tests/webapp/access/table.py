@@ -278,6 +278,9 @@ ROUTES = {
     "POST api:engine-test": Row(server_admins()),
     "POST api:engine-import": Row(server_admins(409)),
     "GET api:job-submissions": Row(team()),
+    "GET api:job-stacks": Row(members(409)),  # the job has ended
+    "GET job-stacks": Row(members(200)),
+    "GET job-time": Row(team()),
     "POST api:instances": Row(server_admins(201), {"name": "new", "cpus": 3}),
     "PATCH api:instance": Row(server_admins(), {"offered": False}),
     "DELETE api:instance": Row(server_admins(409)),

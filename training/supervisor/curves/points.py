@@ -76,17 +76,20 @@ class Points:
             text = self._events.mask(text)[:MAX_TEXT_LENGTH]
             self._events.add("text", time=time, name=name, step=step, text=text)
 
-    def flush(self) -> None:
+    def flush(self) -> int:
+        """Returns how many points the longest of the series had."""
         if not self._waiting:
-            return
+            return 0
         series = []
         with self._lock:
+            most = max(len(column.steps) for column in self._waiting.values())
             for key, column in self._waiting.items():
                 data = b"".join([column.steps, column.times, column.values])
                 series.append([*key, b2a_base64(data, newline=False).decode()])
                 del column.steps[:], column.times[:], column.values[:]
             self._waiting.clear()
         self._events.add("columns", series=series)
+        return most
 
     def _is_name(self, name: str) -> bool:
         if 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable():

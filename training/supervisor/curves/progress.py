@@ -27,11 +27,14 @@ class Progress:
             self._past.clear()
         self._source, self._total, self._unreported = source, total, (self._clock(), step)
 
-    def flush(self, at_once: bool = False) -> None:
+    def flush(self, at_once: bool = False) -> bool:
+        """Says whether the job has moved on."""
         if not self._unreported or not (at_once or self._clock() - self._reported_at >= _REPORT_SECONDS):
-            return
+            return False
+        has_moved = not self._past or self._past[-1][1] != self._unreported[1]
         self._past.append(self._unreported)
         self._unreported, self._reported_at = None, self._clock()
         (began, first), (now, step) = self._past[0], self._past[-1]
         left = round((self._total - step) * (now - began) / (step - first), 1) if step > first else None
         self._events.add("progress", step=step, total=self._total, seconds_left=left)
+        return has_moved

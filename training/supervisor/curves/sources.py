@@ -35,6 +35,7 @@ class Sources:
         self._watched = WatchedFiles(launch, outputs, self._points, events, os.stat(metrics_path).st_ctime_ns)
         self._watching = threading.Lock()
         self._ended = False
+        self.on_steps: Callable[[int], None] = lambda count: None
 
     def read_metrics_file(self) -> bool:
         """Says whether there may be more."""
@@ -48,8 +49,8 @@ class Sources:
         self._printed.take_bars([(line["text"], line["time"], line["rank"]) for line in lines])
 
     def flush(self) -> None:
-        self._points.flush()
-        self._progress.flush(at_once=self._ended)
+        if steps := max(self._points.flush(), self._progress.flush(at_once=self._ended)):
+            self.on_steps(steps)
 
     def search_files(self) -> None:
         """For another thread, like `read_files`: a file system may hang."""

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from training.supervisor import code, interpreter
+from training.supervisor import code, interpreter, stacks
 from training.supervisor.hosted import places, pod
 from training.supervisor.images import lent_python, names
 from training.supervisor.launch import Launch, SetupError
@@ -109,6 +109,8 @@ def _lend_python() -> None:
     sources |= {f"{places.KIT}/examples/bert": folder for folder in interpreter.EXAMPLES}
     if (binding := importlib.util.find_spec("pynvml")) and binding.origin:
         sources[f"{places.KIT}/pynvml.py"] = binding.origin
+    if spy := stacks.program():
+        sources[f"{places.KIT}/bin/py-spy"] = spy
     for target, source in sources.items():
         os.makedirs(os.path.dirname(target), exist_ok=True)
         if os.path.isdir(source):

@@ -20,7 +20,10 @@ DELIVERY = "delivery"
 DELIVERED_CODE = f"{DELIVERY}/code"
 IMAGE_SETTINGS = "image.json"
 
-INDEX_VARIABLE, NODE_VARIABLE = "RUNYARD_POD_INDEX", "RUNYARD_POD_NODE"
+# In the spool, from the server: every replica's address.
+PEERS = "peers.json"
+
+INDEX_VARIABLE, NODE_VARIABLE, ADDRESS_VARIABLE = "RUNYARD_POD_INDEX", "RUNYARD_POD_NODE", "RUNYARD_POD_IP"
 
 LOADER = f"{KIT}/loader"
 # Where device plugins put the driver without telling the image's loader.

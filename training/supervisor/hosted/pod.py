@@ -34,7 +34,8 @@ def run() -> int:
         return 1
     # The server comes through the API server's port-forward, which arrives on the pod's loopback.
     listener = handshake.listen("127.0.0.1", 0)
-    addresses.Address(os.environ.get(places.NODE_VARIABLE, ""), *listener.getsockname()).publish(spool)
+    node, address = os.environ[places.NODE_VARIABLE], os.environ[places.ADDRESS_VARIABLE]
+    addresses.Address(node, address, listener.getsockname()[1]).publish(spool)
     own = tenant.Tenant(spool, mark, read_launch(spool), Path(places.LOCAL), listener)
     return own.run(partial(_settle, spool), entry.OOM_COUNTERS)
 
@@ -47,13 +48,17 @@ def _settle(spool: Spool, launch: Launch) -> Launch:
         store.prune(launch.requirements.store)
     launch = tenant.with_gpus(_with_image(launch) if launch.image else launch)
     peers = [
-        Peer(addresses.await_replica(index, partial(_address_of, peer.address), spool), peer.port)
+        Peer(
+            addresses.await_replica(index, partial(_address_of, spool, index, peer.address), spool), peer.port
+        )
         for index, peer in enumerate(launch.peers)
     ]
     return replace(launch, peers=peers, master_addr=peers[0].address) if peers else launch
 
 
-def _address_of(name: str) -> str:
+def _address_of(spool: Spool, index: int, name: str) -> str:
+    with suppress(FileNotFoundError):
+        return json.loads((spool.folder / places.PEERS).read_bytes())[index]
     return str(socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)[0][4][0])
 
 

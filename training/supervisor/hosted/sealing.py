@@ -11,7 +11,6 @@ from training.supervisor.launch import Secrets
 from training.supervisor.spool import Spool, publish
 
 KEY_VARIABLE = "RUNYARD_KEY"
-PATTERN = "sealed-*"
 
 
 def seal(spool: Spool, key: str, secrets: Secrets) -> None:
@@ -21,12 +20,16 @@ def seal(spool: Spool, key: str, secrets: Secrets) -> None:
 
 def unseal(spool: Spool, key: str) -> Secrets:
     sealed = bytes.fromhex(_file(spool, key).read_text())
-    _file(spool, key).unlink()
+    discard(spool, key)
     return Secrets(**json.loads(_with_pad(key, sealed)))
 
 
+def discard(spool: Spool, key: str) -> None:
+    _file(spool, key).unlink()
+
+
 def _file(spool: Spool, key: str) -> Path:
-    return spool.folder / PATTERN.replace("*", hashlib.sha256(key.encode()).hexdigest()[:16])
+    return spool.folder / f"sealed-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
 
 def _with_pad(key: str, data: bytes) -> bytes:

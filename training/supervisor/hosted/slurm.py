@@ -17,22 +17,31 @@ from training.supervisor.hosted import addresses, sealing, tenant
 from training.supervisor.hosted.addresses import Address
 from training.supervisor.images import container
 from training.supervisor.launch import JOB_PORTS, LAUNCH_FORMAT, Launch, Peer, SetupError
+from training.supervisor.masking import Masker
 from training.supervisor.scratch import ANNEX, remove_tree
+from training.supervisor.set_up import SET_UP_FAULTS, record_of
 from training.supervisor.spool import Spool
+
+# No host has it, so it gives the default route.
+_ELSEWHERE = "192.0.2.1"
 
 
 def run(folder: str) -> int:
     spool = Spool(f"{folder}/replica-{os.environ['SLURM_PROCID']}")
     if not (mark := tenant.claim(spool)):
         return 0
-    key = os.environ.pop(sealing.KEY_VARIABLE)
-    launch = Launch.from_json(spool.launch.read_text(), lambda: sealing.unseal(spool, key))
-    assert launch.hosting
-    listener = handshake.listen(address := _own_address(), 0)
-    ports = _free_ports(launch.ports)
-    Address(os.environ["SLURMD_NODENAME"], address, listener.getsockname()[1], *ports).publish(spool)
-    scratch = os.path.expandvars(launch.hosting.scratch) or None
-    local = Path(tempfile.mkdtemp(prefix=f"runyard-{launch.job}-", dir=scratch))
+    try:
+        key = os.environ.pop(sealing.KEY_VARIABLE)
+        launch = Launch.from_json(spool.launch.read_text(), lambda: sealing.unseal(spool, key))
+        assert launch.hosting
+        listener = handshake.listen(address := _own_address(), 0)
+        ports = _free_ports(launch.ports)
+        Address(os.environ["SLURMD_NODENAME"], address, listener.getsockname()[1], *ports).publish(spool)
+        scratch = os.path.expandvars(launch.hosting.scratch) or None
+        local = Path(tempfile.mkdtemp(prefix=f"runyard-{launch.job}-", dir=scratch))
+    except SET_UP_FAULTS as fault:
+        spool.publish_exit(record_of(fault, Masker([])))
+        return 0
     try:
         counters = oom_counters(Path("/proc/self/cgroup").read_text(), os.environ["SLURM_JOB_ID"])
         return tenant.Tenant(spool, mark, launch, local, listener).run(partial(_settle, spool), counters)
@@ -111,11 +120,20 @@ def _address_of(own: Spool, index: int) -> Address:
 
 
 def _own_address() -> str:
-    """On the network that Slurm uses. The host's name often stands for a loopback address."""
-    srun = os.environ.get("SLURM_LAUNCH_NODE_IPADDR") or socket.gethostbyname(socket.gethostname())
-    with socket.socket(socket.AF_INET6 if ":" in srun else socket.AF_INET, socket.SOCK_DGRAM) as route:
-        route.connect((srun, 9))  # sends nothing
-        return route.getsockname()[0]
+    """On the network that Slurm uses. On srun's own node that may turn out to be loopback."""
+    address = "127.0.0.1"
+    for other in filter(
+        None, (os.environ.get("SLURM_LAUNCH_NODE_IPADDR"), os.environ.get("SLURM_SUBMIT_HOST"), _ELSEWHERE)
+    ):
+        with (
+            suppress(OSError),
+            socket.socket(socket.AF_INET6 if ":" in other else socket.AF_INET, socket.SOCK_DGRAM) as route,
+        ):
+            route.connect((other, 9))  # only asks the kernel for a route
+            address = route.getsockname()[0]
+        if not address.startswith("127.") and address != "::1":
+            break
+    return address
 
 
 def _free_ports(avoided: list[int]) -> list[int]:

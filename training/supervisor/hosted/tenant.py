@@ -82,7 +82,8 @@ class Tenant:
             # Slurm signals every process, so the job may have ended before its supervisor knew why.
             record = replace(record, cause="lost", message=SHUT_DOWN)
         elif record.cause in ("exit", "lost") and record.exit_code != 0 and oom_kills(oom_counters) > kills:
-            message = "The kernel killed a process that passed the job's memory."
+            rank = record.message if record.message.startswith("Rank ") else ""
+            message = f"The kernel killed a process that passed the job's memory. {rank}".strip()
             record = replace(record, cause="out_of_memory", message=message)
         self._clear_up()
         supervise.publish_patiently(self._spool, record)

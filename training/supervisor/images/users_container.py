@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from training.supervisor import gpus
 from training.supervisor.images import lent_python, login, names, options
 from training.supervisor.images.container import Client, Container
 from training.supervisor.launch import Image, Launch, SetupError
@@ -22,6 +23,7 @@ class UsersContainer(Container):
         os.mkdir(shared_memory := f"/dev/shm/{self._name}", 0o700)
         init, lent = lent_python.init()
         own = [("write", "/tmp", scratch.temp), ("write", "/dev/shm", shared_memory)]
+        own += [("write", path, path) for path in gpus.fabric_nodes(launch)]
         entries = [*own, *lent, *options.view(launch, scratch, files)]
         # Nothing else, since the job would see it.
         variables = {name: value for name, value in os.environ.items() if name.startswith(("SLURM", "PATH"))}
@@ -46,7 +48,8 @@ def _apptainer(launch: Launch, image: Image, entries: list[Entry]) -> list[str]:
     can_mount = os.access("/dev/fuse", os.R_OK | os.W_OK)
     return [
         *("apptainer", "--silent", "exec", "--containall", "--no-init", "--no-eval", "--no-home", "--pwd=/"),
-        "--writable-tmpfs",
+        # A site may show every container its shared filesystems, and with them the home.
+        *("--writable-tmpfs", "--no-mount=hostfs,bind-paths"),
         *([] if can_mount else ["--unsquash"]),
         *(["--nv"] if launch.gpus else []),
         # The supervisor can enter only a network that a user namespace owns.

@@ -17,9 +17,9 @@ _GROUPS = {"jobs": "apis/batch/v1", "networkpolicies": "apis/networking.k8s.io/v
 
 
 class Denied(Refused):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, reason: str, message: str) -> None:
         super().__init__(f"Kubernetes refused: {message}")
-        self.status = status
+        self.reason = reason
 
 
 class Api:
@@ -37,12 +37,12 @@ class Api:
             data = response.read()
             if response.status < 300:
                 return json.loads(data)
-        message = f"status {response.status}"
+        message, reason = f"status {response.status}", ""
         with suppress(ValueError, KeyError, TypeError):
-            message = json.loads(data)["message"]
+            message, reason = json.loads(data)["message"], json.loads(data).get("reason", "")
         if response.status in (401, 408, 429) or response.status >= 500:
             raise Unreachable(f"The API server answered: {message}")
-        raise Denied(response.status, message)
+        raise Denied(reason, message)
 
     def forward(self, pod: str, port: int) -> socket.socket:
         """The client's own port-forward would buffer a fast app's answer without bound."""

@@ -1,8 +1,11 @@
+import json
 import os
 import socket
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from jobs.executors.engines import intake
 from jobs.executors.engines.engine import Check, Full, Machine, Refused, Sight, Unreachable
 from jobs.executors.engines.gang import Gang
 from jobs.executors.engines.kubernetes import manifests, nodes, volumes
@@ -10,8 +13,10 @@ from jobs.executors.engines.kubernetes.api import Api, Denied, Json
 from jobs.executors.engines.kubernetes.watching import Watcher
 from jobs.executors.engines.settings import KubernetesSettings
 from runyard.spec import documents
+from training.supervisor.hosted import places
 from training.supervisor.hosted.addresses import Address
 from training.supervisor.launch import Launch
+from training.supervisor.spool import publish
 
 # By group and resource. deploy/kubernetes/rbac.yaml grants these.
 PERMISSIONS = {
@@ -24,7 +29,6 @@ PERMISSIONS = {
     ("", "persistentvolumeclaims"): ("get",),
     ("networking.k8s.io", "networkpolicies"): ("create",),
 }
-_NOT_FOUND, _EXISTS = 404, 409
 
 
 class Kubernetes:
@@ -63,19 +67,21 @@ class Kubernetes:
                 each["metadata"]["ownerReferences"] = [owner]
                 self._create(each)
         except Denied as error:
-            if "exceeded quota" in str(error):
+            if "exceeded quota" in str(error) or error.reason == "Conflict":  # over a quota's own record
                 raise Full(str(error)) from None
             raise
         return gang.name
 
     def look(self, gangs: Sequence[Gang]) -> dict[str, list[Sight]]:
+        for gang in gangs:
+            _introduce(gang)
         return self._watcher.look(gangs)
 
     def cancel(self, gang: Gang) -> None:
         try:
             self._api.ask("DELETE", self._api.path("jobs", gang.name), propagationPolicy="Background")
         except Denied as error:
-            if error.status != _NOT_FOUND:
+            if error.reason != "NotFound":
                 raise Unreachable(str(error)) from None
 
     def remove(self, gang: Gang) -> None:
@@ -138,6 +144,17 @@ class Kubernetes:
         try:
             return self._api.ask("POST", self._api.path(manifests.RESOURCES[made["kind"]]), made)
         except Denied as error:
-            if error.status != _EXISTS:
+            if error.reason != "AlreadyExists":
                 raise
         return None
+
+
+def _introduce(gang: Gang) -> None:
+    """A pod that has ended has no name in the DNS, and a slow one would wait for it."""
+    if gang.size > 1 and not (done := gang.folder / "introduced").exists():
+        found = [intake.address_of(gang.spool(index)) for index in range(gang.size)]
+        if addresses := all(found) and [each.address for each in found if each]:
+            with suppress(OSError):
+                for index in range(gang.size):
+                    publish(gang.spool(index).folder / places.PEERS, json.dumps(addresses))
+                done.touch()

@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from jobs.executors.engines.engine import LEAST_MEMORY
 from jobs.executors.engines.gang import Gang
 from jobs.executors.engines.kubernetes.api import Json
 from jobs.executors.engines.kubernetes.volumes import Volumes
@@ -16,10 +17,8 @@ from training.supervisor.launch import DOOR_KEY, PEER_KEY, Image, Launch
 CLUSTER_LABEL, GANG_LABEL = "runyard/cluster", "runyard/attempt"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 INDEX = "batch.kubernetes.io/job-completion-index"
-INIT_CONTAINER = "runyard"
+INIT_CONTAINER, JOB_CONTAINER = "runyard", "job"
 RESOURCES = {"Job": "jobs", "Service": "services", "NetworkPolicy": "networkpolicies", "Secret": "secrets"}
-# For a TensorBoard, which has no instance of its own.
-_LEAST_MEMORY = 2 << 30
 # After the job's own grace, for its outputs to be copied.
 _EXTRA_GRACE_SECONDS = 30
 # Should the server never come back to remove it.
@@ -90,7 +89,7 @@ def _pod(
     settings: KubernetesSettings, options: KubernetesOptions, volumes: Volumes, gang: Gang, launch: Launch
 ) -> Json:
     assert launch.hosting
-    memory = launch.memory_bytes or _LEAST_MEMORY
+    memory = launch.memory_bytes or LEAST_MEMORY
     size = {"cpu": str(max(1, launch.cpus)), "memory": str(memory)}
     devices = options.resources | (
         {options.gpu_resource: str(launch.hosting.gpus)} if launch.hosting.gpus else {}
@@ -98,6 +97,7 @@ def _pod(
     fields = {
         places.INDEX_VARIABLE: f"metadata.annotations['{INDEX}']",
         places.NODE_VARIABLE: "spec.nodeName",
+        places.ADDRESS_VARIABLE: "status.podIP",
     }
     place = [{"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}} for name, path in fields.items()]
     # CUDA images ask for every GPU, and NVIDIA's runtime would grant that.
@@ -113,7 +113,7 @@ def _pod(
         "volumeMounts": volumes.of_init_container(),
     }
     job = {
-        "name": "job",
+        "name": JOB_CONTAINER,
         **(_image(launch.image) if launch.image else ours),
         "command": [*(places.ON_LENT_PYTHON if launch.image else places.ON_OWN_PYTHON), "pod"],
         "env": place if launch.hosting.gpus else [*place, no_gpus],

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from jobs.executors.engines.engine import Ending, Sight
 from jobs.executors.engines.kubernetes.api import Json
-from jobs.executors.engines.kubernetes.manifests import INIT_CONTAINER, QUEUE_LABEL
+from jobs.executors.engines.kubernetes.manifests import INIT_CONTAINER, JOB_CONTAINER, QUEUE_LABEL
 
 _PULL_FAULTS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _START_FAULTS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
@@ -25,15 +25,19 @@ _DELETED = Ending("cancelled", "The job was deleted in Kubernetes.")
 def of_pod(pod: Json) -> Sight:
     """A deleted pod does not say why, and gets its ending from `of_job`."""
     status, node = pod["status"], pod["spec"].get("nodeName", "")
-    containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+    # Not those that a service mesh has added.
+    listed = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+    containers = [each for each in listed if each["name"] in (INIT_CONTAINER, JOB_CONTAINER)]
     if fault := next(filter(None, map(_start_fault, containers)), None):
         return Sight(True, fault)
     deadline = pod["metadata"].get("deletionTimestamp")
     is_stuck = bool(deadline) and datetime.now(UTC) - datetime.fromisoformat(deadline) > _OVERSTAY
     ends = [end for each in containers if (end := each["state"].get("terminated")) and end["exitCode"]]
-    own: Json = next((each for each in containers if each["name"] != INIT_CONTAINER), {})
+    own: Json = next((each for each in containers if each["name"] == JOB_CONTAINER), {})
     return Sight(
-        gone=status.get("phase") in ("Succeeded", "Failed") or is_stuck,
+        gone=status.get("phase") in ("Succeeded", "Failed")
+        or is_stuck
+        or "terminated" in own.get("state", {}),
         ending=_ending(status, ends),
         waiting=_waiting(status, containers, node) if status.get("phase") == "Pending" else "",
         last_words=_last_words(ends[0]) if ends else "",
@@ -66,7 +70,8 @@ def of_job(job: Json | None, has_run: bool) -> Sight:
 def _start_fault(container: Json) -> Ending | None:
     waiting = container["state"].get("waiting", {})
     reason, message = waiting.get("reason"), waiting.get("message", "")[:1000]
-    if _PASSING.search(message):
+    # An older kubelet does not say why it backs off, and its next try will.
+    if _PASSING.search(message) or (reason == "ImagePullBackOff" and message.endswith('"')):
         return None
     if reason in _PULL_FAULTS:
         whose = "Runyard's image" if container["name"] == INIT_CONTAINER else "The image"

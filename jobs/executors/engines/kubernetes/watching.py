@@ -26,6 +26,7 @@ class Watcher:
         self._pods: dict[str, dict[int, Json]] = {}
         self._listed_for: set[str] = set()
         self._pods_are_due = True
+        self._jobs: dict[str, Json | None] = {}
         # Since when a gang waits for something that only an event would name, and that event's message.
         self._unexplained: dict[str, float] = {}
         self._warnings: dict[str, str] = {}
@@ -39,12 +40,15 @@ class Watcher:
             self._events_at = now
             self._read_events()
             return {}
-        puzzles = [gang for gang in gangs if gang.name in self._listed_for and self._needs_job(gang)]
-        if was_pods and puzzles:
+        if was_pods and any(gang.name in self._listed_for and self._needs_job(gang) for gang in gangs):
             jobs = {job["metadata"]["name"]: job for job in self._list("jobs", labelSelector=self._selector)}
-            return {gang.name: self._sights(gang, jobs.get(gang.name)) for gang in puzzles}
+            self._jobs = {name: jobs.get(name) for name in names}
+            return {}
+        # A Job is believed only beside pods that were listed after it, since one of them may explain it.
         self._read_pods(names)
-        return {gang.name: self._sights(gang, None) for gang in gangs if not self._needs_job(gang)}
+        jobs_seen, self._jobs = self._jobs, {}
+        known = (gang for gang in gangs if gang.name in jobs_seen or not self._needs_job(gang))
+        return {gang.name: self._sights(gang, jobs_seen.get(gang.name)) for gang in known}
 
     def pod_name(self, gang: Gang, index: int) -> str | None:
         """Its phase is no guide, since that trails the job's start."""

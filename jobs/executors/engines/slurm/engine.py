@@ -5,6 +5,7 @@ import shlex
 import socket
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,9 +22,10 @@ from training.supervisor.hosted.addresses import Address
 from training.supervisor.launch import LAUNCH_FORMAT, Launch
 
 _NO_ANSWER = re.compile(
-    "Unable to contact|timed out|Connection re|Zero Bytes|temporarily|standby|authentication|not found",
+    "Unable to contact|timed out|Connection re|Zero Bytes|temporarily|standby|authentication",
     re.IGNORECASE,
 )
+_SILENT_SECONDS = 60
 _OVER_LIMIT = re.compile(r"\w*(Max|Grp)Submit\w*")
 
 
@@ -42,7 +44,7 @@ class Slurm:
         return replace(launch, fence=str(gang.spool(launch.replica).fence))
 
     def submit(self, gang: Gang, launch: Launch) -> str:
-        if gang.tries > 1 and (row := _chosen(gang, self._rows().get(gang.name, []))):
+        if gang.tries > 1 and (row := _chosen(gang, self._rows())):
             return row.id
         key = os.urandom(32).hex()
         for index in range(gang.size):
@@ -53,23 +55,30 @@ class Slurm:
         if not done.returncode and (numbers := re.findall(r"(?m)^(\d+)(?:;.*)?$", done.stdout)):
             return numbers[-1]
         said = last_lines(done.stderr.replace("sbatch: error: ", ""), 3)
-        if limit := _OVER_LIMIT.search(done.stderr):
-            raise Full(f"Slurm takes no more jobs for now: {limit[0]}.")
-        if _NO_ANSWER.search(said) or done.returncode < 0:
+        limit = _OVER_LIMIT.search(done.stderr)
+        if not limit and (done.returncode != 1 or _NO_ANSWER.search(last_lines(done.stderr, 1))):
             raise Unreachable(f"sbatch failed: {said}")
+        for index in range(gang.size):
+            sealing.discard(gang.spool(index), key)
+        if limit:
+            gang.take_back_try()
+            raise Full(f"Slurm takes no more jobs for now: {limit[0]}.")
         raise Refused(f"Slurm refused the job: {said}")
 
     def look(self, gangs: Sequence[Gang]) -> dict[str, list[Sight]]:
         rows, seen = self._rows(), {}
         for gang in gangs:
-            row = _chosen(gang, rows.get(gang.name, []))
+            row = _chosen(gang, rows)
             output = intake.read(gang.folder / script.OUTPUT) if not row or row.is_over else b""
             sight = queue.sight_of(row, output.decode(errors="replace"))
-            seen[gang.name] = [sight] * gang.size
+            # Another login may list other jobs, and one that still writes has not ended.
+            if row or sight.ending or not _still_writes(gang):
+                seen[gang.name] = [sight] * gang.size
         return seen
 
     def cancel(self, gang: Gang) -> None:
-        self._ask("scancel", "--me", f"--name={gang.name}")
+        is_alone = gang.handle and gang.tries == 1
+        self._ask("scancel", "--quiet", "--me", gang.handle if is_alone else f"--name={gang.name}")
 
     def remove(self, gang: Gang) -> None:
         if gang.tries > 1:
@@ -124,8 +133,8 @@ class Slurm:
         else:
             yield Check("Images", "ok", settings.images)
 
-    def _rows(self) -> dict[str, list[queue.Row]]:
-        return queue.rows_by_name(self._ask("squeue", *queue.QUERY))
+    def _rows(self) -> queue.Rows:
+        return queue.rows_in(self._ask("squeue", *queue.QUERY))
 
     def _line(self, name: str, *arguments: str) -> str:
         return shlex.join([script.program(self._settings, name), *arguments])
@@ -138,9 +147,17 @@ class Slurm:
         return done.stdout
 
 
-def _chosen(gang: Gang, rows: list[queue.Row]) -> queue.Row | None:
-    """Of copies, the one that won the start, or else one that still can."""
+def _chosen(gang: Gang, rows: queue.Rows) -> queue.Row | None:
+    """Of copies, the one that won the start, or else one that still can. An admin may have renamed it."""
     with suppress(OSError):
-        started = os.readlink(gang.folder / script.STARTED)
-        return next((row for row in rows if row.id == started), None)
-    return min(rows, key=lambda row: (row.is_over, int(row.id)), default=None)
+        return next(iter(rows[os.readlink(gang.folder / script.STARTED)]), None)
+    return min(
+        [*rows[gang.name], *rows[gang.handle]], key=lambda row: (row.is_over, int(row.id)), default=None
+    )
+
+
+def _still_writes(gang: Gang) -> bool:
+    with suppress(OSError):
+        spool = gang.spool(0)
+        return not spool.exit.exists() and time.time() - spool.events.stat().st_mtime < _SILENT_SECONDS
+    return False

@@ -13,6 +13,8 @@ from training.supervisor import environment
 
 _PATIENCE_SECONDS = 60
 _SSH_FAILED = 255
+# A login's own settings would filter listings, and win over the script's.
+_FORGET = "unset _ $(env | grep -oE '^S(BATCH|QUEUE|CANCEL|INFO)_[A-Z_]+'); "
 # The rest of the server's variables may hold its keys, and sbatch hands all to the job.
 _KEPT = ("PATH", "HOME", "USER", "LOGNAME", "SLURM_CONF", "SLURM_CONF_SERVER", "SSH_AUTH_SOCK")
 # A socket's path holds about 100 bytes, and ssh adds to it.
@@ -26,7 +28,11 @@ class Login:
 
     def run(self, line: str, given: str = "") -> subprocess.CompletedProcess[str]:
         """A shell line and its input. Raises Unreachable if it is not known to have run."""
-        command = self._ssh([], f"sh -c {shlex.quote(line)}") if self._settings.host else ["sh", "-c", line]
+        command = (
+            self._ssh([], f"sh -c {shlex.quote(_FORGET + line)}")
+            if self._settings.host
+            else ["sh", "-c", line]
+        )
         try:
             done = subprocess.run(
                 command,

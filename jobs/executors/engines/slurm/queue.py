@@ -15,7 +15,7 @@ QUERY = (
     "--states=all",
     "--Format=JobID:|,Name:|,State:|,PreemptTime:|,Reason:|",
 )
-_ROW = re.compile(r"^(\d+)\|(runyard-[\w-]+)\|([A-Z_]+)\|([^|\n]*)\|([^\n]*)\|$", re.MULTILINE)
+_ROW = re.compile(r"^(\d+)\|([^|\n]*)\|([A-Z_]+)\|([^|\n]*)\|([^\n]*)\|$", re.MULTILINE)
 _TIME_LIMIT = Ending("time_limit", "Slurm ended the job at its time limit.")
 _NODE_FAILED = Ending("lost", "Slurm lost one of the job's nodes.")
 _ENDINGS = {
@@ -33,8 +33,9 @@ _IN_OUTPUT = {
     "DUE TO TIME LIMIT": "TIMEOUT",
     "DUE TO PREEMPTION": "PREEMPTED",
     "DUE TO NODE FAILURE": "NODE_FAIL",
-    "oom[-_]kill event|[Ee]xceeded job memory limit": "OUT_OF_MEMORY",
+    "[Ee]xceeded job memory limit": "OUT_OF_MEMORY",
     r"\*\*\* JOB \d+ ON \S+ CANCELLED": "CANCELLED",
+    "oom[-_]kill event": "OUT_OF_MEMORY",
 }
 _NO_REASON = ("None", "")
 
@@ -51,10 +52,15 @@ class Row:
         return self.state in _OVER
 
 
-def rows_by_name(listing: str) -> dict[str, list[Row]]:
-    rows = defaultdict(list)
+# By name, and by id.
+Rows = defaultdict[str, list[Row]]
+
+
+def rows_in(listing: str) -> Rows:
+    rows: Rows = defaultdict(list)
     for number, name, state, preempted_at, reason in _ROW.findall(listing):
-        rows[name].append(Row(number, state, preempted_at[:1].isdigit(), reason.strip()))
+        for key in (number, *([name] if name.startswith("runyard-") else [])):
+            rows[key].append(Row(number, state, preempted_at[:1].isdigit(), reason.strip()))
     return rows
 
 
@@ -67,7 +73,13 @@ def sight_of(row: Row | None, output: str) -> Sight:
     output = re.sub(r"(?m)^srun: .*", "", output).strip() or output
     if row is None:
         return Sight(True, _ENDINGS.get(said), last_words=last_lines(output) or "Slurm no longer lists it.")
-    state = "PREEMPTED" if row.is_preempted else said if said == "OUT_OF_MEMORY" else row.state
+    state = (
+        "PREEMPTED"
+        if row.is_preempted
+        else said
+        if (row.state, said) == ("FAILED", "OUT_OF_MEMORY")
+        else row.state
+    )
     return Sight(True, _ENDINGS.get(state), last_words=last_lines(output) or f"Its reason: {row.reason}.")
 
 

@@ -5,14 +5,13 @@ import re
 import shlex
 import sys
 
-from jobs.executors.engines.engine import Refused
+from jobs.executors.engines.engine import LEAST_MEMORY, Refused
 from jobs.executors.engines.gang import Gang
 from jobs.executors.engines.settings import SlurmOptions, SlurmSettings
 from training.supervisor.launch import Launch
 
 OUTPUT, STARTED = "slurm.out", "started"
-# For a TensorBoard, which has no instance of its own.
-_LEAST_MEMORY = 2 << 30
+_MARGIN_MINUTES = 10
 
 
 def render(settings: SlurmSettings, gang: Gang, launch: Launch) -> str:
@@ -31,9 +30,11 @@ def render(settings: SlurmSettings, gang: Gang, launch: Launch) -> str:
         "nodes": gang.size,
         "ntasks-per-node": 1,
         "cpus-per-task": cpus,
-        "mem": f"{(launch.memory_bytes or _LEAST_MEMORY) >> 20}M",
+        "mem": f"{(launch.memory_bytes or LEAST_MEMORY) >> 20}M",
         "gres": launch.hosting.gpus and f"{options.gres or 'gpu'}:{launch.hosting.gpus}",
-        "time": minutes,
+        # The margin is for set-up and for copying outputs. Slurm drops it where it does not fit.
+        "time": minutes and minutes + _MARGIN_MINUTES,
+        "time-min": minutes,
         "chdir": f'"{folder}"',
         "output": OUTPUT,
         "open-mode": "append",

@@ -61,7 +61,7 @@ def test_a_batch_script_asks_for_the_instance():
     )
     asked = {line.removeprefix("#SBATCH --") for line in script.splitlines()}
     wanted = "partition=gpu account=lab qos=long gres=gpu:h100:4 nodes=2 ntasks-per-node=1 cpus-per-task=16"
-    assert {*wanted.split(), "mem=8192M", "time=61", "exclusive", "no-requeue"} <= asked
+    assert {*wanted.split(), "mem=8192M", "time=71", "time-min=61", "exclusive", "no-requeue"} <= asked
     assert subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0
 
 

@@ -2,7 +2,10 @@
 
 import pytest
 
+from jobs.executors.engines.gang import Gang
 from jobs.executors.engines.kubernetes import sights
+from jobs.executors.engines.kubernetes.manifests import GANG_LABEL, INDEX
+from jobs.executors.engines.kubernetes.watching import Watcher
 from jobs.executors.engines.slurm import partitions, queue
 from training.supervisor.hosted.slurm import oom_counters
 
@@ -11,7 +14,7 @@ def slurm_sight(state, output="", preempted="N/A"):
     listing = (
         f"Welcome!\n7|some|one\nelse|RUNNING|\n8|runyard-a-1-1|{state}|{preempted}|None|\n" if state else ""
     )
-    return queue.sight_of(next(iter(queue.rows_by_name(listing)["runyard-a-1-1"]), None), output)
+    return queue.sight_of(next(iter(queue.rows_in(listing)["runyard-a-1-1"]), None), output)
 
 
 @pytest.mark.parametrize(
@@ -96,3 +99,39 @@ def test_a_pods_endings(status, cause):
     }
     sight = sights.of_pod(pod)
     assert (sight.gone, sight.ending.cause) == (True, cause)
+
+
+class Cluster:
+    """Stands in for the API server."""
+
+    def __init__(self):
+        self.pods, self.jobs = [], []
+
+    def path(self, resource):
+        return resource
+
+    def ask(self, method, path, body, **query):
+        return {"items": getattr(self, path)}
+
+
+def test_a_pod_that_is_refused_between_two_looks_is_not_taken_for_deleted(tmp_path):
+    cluster, gang = Cluster(), Gang(tmp_path, "runyard-a-1-1", 1)
+    watcher = Watcher(cluster, "a")
+    assert watcher.look([gang]) == {}
+    failure = {"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded"}
+    cluster.jobs = [
+        {"metadata": {"name": gang.name, "labels": {}}, "spec": {}, "status": {"conditions": [failure]}}
+    ]
+    metadata = {"creationTimestamp": "", "labels": {GANG_LABEL: gang.name}, "annotations": {INDEX: "0"}}
+    cluster.pods = [{"metadata": metadata, "spec": {}, "status": {"phase": "Failed", "reason": "OutOfcpu"}}]
+    (sight,) = (watcher.look([gang]) or watcher.look([gang]))[gang.name]
+    assert sight.ending.cause == "lost"
+
+
+def test_a_sidecar_neither_names_the_image_nor_keeps_the_job_alive():
+    sidecar = {"name": "proxy", "imageID": "proxy@sha256:1", "state": {"running": {}}}
+    own = {"name": "job", "imageID": "app@sha256:2", "state": {"terminated": {"exitCode": 0}}}
+    sight = sights.of_pod(
+        {"metadata": {}, "spec": {}, "status": {"phase": "Running", "containerStatuses": [sidecar, own]}}
+    )
+    assert (sight.gone, sight.image_digest) == (True, "sha256:2")

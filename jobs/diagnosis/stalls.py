@@ -1,0 +1,62 @@
+"""Tell a job that is stuck from one that only takes long between two steps."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from jobs.diagnosis import stacks
+from jobs.diagnosis.examination import DOUBT, Examination
+from jobs.diagnosis.findings import Found
+from jobs.diagnosis.models import Finding, Kind
+from jobs.diagnosis.stacks import Process
+from runyard.units import format_duration
+
+Stacks = Mapping[int, Sequence[Process]]
+
+
+def silence_of(examination: Examination) -> float:
+    """For how long it has made no step, printed nothing and moved no data, if that is unusual for it."""
+    if not (leader := examination.leader):
+        return 0
+    since_step = leader["time"] - leader["last_step_at"]
+    silence = min(since_step, *(pace["time"] - pace["stirred_at"] for pace in examination.paces))
+    return silence if silence >= max(examination.patience, 3 * leader["longest_gap"]) else 0
+
+
+def has_gone_on(examination: Examination, stuck: Finding) -> bool:
+    return _steps(examination) > stuck.details["steps"]
+
+
+def _steps(examination: Examination) -> int:
+    return sum(pace["steps"] for pace in examination.paces)
+
+
+class Suspicion:
+    """Lasts for one silence. It takes two looks to find a job stuck, and any movement acquits it."""
+
+    def __init__(self) -> None:
+        self._seen: object = None
+        self._look_at = self._still_since = 0.0
+
+    def judge(self, examination: Examination, silence: float, collect: Callable[[], Stacks]) -> Found | None:
+        if silence < self._look_at:
+            return None
+        self._look_at = silence + examination.patience / 4
+        by_replica = collect()
+        processes = [process for own in by_replica.values() for process in own]
+        before, self._seen = self._seen, [process.frames for process in processes]
+        if any(process.moves for process in processes) or before not in (None, self._seen):
+            self._still_since = silence
+        elif before and _is_stuck(processes, examination, silence - self._still_since):
+            found = stacks.picture(by_replica)
+            advice = "Look at the odd rank's stack." if found.odd_ranks else "Look at the stacks."
+            summary = f"The job has made no step for {format_duration(silence)}. {found.summary}"
+            return Found(Kind.STUCK, summary, advice, found.to_json() | {"steps": _steps(examination)})
+        return None
+
+
+def _is_stuck(processes: list[Process], examination: Examination, still_seconds: float) -> bool:
+    elsewhere = [process for process in processes if process.activity != "waiting"]
+    if len(elsewhere) == len(processes) and examination.job.spec.get("ports"):
+        return False  # it has trained, and now serves
+    # An evaluation may take long, and so may one line that keeps a processor busy.
+    is_in_doubt = any(process.busy or process.activity == "aside" for process in elsewhere)
+    return still_seconds >= examination.patience * (DOUBT if is_in_doubt else 1)
