@@ -224,6 +224,7 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "Runyard",
     "VERSION": __version__,
     "OAS_VERSION": "3.1.0",
+    "ENUM_NAME_OVERRIDES": {"TellOrStopEnum": ["tell", "stop"]},
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
 }
 

@@ -49,6 +49,6 @@ def usable_instance_types(cluster: Cluster) -> list[InstanceType]:
     nodes = list(cluster.nodes.serving())
     offered = cluster.instance_types.filter(offered=True)
     usable = [instance for instance in offered if any(node.could_hold(instance) for node in nodes)]
-    if cluster.engine:  # a job that names none must not land in a partition that happens to have less memory
-        usable.sort(key=lambda instance: instance.name != "cpu.1")
+    if cluster.engine:  # the default partition's, with the shortest names, go before any with less memory
+        usable.sort(key=lambda each: (each.name != "cpu.1", each.gpus, each.cpus, len(each.name)))
     return usable

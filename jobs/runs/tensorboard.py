@@ -1,6 +1,9 @@
 """TensorBoard on a job's results. It is itself a job, since event files are whatever that job wrote."""
 
+from contextlib import suppress
+
 from jobs.accounts.models import User
+from jobs.compute.models import Cluster, Node
 from jobs.runs import actions
 from jobs.runs.models import FINAL_STATES, Job, State
 from runyard.errors import Conflict, SpecError
@@ -19,7 +22,7 @@ def open_on(user: User, job: Job) -> Job:
     if same := next((board for board in live if board.companion_of_id == job.pk), None):
         return same
     try:
-        board = actions.submit(user, _spec(job), companion_of=job)
+        board = _submit(user, job)
     except SpecError as error:
         causes = " ".join(message for messages in error.errors.values() for message in messages)
         causes = causes.replace("Leave the ports out, or ask", "Download the results, or ask")
@@ -30,12 +33,21 @@ def open_on(user: User, job: Job) -> Job:
     return board
 
 
-def _spec(job: Job) -> JobSpec:
+def _submit(user: User, job: Job) -> Job:
+    """On Runyard's own nodes if it can, since in an engine it would wait its turn."""
+    nodes = Node.objects.serving().filter(is_gateway=False) if job.cluster.engine else []
+    if own := next((node.cluster for node in nodes if node.takes_jobs), None):
+        with suppress(SpecError):
+            return actions.submit(user, _spec(job, own), companion_of=job)
+    return actions.submit(user, _spec(job, job.cluster), companion_of=job)
+
+
+def _spec(job: Job, cluster: Cluster) -> JobSpec:
     return JobSpec.from_dict(
         {
             "name": f"tensorboard-{job.pk}",
             "team": job.team.name,
-            "cluster": job.cluster.name,
+            "cluster": cluster.name,
             "inputs": [{"job": job.pk}],
             "command": f'exec tensorboard --logdir "$RUNYARD_INPUT" --host 127.0.0.1 --port {PORT}',
             "ports": [PORT],

@@ -103,6 +103,8 @@ def notices(job: Row) -> list[str]:
 
 def outcome(job: Row) -> str:
     details = [job["reason"]] if job["reason"] not in (None, "exit") else []
+    if job.get("stale_since"):
+        details.append("no answer")
     if job["exit_code"]:
         details.append(f"exit code {job['exit_code']}")
     return f"{job['state']} ({', '.join(details)})" if details else job["state"]

@@ -1,4 +1,4 @@
-"""Jobs of several processes that really fail, and what each is told. Errors that need a GPU are in its words."""
+"""Jobs of several processes that really fail, and what each is told. A GPU's errors are quoted."""
 
 import os
 import signal
@@ -12,11 +12,14 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.full
 
-CUDA_OUT_OF_MEMORY = "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 1 has a total capacity of 79.15 GiB of which 1.02 GiB is free."
+CUDA_OUT_OF_MEMORY = (
+    "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 1 has a total capacity of 79.15 GiB of which "
+    "1.02 GiB is free."
+)
 NCCL_TIMEOUT = (
-    "[rank{rank}]:[E612 10:04:05.123456789 ProcessGroupNCCL.cpp:616] [Rank {rank}] Watchdog caught collective operation "
-    "timeout: WorkNCCL(SeqNum=9, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600041 "
-    "milliseconds before timing out."
+    "[rank{rank}]:[E612 10:04:05.123456789 ProcessGroupNCCL.cpp:616] [Rank {rank}] Watchdog caught "
+    "collective operation timeout: WorkNCCL(SeqNum=9, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, "
+    "Timeout(ms)=600000) ran for 600041 milliseconds before timing out."
 )
 GATED = """
 import http.server, threading, huggingface_hub
@@ -48,7 +51,8 @@ CASES = {
     "on another replica": (on_rank_1("1 / 0", joined=True), {"replicas": 2, "processes": 1}, "exception"),
     "slow to exit": (
         on_rank_1(
-            "import atexit; atexit.register(time.sleep, 600); atexit.register(dist.destroy_process_group); {}['a']",
+            "import atexit; atexit.register(time.sleep, 600); "
+            "atexit.register(dist.destroy_process_group); {}['a']",
             True,
         ),
         {},
@@ -109,7 +113,8 @@ CASES = {
     ),
     "handled": (
         on_rank_1(
-            f"import traceback\ntry: raise MemoryError({CUDA_OUT_OF_MEMORY!r})\nexcept MemoryError: traceback.print_exc()\n"
+            f"import traceback\ntry: raise MemoryError({CUDA_OUT_OF_MEMORY!r})\n"
+            "except MemoryError: traceback.print_exc()\n"
             "print('step 5 loss 1.2'); sys.exit(3)"
         ),
         {},
@@ -178,7 +183,8 @@ def test_a_replica_that_is_lost(server, tmp_path):
 
 
 def test_an_xid_that_only_the_driver_tells_of(server, tmp_path):
-    crash = "while not os.path.exists('/results/go'): time.sleep(0.05)\nraise RuntimeError('CUDA error: unknown error')"
+    crash = "while not os.path.exists('/results/go'): time.sleep(0.05)\n"
+    crash += "raise RuntimeError('CUDA error: unknown error')"
     job_id = scripts.submit(server, tmp_path, on_rank_1(crash), processes=2, instance="h100.80g.1")
     wait_for(lambda: "gpu0" in str(server.client.telemetry(job_id)))
     (server.home.parent / "xid").write_text("79")

@@ -38,7 +38,8 @@ for step in range(first, 301):
         weight.data *= float("nan")
     if step % 50 == 0:
         os.mkdir(path := f"/results/checkpoint-{step}")
-        torch.save({"weight": weight.data, "step": step, "optimizer": optimizer.state_dict()}, f"{path}/state.pt")
+        state = {"weight": weight.data, "step": step, "optimizer": optimizer.state_dict()}
+        torch.save(state, f"{path}/state.pt")
         track.checkpoint(path, step)
     time.sleep(PAUSE)
 """
@@ -158,7 +159,7 @@ def test_a_stuck_job_is_stopped_by_its_policy_and_retried(server, tmp_path):
 
 
 def test_a_rank_that_is_always_slower_is_shown(server, tmp_path):
-    source = "for step in range(10**6): time.sleep(0.2 * (rank == 2)); dist.barrier(); track.log({'loss': 1.0}, step)"
+    source = "while True: time.sleep(0.2 * (rank == 2)); dist.barrier(); track.log({'loss': 1.0})"
     found = finding(
         server, job_id := scripts.submit(server, tmp_path, source, JOIN + TRACK, processes=3, watch=QUICK)
     )

@@ -50,7 +50,7 @@ class ConnectionTestSerializer(serializers.Serializer[Any]):
     checks = CheckSerializer(many=True)
 
 
-class ImportSerializer(serializers.Serializer[Any]):
+class InstanceImportSerializer(serializers.Serializer[Any]):
     partition = serializers.CharField(default="", help_text="Of Slurm. Empty: all that are up.")
 
 
@@ -125,14 +125,16 @@ class EngineTest(EngineView):
 class EngineImport(EngineView):
     @extend_schema(
         operation_id="import_instances",
-        request=ImportSerializer,
+        request=InstanceImportSerializer,
         responses=inline_serializer(
             "Imported", {"count": serializers.IntegerField(), "results": InstanceSerializer(many=True)}
         ),
     )
     def post(self, request: Request, engine_id: int) -> Response:
         """Make instance types of the engine's nodes. Those that exist stay as they are."""
-        made = engines.import_instances(self.user, self.cluster(engine_id), **self.body(ImportSerializer))
+        made = engines.import_instances(
+            self.user, self.cluster(engine_id), **self.body(InstanceImportSerializer)
+        )
         return Response(
             {"count": len(made), "results": InstanceSerializer(instance_use(made), many=True).data}
         )

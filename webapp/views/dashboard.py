@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -19,7 +20,9 @@ ROWS = 20
 def dashboard(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     jobs = in_chosen_team(request, Job.objects.visible_to(user)).with_names()
-    running, queued = jobs.filter(state__in=PLACED_STATES), jobs.filter(state=State.QUEUED)
+    waits_in_engine = Q(state=State.STARTING) & ~Q(waiting_for="")
+    running = jobs.filter(state__in=PLACED_STATES).exclude(waits_in_engine)
+    queued = jobs.filter(Q(state=State.QUEUED) | waits_in_engine)
     context = {
         "running": running[:ROWS],
         "running_count": running.count(),

@@ -76,6 +76,7 @@ def _lines(log: Path, replica: int, start: int, end: int) -> Iterator[tuple[Sour
 
 
 def _labelled(source: Source, text: str) -> tuple[Source, str]:
+    text = text.lstrip("\0\ufffd")  # torch's signal handlers print their strings' closing NUL
     if not text.startswith("[") or not (prefix := _PREFIX.match(text)):
         return source, text
     replica, rank = prefix[1], prefix[3] or prefix[2]

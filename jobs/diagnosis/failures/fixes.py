@@ -17,39 +17,12 @@ _BATCH = r"--(?:per[-_](?:device|gpu)[-_])?(?:train[-_]|micro[-_])?batch[-_]size
 _ACCUMULATION = r"--gradient[-_]accumulation[-_]steps"
 _WORKERS = r"--(?:dataloader[-_])?(?:num[-_])?workers"
 # Only names that are known: anyone can publish a package under a module's name.
-_PACKAGES = {
-    "cv2": "opencv-python-headless",
-    "PIL": "pillow",
-    "sklearn": "scikit-learn",
-    "yaml": "pyyaml",
-    **{
-        name: name
-        for name in (
-            *(
-                "accelerate",
-                "bitsandbytes",
-                "datasets",
-                "deepspeed",
-                "diffusers",
-                "einops",
-                "evaluate",
-                "lightning",
-            ),
-            *(
-                "matplotlib",
-                "mlflow",
-                "nltk",
-                "numpy",
-                "omegaconf",
-                "pandas",
-                "peft",
-                "scipy",
-                "sentencepiece",
-            ),
-            *("tiktoken", "timm", "torchmetrics", "tqdm", "transformers", "trl", "wandb"),
-        )
-    },
-}
+_NAMESAKES = (
+    "accelerate bitsandbytes datasets deepspeed diffusers einops evaluate lightning matplotlib mlflow nltk "
+    "numpy omegaconf pandas peft scipy sentencepiece tiktoken timm torchmetrics tqdm transformers trl wandb"
+)
+_PACKAGES = {"cv2": "opencv-python-headless", "PIL": "pillow", "sklearn": "scikit-learn", "yaml": "pyyaml"}
+_PACKAGES |= {name: name for name in _NAMESAKES.split()}
 
 
 @dataclass(frozen=True)

@@ -193,7 +193,7 @@ class EngineExecutor:
             earlier = self.sights.get(str(spool.folder), Sight())
             sight = self.sights[str(spool.folder)] = replace(sight, ending=earlier.ending or sight.ending)
             record = record or (intake.exit_of(member.inner) if sight.gone else None)
-            if not (record or sight.gone) and _is_overdue(member):
+            if not (record or sight.gone) and _is_overdue(member, sight):
                 self.engine.cancel(member.gang)
         verdict = _verdict(member, record, sight, self.engine.title)
         if intake.copy(member.inner, spool, is_final=bool(verdict)) and verdict:
@@ -227,11 +227,13 @@ class EngineExecutor:
         return Status(Phase.UNKNOWN if self.trouble else Phase.ALIVE, waiting=sight.waiting)
 
 
-def _is_overdue(member: Member) -> bool:
+def _is_overdue(member: Member, sight: Sight) -> bool:
     """Whether it is to stop, and no supervisor will see to that."""
     if not member.spool.stop.exists():
         return False
-    return not member.has_started or time.time() - member.spool.stop.stat().st_mtime > _STOP_PATIENCE_SECONDS
+    if not member.has_started or sight.waiting:  # a suspended supervisor sees nothing
+        return True
+    return time.time() - member.spool.stop.stat().st_mtime > _STOP_PATIENCE_SECONDS
 
 
 def _verdict(member: Member, record: ExitRecord | None, sight: Sight | None, title: str) -> ExitRecord | None:

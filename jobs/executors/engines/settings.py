@@ -85,7 +85,10 @@ class SlurmSettings(_Given):
     account: SlurmWord | None = _about("Account", "For instance types that name none.")
     images: Literal["apptainer", "pyxis", "none"] = _about("Images", "What runs a job's image.", "apptainer")
     setup: str = _about(
-        "Set-up lines", "Run by bash before srun, as in module load cuda.", "", max_length=10_000
+        "Set-up lines",
+        "Before srun, as in source /etc/profile; module load cuda.",
+        "",
+        max_length=10_000,
     )
     slurm_bin: Absolute | None = _about("Slurm's folder", "If sbatch is not on the PATH.")
     isolation: Literal["auto", "bubblewrap", "namespaces", "none"] = _about(
@@ -113,8 +116,8 @@ class KubernetesSettings(_Given):
     )
     context: Line | None = _about("Context", "Empty: the file's current one.")
     namespace: ObjectName = _about("Namespace", "Where jobs run.", "runyard")
-    claim: ObjectName = _about("Claim", "The ReadWriteMany claim that holds the server's home.", ...)
-    image: Line = _about("Runyard's image", "Of this release. Jobs with no image run in it.", ...)
+    claim: ObjectName = _about("Claim", "Required. The ReadWriteMany claim of the server's home.", ...)
+    image: Line = _about("Runyard's image", "Required, of this release. Jobs with no image run in it.", ...)
     pull_secrets: list[ObjectName] = _about("Pull secrets", "For every pod, with spaces between.", [])
     queue: ObjectName | None = _about("Kueue queue", "Empty: Kueue is not used.")
     other_claims: dict[Absolute, ObjectName] = _about(

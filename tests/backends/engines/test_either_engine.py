@@ -199,6 +199,7 @@ def test_ports_exec_and_kill(far):
         assert socket.recv(30) == body[: 1 << 20]
     done = far.client.exec(app.id, "cat; exit 7", stdin=body)
     assert (done.returncode, done.stdout == body) == (7, True)
+    assert far.client.exec(app.id, "echo $RUNYARD_OWN_NETWORK").stdout == b"1\n"
     far.client.kill(app.id)
     assert far.end(app.id)[:2] == ("killed", "user")
 

@@ -223,6 +223,22 @@ def test_a_job_that_an_admin_renames_is_still_followed(far, slurm):
     assert far.end(job_id) == ("killed", "admin", "The job was cancelled in Slurm.")
 
 
+def test_a_suspended_job_can_be_killed(far, slurm):
+    job_id = far.running()
+    slurm("scontrol", "suspend", far.handle(job_id))
+    far.client.kill(job_id)
+    assert far.end(job_id)[:2] == ("killed", "user")
+
+
+def test_the_connection_test_warns_of_set_up_lines_that_fail(far):
+    far.client.update_engine("far", {"setup": "modulo load cuda"})
+    try:
+        checks = {check["name"]: check for check in far.client.test_engine("far")["checks"]}
+        assert checks["Set-up"]["outcome"] == "warning" and "modulo" in checks["Set-up"]["detail"]
+    finally:
+        far.client.update_engine("far", {"setup": None})
+
+
 def test_a_scratch_folder_that_is_missing_fails_a_resumable_job_once(far):
     far.client.update_engine("far", {"scratch": "/no/such/folder"})
     job = far.run("true", preempt="resumable")

@@ -10,9 +10,12 @@ import pytest
 from aiosmtpd.controller import Controller
 from django.utils import timezone
 
+from jobs.diagnosis import findings
+from jobs.diagnosis.models import Kind
 from jobs.notices import outbox
 from jobs.runs import actions, lifecycle
 from jobs.runs.models import Notice, State
+from jobs.scheduler import queue
 from jobs.secrets import actions as secrets
 from runyard.errors import SpecError
 from tests.support.production import free_port
@@ -83,6 +86,17 @@ def test_a_failure_is_mailed_and_posted_once_with_the_name_as_mere_text(site, ma
         f"Job {job.pk} failed: &lt;!channel&gt; ünï\nIt broke.\n{url}",
         "failed",
     )
+
+
+def test_a_finding_is_sent_once_while_the_job_goes_on(site, mailbox, hook):
+    job = site.submit(notify={"email": True, "webhook": "hook", "when": "failure"})
+    queue.schedule()
+    for _ in range(2):
+        findings.record(job.attempts.get(), findings.Found(Kind.IDLE_GPU, "It idles.", "Take fewer."))
+    outbox.send_due()
+    (message,), (body,) = mailbox, hook.bodies
+    assert message["Subject"] == f"[Runyard] Job {job.pk} needs a look: test"
+    assert (body["text"].splitlines()[1], body["job"]["state"]) == ("It idles. Take fewer.", "starting")
 
 
 def test_on_failure_alone_a_kill_says_nothing_and_a_sweep_speaks_once_at_its_end(site, hook):

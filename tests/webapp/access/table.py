@@ -125,6 +125,11 @@ ROUTES = {
     "GET job-port": Row((410, 403, 403, 404, OUT, 403, 403)),  # the job has ended
     "GET job-create": Row(members(200, outsider=200)),
     "POST job-create": Row(members(400, outsider=400)),
+    "GET job-import": Row(signed_in(302)),
+    "POST job-import": Row(members(400, outsider=400)),
+    "POST api:spec-import": Row(members(200, outsider=200), {"text": "perian job create --image a"}),
+    "POST job-preflight": Row(members(200, outsider=200)),
+    "POST api:check-spec": Row(members(200, outsider=400), SPEC | IN_TEAM),
     "GET pretrain": Row(members(200, outsider=200)),
     "POST pretrain": Row(members(400, outsider=400)),
     "POST pretrain-preview": Row(members(200, outsider=200)),

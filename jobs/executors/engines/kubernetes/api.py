@@ -1,6 +1,7 @@
 """The official client, asked for plain JSON, since building its models costs more than the query."""
 
 import json
+import os
 import socket
 import threading
 from collections.abc import Iterator
@@ -71,6 +72,10 @@ class Api:
         from kubernetes import client, config
 
         settings, configuration = self._settings, client.Configuration()
+        if settings.kubeconfig and not os.access(settings.kubeconfig, os.R_OK):
+            raise OSError("The server cannot read that file.")
+        if not settings.kubeconfig and "KUBERNETES_SERVICE_HOST" not in os.environ:
+            raise OSError("The server does not run in a pod. Name a kubeconfig.")
         if settings.kubeconfig:
             config.load_kube_config(
                 settings.kubeconfig, settings.context, configuration, persist_config=False
@@ -88,7 +93,7 @@ class Api:
             source = self._settings.kubeconfig or "The pod's service account"
             if self.__dict__.pop("_client", None) is None:  # the file is read again next time
                 raise Unreachable(f"{source} cannot be used: {_first_line(error)}") from None
-            raise Unreachable(f"The API server cannot be reached: {_first_line(error)}") from None
+            raise Unreachable(f"No answer from the API server: {_first_line(error)}") from None
 
 
 def _first_line(error: BaseException) -> str:

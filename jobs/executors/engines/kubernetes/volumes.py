@@ -120,7 +120,9 @@ def as_in_pod(gang: Gang, launch: Launch) -> Launch:
             Peer(f"{gang.name}-{index}.{gang.name}", peer.port) for index, peer in enumerate(launch.peers)
         ],
         isolation="none",
+        # The pod is that network, and the supervisor need make none.
         own_network=False,
+        env={**({"RUNYARD_OWN_NETWORK": "1"} if launch.own_network else {}), **launch.env},
         hidden=[],
         fence=str(Spool(places.SPOOL).fence),
     )

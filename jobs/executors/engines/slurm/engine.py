@@ -117,6 +117,8 @@ class Slurm:
             said = last_lines(done.stderr, 1) or "It has another release."
             yield Check("Python", "failed", f"{python} cannot run Runyard's supervisor. {said}")
             return
+        if settings.setup and (said := last_lines(done.stderr)):
+            yield Check("Set-up", "warning", f"The set-up lines printed: {said}")
         yield Check("Python", "ok", f"{python} has Runyard.")
         if found.get("word") == word:
             yield Check("Home", "ok", f"{self._home} is shared.")

@@ -28,6 +28,8 @@ class Login:
 
     def run(self, line: str, given: str = "") -> subprocess.CompletedProcess[str]:
         """A shell line and its input. Raises Unreachable if it is not known to have run."""
+        if self._settings.host and (key := self._settings.identity_file) and not os.access(key, os.R_OK):
+            raise Unreachable(f"The server cannot read the SSH key {key}.")
         command = (
             self._ssh([], f"sh -c {shlex.quote(_FORGET + line)}")
             if self._settings.host
