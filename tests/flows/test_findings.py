@@ -54,7 +54,7 @@ HEALTHY = {
     + "for s in range(300): track.log({'loss': 50 if 150 < s < 160 else 1 + 9 / (s + 1)}, s)",
     "a loss around zero": TRACK + "for s in range(300): track.log({'policy_loss': (s % 7 - 3) * s / 100}, s)",
     "a long evaluation that computes": STEPS
-    + "end = time.time() + 9\nwhile time.time() < end: sum(range(9999)); time.sleep(0.01)\n",
+    + "end = time.time() + 9\nwhile time.time() < end: sum(range(999999))\n",
     "a long evaluation that waits": STEPS + "def evaluate(): time.sleep(9)\nevaluate()",
     "a long evaluation on one rank": JOIN
     + STEPS

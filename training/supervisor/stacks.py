@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -79,10 +80,11 @@ class Stacks:
         """Each process, looked at a few times. Raises Unreadable."""
         first, began = list(self._read()), time.monotonic()
         before = {pid: _cpu_seconds(pid) for pid, _, _ in first}
-        moved = set()
+        moved, runnable = set(), Counter[int]()
         for _ in range(_LOOKS):
             time.sleep(_LOOK_SECONDS)
             for pid, _, frames in first:
+                runnable[pid] += _is_runnable(pid)
                 with suppress(Unreadable):
                     moved |= {pid} if self._frames(pid) != frames else set()
         seconds = time.monotonic() - began
@@ -92,7 +94,8 @@ class Stacks:
                 "frames": frames,
                 "activity": activity_of(frames),
                 "moves": pid in moved,
-                "busy": _cpu_seconds(pid) - before[pid] > seconds / 10,
+                # On a crowded node it may want a processor and get little of one.
+                "busy": _cpu_seconds(pid) - before[pid] > seconds / 10 or runnable[pid] > _LOOKS / 2,
             }
             for pid, rank, frames in first
         ]
@@ -160,6 +163,12 @@ def _is_helper(frames: list[Frame]) -> bool:
 def _is_idle_kernel(frames: list[Frame]) -> bool:
     functions = {function for function, _, _ in frames}
     return any("ipykernel" in file for _, file, _ in frames) and "run_code" not in functions
+
+
+def _is_runnable(pid: int) -> bool:
+    with suppress(OSError, IndexError):
+        return processes.stat_fields(pid)[0] == b"R"
+    return False
 
 
 def _cpu_seconds(pid: int) -> float:
