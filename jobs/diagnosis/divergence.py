@@ -8,13 +8,17 @@ import numpy as np
 from jobs.telemetry.columns import Points
 
 _NO_TRAINING_LOSS = re.compile(r"eval|val|test|dev|scal|weight|coef|best|min|/rank\d+$", re.IGNORECASE)
-# In points. One high batch is no divergence, nor is a spike that passes.
-WINDOW = 20
+# All in points. So many of the latest show what the loss has been like.
+CONTEXT_POINTS = 2000
+_WINDOW = 20
+# A spike that passes is no divergence, nor is a NaN of one batch whose step was skipped.
+_LASTING, _LEAST_BROKEN = 50, 3
 
 
 @dataclass(frozen=True)
 class Divergence:
     step: int  # at which it began
+    time: float  # of that step's point, in seconds
     healthy_until: int  # the last step whose checkpoint can be trusted
     words: str
 
@@ -25,38 +29,55 @@ def loss_among(names: list[str]) -> str | None:
     return min(losses, key=lambda name: (name not in ("train/loss", "loss"), len(name), name), default=None)
 
 
-def find(points: Points, start: float) -> Divergence | None:
+def find(points: Points, start: float, is_final: bool = False) -> Divergence | None:
     """`points` are the latest, in order. `start` is the level at which the run began."""
+    sound = np.flatnonzero(np.isfinite(points["value"]))
+    first = int(sound[-1]) + 1 if len(sound) else 0
+    if len(points) - first < (1 if is_final else _LEAST_BROKEN):
+        return _runaway(points[sound[-CONTEXT_POINTS:]], start)
+    kind = "NaN" if np.isnan(points["value"][first]) else "infinite"
+    kept = np.concatenate([points[sound], points[first : first + 1]])
+    return _from(kept, _climb_began(kept["value"][:-1]), f"became {kind} at step {points['step'][first]}")
+
+
+def unmasked(points: Points, norms: Points) -> Points:
+    """Transformers' Trainer logs a loss that is NaN as 0. The norms of its gradients tell the truth."""
+    if not len(norms) or np.isfinite(norms["value"][-1]):
+        return points
+    sound = np.flatnonzero(np.isfinite(norms["value"]))
+    true = points.copy()
+    true["value"][points["step"] >= norms["step"][sound[-1] + 1 if len(sound) else 0]] = np.nan
+    return true
+
+
+def _runaway(points: Points, start: float) -> Divergence | None:
     values = points["value"]
-    if len(broken := np.flatnonzero(~np.isfinite(values))):
-        first = int(broken[0])
-        words = f"became {'NaN' if np.isnan(values[first]) else 'infinite'} at step {points['step'][first]}"
-        return _from(points, _climb_began(values[:first]), words)
-    if len(values) < 2 * WINDOW:
-        return None
-    windows = np.median(values[len(values) % WINDOW :].reshape(-1, WINDOW), axis=1)
-    best, recent = float(windows[:-1].min()), values[-WINDOW:]
     # Losses near or below zero, as of a policy or a critic, have no scale to run away from.
-    if values.min() <= 0 or not start > 0:
+    if len(values) < _WINDOW + _LASTING or values.min() <= 0 or not start > 0:
         return None
+    best = float(np.median(values[len(values) % _WINDOW :].reshape(-1, _WINDOW), axis=1).min())
     has_learnt = start > 1.5 * best
     ceiling = max(2 * best, (start + best) / 2) if has_learnt else 3 * max(start, best)
-    is_recovering = np.median(recent[WINDOW // 2 :]) < 0.95 * np.median(recent[: WINDOW // 2])
-    if recent.min() <= ceiling or is_recovering:
+    if values[-_LASTING:].min() <= ceiling:
         return None
-    began = int(np.flatnonzero(values <= max(best, (best + ceiling) / 2))[-1]) + 1
-    words = f"has run away since step {points['step'][began]}, from {best:.4g} to {np.median(recent):.4g}"
-    return _from(points, began, words)
+    began = int(np.flatnonzero(values <= (best + ceiling) / 2)[-1]) + 1
+    _, middle, last = (np.median(third) for third in np.array_split(values[began:], 3))
+    if last < 0.97 * middle:  # it is on its way back
+        return None
+    return _from(
+        points, began, f"has run away since step {points['step'][began]}, from {best:.4g} to {last:.4g}"
+    )
 
 
 def _climb_began(values: np.ndarray) -> int:
     """Before it overflows, a loss often climbs. The end of the values if it has not."""
-    if len(values) < WINDOW or values.min() <= 0:
+    if len(values) < _WINDOW or values.min() <= 0:
         return len(values)
-    return int(np.flatnonzero(values <= 3 * np.median(values[-10 * WINDOW :]))[-1]) + 1
+    return int(np.flatnonzero(values <= 3 * np.median(values[-10 * _WINDOW :]))[-1]) + 1
 
 
 def _from(points: Points, index: int, words: str) -> Divergence:
     step = int(points["step"][index])
     # A step's loss is that of the weights that the step before has left.
-    return Divergence(step, min(step - 2, int(points["step"][index - 1])) if index else step - 2, words)
+    healthy_until = min(step - 2, int(points["step"][index - 1])) if index else step - 2
+    return Divergence(step, int(points["time"][index]) / 1000, healthy_until, words)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,19 @@ from jobs.telemetry.history import Steps
 from jobs.telemetry.models import Feed, Series
 from runyard.units import count_of, format_duration
 
-# So many points before the new ones show what the loss was like.
-_CONTEXT_POINTS = 2000
 _MOST_NEW_POINTS = 2_000_000
+_FIRST_POINTS = 5
 LEAST_STEPS = 3
 # Where a healthy job could look the same, it gets this many times its patience.
 DOUBT = 6
 _IDLE_PERCENT, _BUSY_PERCENT = 5, 80
 _STARVED_SHARE = 0.4
 _THROTTLES = {"thermal_throttled": "heat", "hardware_throttled": "its hardware"}
+
+
+class _Gpu(NamedTuple):
+    replica: int
+    number: int
 
 
 class Examination:
@@ -34,10 +38,9 @@ class Examination:
 
     @cached_property
     def paces(self) -> list[dict[str, Any]]:
-        """The latest of each replica. Its times are by that node's clock."""
-        return list(
-            filter(None, Feed.objects.filter(replica__attempt=self.attempt).values_list("pace", flat=True))
-        )
+        """The latest of each replica that still runs. Its times are by that node's clock."""
+        feeds = Feed.objects.filter(replica__attempt=self.attempt, replica__released_at=None)
+        return list(filter(None, feeds.values_list("pace", flat=True)))
 
     @cached_property
     def leader(self) -> dict[str, Any] | None:
@@ -45,7 +48,7 @@ class Examination:
         stepping = (pace for pace in self.paces if pace["steps"] >= LEAST_STEPS and pace["last_step_at"])
         return max(stepping, key=lambda pace: pace["last_step_at"], default=None)
 
-    def diverged(self, examined: dict[int, int]) -> Found | None:
+    def diverged(self, examined: dict[int, int], is_final: bool = False) -> Found | None:
         """`examined` has how many points of each series were seen before, and is moved on."""
         own = {
             each.shown_as: each
@@ -55,12 +58,23 @@ class Examination:
         if series is None or series.count == (seen := examined.get(series.pk, 0)):
             return None
         examined[series.pk] = series.count
-        points = history.latest(series, min(series.count - seen, _MOST_NEW_POINTS) + _CONTEXT_POINTS)
-        first = history.earliest(curves.named(self.job, series.shown_as)[0], divergence.WINDOW // 4)["value"]
-        if not (found := divergence.find(points, float(np.median(first)))):
+        points = history.latest(
+            series, min(series.count - seen, _MOST_NEW_POINTS) + divergence.CONTEXT_POINTS
+        )
+        norms = self._series.shown().filter(shown_as=series.shown_as.replace("loss", "grad_norm"))
+        if points["value"][-1] == 0 and (norm := norms.first()):
+            points = divergence.unmasked(points, history.latest(norm, len(points)))
+        first = history.earliest(curves.named(self.job, series.shown_as)[0], _FIRST_POINTS)["value"]
+        start = float(np.median(first[np.isfinite(first)])) if np.isfinite(first).any() else 0
+        if not (found := divergence.find(points, start, is_final)):
             return None
         advice = "Lower the learning rate, warm up for longer, clip gradients or use a wider precision."
-        details = {"series": series.shown_as, "step": found.step, "healthy_until": found.healthy_until}
+        details = {
+            "series": series.shown_as,
+            "step": found.step,
+            "time": found.time,
+            "healthy_until": found.healthy_until,
+        }
         return Found(Kind.DIVERGED, f"The series {series.shown_as} {found.words}.", advice, details)
 
     def waste(self) -> Iterator[Found]:
@@ -68,7 +82,8 @@ class Examination:
         is_stepping = bool(pace and pace["time"] - pace["last_step_at"] < max(2, self.patience / 4))
         if pace and is_stepping and pace["time"] - (pace["first_step_at"] or pace["time"]) >= self.patience:
             load = self._gpus("utilization_percent", self.patience)
-            yield from filter(None, (self._starved(load) or self._idle(load, self.patience), self._slow()))
+            waiting = self._starved(load) or self._idle(load, self.patience)
+            yield from filter(None, (waiting, self._slow(), self._throttled()))
         elif not pace and not self.job.spec.get("ports"):  # a notebook may wait for its user
             yield from filter(
                 None,
@@ -83,28 +98,30 @@ class Examination:
     def _looks(self) -> shares.Looks:
         return {int(rank): own for pace in self.paces for rank, own in pace["activities"].items()}
 
-    def _gpus(self, name: str, seconds: float) -> dict[str, np.ndarray]:
+    def _gpus(self, name: str, seconds: float) -> dict[_Gpu, np.ndarray]:
         """Each GPU's readings, where they cover that time."""
         found = {}
         for series in self._series.filter(name=name, device__regex=r"^gpu\d+$", count__gte=seconds * 0.8):
             values = history.read([series], steps=Steps(series.last_step - seconds * 1000)).points["value"]
             if np.isfinite(values).all():
-                place = f" of replica {series.replica}" if self.job.replica_count > 1 else ""
-                found[f"GPU {series.device[3:]}{place}"] = values
+                found[_Gpu(series.replica, int(series.device[3:]))] = values
         return found
 
-    def _idle(self, load: dict[str, np.ndarray], seconds: int) -> Found | None:
-        if not (idle := [name for name, values in load.items() if values.max() < _IDLE_PERCENT]):
+    def _name(self, gpu: _Gpu) -> str:
+        return f"GPU {gpu.number}" + (f" of replica {gpu.replica}" if self.job.replica_count > 1 else "")
+
+    def _idle(self, load: dict[_Gpu, np.ndarray], seconds: int) -> Found | None:
+        if not (idle := [gpu for gpu, values in load.items() if values.max() < _IDLE_PERCENT]):
             return None
-        which = ", ".join(idle) if len(idle) <= 3 else count_of(len(idle), "GPU")
+        which = ", ".join(map(self._name, idle)) if len(idle) <= 3 else count_of(len(idle), "GPU")
         summary = f"The job holds {which}, which did nothing for {format_duration(seconds)}."
         advice = "Check that the model is on the GPU and that there is a process for each, or take fewer."
-        return Found(Kind.IDLE_GPU, summary, advice, {"gpus": idle})
+        return Found(Kind.IDLE_GPU, summary, advice, {"gpus": [gpu._asdict() for gpu in idle]})
 
-    def _starved(self, load: dict[str, np.ndarray]) -> Found | None:
+    def _starved(self, load: dict[_Gpu, np.ndarray]) -> Found | None:
         share = shares.loading(self._looks)
         if told := self._series.filter(shown_as="train/data_wait_share").first():
-            points = history.latest(told, _CONTEXT_POINTS)
+            points = history.latest(told, divergence.CONTEXT_POINTS)
             share = float(np.median(points["value"][points["time"] >= told.last_time - self.patience * 1000]))
         # A busy GPU is working through its queue meanwhile.
         if not share >= _STARVED_SHARE or any(values.mean() > _BUSY_PERCENT for values in load.values()):
@@ -120,9 +137,13 @@ class Examination:
             rank, own, others = slow
             summary = f"Rank {rank} is slow: the others wait {others:.0%} of the time, and it {own:.0%}."
             return Found(Kind.SLOW_RANK, summary, advice, {"rank": rank})
+        return None
+
+    def _throttled(self) -> Found | None:
         for name, cause in _THROTTLES.items():
             for gpu, values in self._gpus(name, self.patience).items():
                 if values.mean() > 0.9:
-                    summary = f"{gpu} has been slowed by {cause} for {format_duration(self.patience)}."
-                    return Found(Kind.SLOW_RANK, summary, "Have an admin look at the node.", {"gpu": gpu})
+                    lasting, details = format_duration(self.patience), {"gpus": [gpu._asdict()]}
+                    summary = f"{self._name(gpu)} has been slowed by {cause} for {lasting}."
+                    return Found(Kind.THROTTLED_GPU, summary, "Have an admin look at the node.", details)
         return None

@@ -16,8 +16,8 @@ from runyard.spec import Watch
 _POLICIES: dict[str, tuple[str, Reason]] = {
     Kind.DIVERGED: ("diverged", Reason.DIVERGED),
     Kind.STUCK: ("stuck", Reason.STUCK),
-    Kind.IDLE_GPU: ("wasteful", Reason.IDLE),
-    Kind.STARVED_LOADER: ("wasteful", Reason.IDLE),
+    Kind.IDLE_GPU: ("wasteful", Reason.WASTEFUL),
+    Kind.STARVED_LOADER: ("wasteful", Reason.WASTEFUL),
 }
 
 

@@ -11,6 +11,7 @@ class Kind(models.TextChoices):
     DIVERGED = "diverged"
     STUCK = "stuck"
     SLOW_RANK = "slow_rank"
+    THROTTLED_GPU = "throttled_gpu"
     IDLE_GPU = "idle_gpu"
     STARVED_LOADER = "starved_loader"
 

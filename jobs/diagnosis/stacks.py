@@ -52,9 +52,8 @@ def picture(by_replica: Mapping[int, Sequence[Process]], gaps: Sequence[str] = (
     groups = sorted(
         (_group(each, each in odd, len(by_replica) > 1) for each in sets), key=lambda group: not group.odd
     )
-    return Picture(
-        _summary(groups), groups, sorted(rank for each in groups if each.odd for rank in each.ranks), [*gaps]
-    )
+    odd_ranks = sorted(rank for each in groups if each.odd for rank in each.ranks)
+    return Picture(gaps[0] if gaps and not groups else _summary(groups), groups, odd_ranks, [*gaps])
 
 
 def _odd(sets: list[list[tuple[int, Process]]]) -> list[list[tuple[int, Process]]]:

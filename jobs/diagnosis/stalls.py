@@ -9,7 +9,8 @@ from jobs.diagnosis.models import Finding, Kind
 from jobs.diagnosis.stacks import Process
 from runyard.units import format_duration
 
-Stacks = Mapping[int, Sequence[Process]]
+# By replica, and why some gave none.
+Stacks = tuple[Mapping[int, Sequence[Process]], Sequence[str]]
 
 
 def silence_of(examination: Examination) -> float:
@@ -40,23 +41,27 @@ class Suspicion:
         if silence < self._look_at:
             return None
         self._look_at = silence + examination.patience / 4
-        by_replica = collect()
+        by_replica, gaps = collect()
         processes = [process for own in by_replica.values() for process in own]
         before, self._seen = self._seen, [process.frames for process in processes]
-        if any(process.moves for process in processes) or before not in (None, self._seen):
+        if any(process.moves for process in processes) or before != self._seen:
             self._still_since = silence
-        elif before and _is_stuck(processes, examination, silence - self._still_since):
-            found = stacks.picture(by_replica)
-            advice = "Look at the odd rank's stack." if found.odd_ranks else "Look at the stacks."
+        elif _is_stuck(processes, bool(gaps), examination, silence - self._still_since):
+            found = stacks.picture(by_replica, gaps)
+            advice = "Look at the odd rank's stack." if found.odd_ranks else "Look at the stacks and the log."
             summary = f"The job has made no step for {format_duration(silence)}. {found.summary}"
             return Found(Kind.STUCK, summary, advice, found.to_json() | {"steps": _steps(examination)})
         return None
 
 
-def _is_stuck(processes: list[Process], examination: Examination, still_seconds: float) -> bool:
+def _is_stuck(
+    processes: list[Process], has_gaps: bool, examination: Examination, still_seconds: float
+) -> bool:
+    if not processes and not has_gaps:
+        return False  # whatever runs now is not Python
     elsewhere = [process for process in processes if process.activity != "waiting"]
     if len(elsewhere) == len(processes) and examination.job.spec.get("ports"):
         return False  # it has trained, and now serves
-    # An evaluation may take long, and so may one line that keeps a processor busy.
-    is_in_doubt = any(process.busy or process.activity == "aside" for process in elsewhere)
+    # An evaluation may take long. So may one line that keeps a processor busy, or a rank out of sight.
+    is_in_doubt = has_gaps or any(process.busy or process.activity == "aside" for process in elsewhere)
     return still_seconds >= examination.patience * (DOUBT if is_in_doubt else 1)

@@ -1,11 +1,10 @@
-"""How an attempt ends that its policy has stopped, and where a diverged one goes back to."""
+"""How an attempt ends that its policy has stopped."""
 
-from contextlib import suppress
-
-from jobs.diagnosis import findings
+from jobs.diagnosis import checkpoints, findings
 from jobs.diagnosis.models import Action, Finding, Kind
 from jobs.runs.models import Attempt, Job, Reason, State
 from jobs.runs.outcome import Outcome
+from runyard.errors import RunyardError
 from runyard.units import count_of
 
 
@@ -20,7 +19,7 @@ def overrule(job: Job, attempt: Attempt, own: Outcome) -> Outcome | None:
     if finding.kind == Kind.DIVERGED and findings.policy_of(job).diverged == "rollback":
         return _roll_back(job, finding, own)
     return Outcome(
-        State.KILLED if reason == Reason.IDLE else State.FAILED, reason, finding.summary, own.exit_code
+        State.KILLED if reason == Reason.WASTEFUL else State.FAILED, reason, finding.summary, own.exit_code
     )
 
 
@@ -33,28 +32,22 @@ def lr_scale_of(job: Job) -> float:
 
 
 def _roll_back(job: Job, finding: Finding, own: Outcome) -> Outcome:
-    allowed, last = findings.policy_of(job).rollbacks, finding.details["healthy_until"]
-    kept = [each for each in job.checkpoints.all() if each.is_in_results]
-    healthy = [each for each in kept if each.step <= last]
-    if rollbacks_of(job) >= allowed or not healthy:
-        why = (
-            f"It has had its {count_of(allowed, 'rollback')}."
-            if healthy
-            else "It has no checkpoint from before that."
-        )
+    def failure(why: str) -> Outcome:
         return Outcome(State.FAILED, Reason.DIVERGED, f"{finding.summary} {why}", own.exit_code)
-    # Or a program that takes its newest checkpoint would go on from one that has diverged.
-    for checkpoint in (each for each in kept if each.step > last):
-        with suppress(FileNotFoundError):
-            job.results.move(
-                checkpoint.path,
-                f"diverged/attempt-{finding.attempt.number}-{checkpoint.path.replace('/', '-')}",
-            )
-    job.checkpoints.filter(step__gt=last).exclude(path__startswith="/").delete()
+
+    healthy, tainted = checkpoints.sort(finding)
+    if not healthy:
+        return failure("It has no checkpoint from before that.")
+    if rollbacks_of(job) >= (allowed := findings.policy_of(job).rollbacks):
+        return failure(f"It has had its {count_of(allowed, 'rollback')}.")
+    try:
+        checkpoints.set_aside(finding, tainted)
+    except (RunyardError, OSError) as error:
+        return failure(f"It cannot go back, since its later checkpoints cannot be set aside: {error}")
+    healthy[-1].save()
+    step, scale = healthy[-1].step, lr_scale_of(job) * findings.policy_of(job).lr_factor
     finding.action = Action.ROLLED_BACK
-    finding.details["checkpoint"] = healthy[-1].step
+    finding.details |= {"checkpoint_step": step, "lr_scale": scale}
     finding.save()
-    finding.details["lr_scale"] = scale = lr_scale_of(job)
-    finding.save(update_fields=["details"])
-    outlook = f"It goes back to step {healthy[-1].step}, with {scale:.4g} times its learning rate."
+    outlook = f"It goes back to step {step}, with {scale:.4g} times its learning rate."
     return Outcome(State.QUEUED, Reason.DIVERGED, f"{finding.summary} {outlook}")

@@ -43,7 +43,12 @@ def webhook(job: Job, wording: Wording) -> None:
     # Slack reads these three as markup, with which a job's name could call a whole channel.
     text = html.escape("\n".join(filter(None, [wording.subject, wording.detail])), quote=False)
     facts = {"id": job.pk, "name": job.name, "state": job.state, "reason": job.reason, "sweep": job.sweep_id}
-    body = {"text": f"{text}\n{wording.url}", "mrkdwn": False, "job": facts | {"exit_code": job.exit_code}}
+    body = {
+        "text": f"{text}\n{wording.url}",
+        "mrkdwn": False,
+        "event": wording.event,
+        "job": facts | {"exit_code": job.exit_code},
+    }
     with closing(Web(url)) as web:
         status = web.post(url, json.dumps(body).encode(), "application/json")
     if status >= 300:

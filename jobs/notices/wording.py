@@ -16,13 +16,15 @@ class Wording:
     subject: str
     detail: str
     url: str
+    event: str = "ended"
 
 
 def of(notice: Notice) -> Wording:
     job, url_file = notice.job, home.current().url
     server = settings.RUNYARD_PUBLIC_URL or (url_file.read_text().strip() if url_file.exists() else "")
     if notice.finding:
-        return Wording(f"Job {job.pk} needs a look: {job.name}", notice.finding, f"{server}/jobs/{job.pk}/")
+        subject = f"Job {job.pk} needs a look: {job.name}"
+        return Wording(subject, notice.finding, f"{server}/jobs/{job.pk}/", "finding")
     cause = (job.diagnosis or {}).get("summary", job.message)
     subject = f"Job {job.pk} {_ENDS[job.state]}: {job.name}"
     if not (notice.ends_sweep and job.sweep):

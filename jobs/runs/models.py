@@ -38,6 +38,7 @@ class Reason(models.TextChoices):
     LOST = "lost"
     DIVERGED = "diverged"
     STUCK = "stuck"
+    WASTEFUL = "wasteful"
 
 
 PLACED_STATES = (State.STARTING, State.RUNNING, State.STOPPING)

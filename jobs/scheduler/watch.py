@@ -62,7 +62,7 @@ def look_at_loss(attempt: Attempt) -> None:
     """Before a replica's end is recorded: a short job can diverge and finish between two rounds."""
     try:
         if not attempt.findings.filter(kind=Kind.DIVERGED).exists() and (
-            found := Examination(attempt).diverged({})
+            found := Examination(attempt).diverged({}, is_final=True)
         ):
             findings.record(attempt, found)
     except Exception:  # the job must end all the same
@@ -85,7 +85,7 @@ def _examine(examination: Examination, memory: _Memory) -> None:
         elif Kind.STUCK not in known:
             memory.suspicion = memory.suspicion or stalls.Suspicion()
             found.append(
-                memory.suspicion.judge(examination, silence, lambda: inspection.collect(attempt.job)[0])
+                memory.suspicion.judge(examination, silence, lambda: inspection.collect(attempt.job))
             )
     for each in found:
         if each and each.kind not in known:

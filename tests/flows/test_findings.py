@@ -11,7 +11,7 @@ pytestmark = pytest.mark.full
 
 TRACK = "from runyard import track\n"
 STEPS = TRACK + "for step in range(20): track.log({'loss': 3 / (step + 1)}, step=step); time.sleep(0.01)\n"
-QUICK = {"patience": "2s"}
+QUICK, ROLLBACK = {"patience": "2s"}, {"diverged": "rollback"}
 ASLEEP = """
 for step in range(100):
     track.log({"loss": 1 / (step + 1)}, step=step)
@@ -52,6 +52,9 @@ HEALTHY = {
     + "track.log({'eval/loss': float('nan'), 'loss_scale': float('inf')}, step=20)",
     "a spike that passes": TRACK
     + "for s in range(300): track.log({'loss': 50 if 150 < s < 160 else 1 + 9 / (s + 1)}, s)",
+    "one batch's NaN": TRACK
+    + "for s in range(9): track.log({'loss': float('nan') if s == 4 else 1}, s); time.sleep(0.5)",
+    "a long evaluation by another program": STEPS + "os.system('timeout 9 sh -c \\'while :; do :; done\\'')",
     "a loss around zero": TRACK + "for s in range(300): track.log({'policy_loss': (s % 7 - 3) * s / 100}, s)",
     "a long evaluation that computes": STEPS
     + "end = time.time() + 9\nwhile time.time() < end: sum(range(999999))\n",
@@ -65,6 +68,33 @@ HEALTHY = {
     + TRACK
     + "for s in range(250): time.sleep(0.04); dist.barrier(); track.log({'loss': 1.0}, s)",
 }
+TRAINER = """
+import torch
+from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, TrainingArguments
+
+path = os.environ.get("RUNYARD_RESUME_FROM")
+class Poison(TrainerCallback):
+    def on_step_end(self, args, state, control, model, **rest):
+        if state.global_step == 13 and not path:
+            model.lm_head.weight.data *= float("nan")
+
+model = GPT2LMHeadModel(GPT2Config(n_positions=8, n_embd=8, n_layer=1, n_head=1))
+data = [{"input_ids": ids, "labels": ids} for ids in torch.randint(50, (64, 8))]
+settings = TrainingArguments("/results/out", max_steps=30, logging_steps=2, save_steps=10, use_cpu=True)
+Trainer(model, settings, train_dataset=data, callbacks=[Poison()]).train(resume_from_checkpoint=path)
+"""
+# It announces no checkpoint, numbers them by epoch, and runs on until it is stopped.
+PLAIN = """
+if path := os.environ.get("RUNYARD_RESUME_FROM"):
+    sys.exit(print("from", path))
+for step in range(1, 200):
+    track.log({"loss": 1.0 if step < 25 else float("nan")}, step)
+    time.sleep(0.02)
+    if step in SAVED:
+        os.mkdir(folder := f"/results/checkpoint-{step // 10}")
+        open(f"{folder}/state", "w").close()
+time.sleep(600)
+"""
 NOTEBOOK = """
 import jupyter_client
 manager, kernel = jupyter_client.manager.start_new_kernel()
@@ -185,8 +215,8 @@ def test_a_starved_loader_and_an_idle_gpu(server, tmp_path):
     )
     assert (idle["state"], idle["reason"], idle["findings"][0]["details"]) == (
         "killed",
-        "idle",
-        {"gpus": ["GPU 1"]},
+        "wasteful",
+        {"gpus": [{"replica": 0, "number": 1}]},
     )
     assert finding(server, starved)["kind"] == "starved_loader"
     server.client.kill(starved)
@@ -196,14 +226,12 @@ def test_a_starved_loader_and_an_idle_gpu(server, tmp_path):
 def test_a_nan_at_step_120_rolls_back_to_step_100_and_finishes(server, tmp_path, pause):
     prologue = f"{TRACK}PAUSE = {pause}\n"
     job = server.wait(
-        scripts.submit(
-            server, tmp_path, FRAGILE, prologue, command="python train.py", watch={"diverged": "rollback"}
-        )
+        scripts.submit(server, tmp_path, FRAGILE, prologue, command="python train.py", watch=ROLLBACK)
     )
     assert (job["state"], job["attempts"]) == ("succeeded", 2), job["history"]
     (found,) = job["findings"]
     assert found["action"] == "rolled_back"
-    assert {"step": 120, "checkpoint": 100, "lr_scale": 0.5}.items() <= found["details"].items()
+    assert {"step": 120, "checkpoint_step": 100, "lr_scale": 0.5}.items() <= found["details"].items()
     kept = server.client.metric(job["id"], "loss")
     assert kept["steps"] == list(range(1, 301)) and "NaN" not in kept["values"]
     assert kept["values"][200] / kept["values"][199] == pytest.approx(0.995**2, rel=1e-4)
@@ -217,6 +245,29 @@ def test_a_nan_at_step_120_rolls_back_to_step_100_and_finishes(server, tmp_path,
     ]
     if pause:
         assert job["time_spent"]["repeated"] > 19 * pause
+
+
+def test_an_unchanged_trainer_that_hides_its_nan_rolls_back(server, tmp_path):
+    job_id = scripts.submit(server, tmp_path, TRAINER, command="python train.py", watch=ROLLBACK)
+    job = server.wait(job_id)
+    assert (job["state"], job["findings"][0]["details"]["checkpoint_step"]) == ("succeeded", 10)
+
+
+@pytest.mark.parametrize("saved", [(10, 20), (10, 20, 30)], ids=["the last", "one before"])
+def test_plain_folders_are_judged_by_their_times(server, tmp_path, saved):
+    prologue = f"{TRACK}SAVED = {saved}\n"
+    job_id = scripts.submit(server, tmp_path, PLAIN, prologue, command="python train.py", watch=ROLLBACK)
+    assert server.wait(job_id)["state"] == "succeeded"
+    assert "from /results/checkpoint-2" in server.text(job_id)
+
+
+def test_checkpoints_that_cannot_be_set_aside_end_the_job(server, tmp_path):
+    prologue = f"{TRACK}SAVED = 10, 26\nopen('/results/diverged', 'w').close()\n"
+    job = server.wait(
+        scripts.submit(server, tmp_path, PLAIN, prologue, command="python train.py", watch=ROLLBACK)
+    )
+    assert (job["state"], job["reason"]) == ("failed", "diverged")
+    assert "cannot be set aside" in job["diagnosis"]["summary"]
 
 
 def test_the_other_policies_and_a_rollback_with_nowhere_to_go(server):
@@ -250,9 +301,10 @@ def test_a_recipe_goes_back_with_a_lower_rate(server):
         "schedule": "constant",
         "warmup_steps": 0,
     }
-    job_id = server.submit(recipe="causal-lm", params=params, watch={"diverged": "rollback"})
+    job_id = server.submit(recipe="causal-lm", params=params, watch={"diverged": "rollback", "loss": "probe"})
     wait_for(lambda: len(server.client.checkpoints(job_id)) >= 2, timeout=200)
-    server.client.exec(job_id, """echo '{"step": 15, "train/loss": NaN}' >> $RUNYARD_METRICS""")
+    points = "".join(f'{{"step": {step}, "probe": NaN}}\n' for step in (15, 16, 17))
+    server.client.exec(job_id, f"printf '{points}' >> $RUNYARD_METRICS")
     wait_for(lambda: "Resuming from /results/checkpoint-10 " in server.text(job_id), timeout=200)
     wait_for(lambda: server.client.metric(job_id, "train/learning_rate")["values"][-1] == 5e-4)
     server.client.kill(job_id)

@@ -10,6 +10,7 @@ import os
 import re
 import stat
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -23,7 +24,7 @@ _DEPTH = 3
 # Bounds on a scan, for results that hold a million samples.
 _MAX_FOLDERS, _MAX_ENTRIES = 500, 5000
 _TRAINER_STATE = "trainer_state.json"
-_UNFINISHED = (".tmp", ".part", ".partial", ".incomplete")
+UNFINISHED = (".tmp", ".part", ".partial", ".incomplete")
 
 
 class Checkpoints:
@@ -49,13 +50,13 @@ class Checkpoints:
             if is_within(path, folder):
                 path = rebase(path, folder, name)
                 break
-        self._report(path, step)
+        self._report(path, step, time.time())
 
     def scan(self, *, ended: bool = False, succeeded: bool = False) -> None:
         # Replicas share the results, and each would report the same folders.
         if self._launch.replica != 0:
             return
-        for siblings in self._candidates():
+        for siblings in numbered_folders(self._launch.results.source):
             by_trainer = any(os.path.lexists(f"{folder}/{_TRAINER_STATE}") for _, folder in siblings)
             for index, (step, folder) in enumerate(siblings):
                 path = os.path.relpath(folder, self._launch.results.source)
@@ -65,7 +66,8 @@ class Checkpoints:
                     later = (other for _, other in siblings[index + 1 :])
                     moved_on = succeeded or any(os.lstat(other).st_mtime >= self._began for other in later)
                     if self._is_complete(folder, by_trainer, moved_on, ended):
-                        self._report(path, step)
+                        # An earlier attempt's is reported again, as of this one.
+                        self._report(path, step, max(os.lstat(folder).st_mtime, self._began))
 
     def newest(self, reported: Mapping[str, int]) -> str | None:
         """The complete one with the highest step, as the job sees it. Tells the job's owner of the choice.
@@ -75,7 +77,7 @@ class Checkpoints:
         source = self._launch.results.source
         found = {path: step for path, step in reported.items() if os.path.lexists(os.path.join(source, path))}
         unfinished = {}
-        for siblings in self._candidates():
+        for siblings in numbered_folders(self._launch.results.source):
             by_trainer = any(os.path.lexists(f"{folder}/{_TRAINER_STATE}") for _, folder in siblings)
             for step, folder in siblings:
                 path, complete = os.path.relpath(folder, source), False
@@ -96,32 +98,15 @@ class Checkpoints:
             self._events.notice("resume", " ".join(words))
         return best and os.path.normpath(os.path.join(self._launch.results.target, best))
 
-    def _report(self, path: str, step: int) -> None:
+    def _report(self, path: str, step: int, saved_at: float) -> None:
         # Any other path, such as last.pt, may be saved again at a later step.
         key = (path, None if _NAME.fullmatch(os.path.basename(path)) else step)
         with self._lock:
             if key not in self._reported:
                 self._reported.add(key)
-                self._events.add("checkpoint", step=step, path=self._events.mask(path))
+                self._events.add("checkpoint", step=step, path=self._events.mask(path), time=saved_at)
                 if not path.startswith("/"):
                     self.on_saved(os.path.join(self._launch.results.source, path))
-
-    def _candidates(self) -> Iterator[list[tuple[int, str]]]:
-        queue = deque([(self._launch.results.source, 1)])
-        for _ in range(_MAX_FOLDERS):
-            if not queue:
-                return
-            parent, depth = queue.popleft()
-            siblings = []
-            with suppress(OSError), os.scandir(parent) as entries:
-                for _, entry in zip(range(_MAX_ENTRIES), entries, strict=False):
-                    if entry.name.startswith(".") or not entry.is_dir(follow_symlinks=False):
-                        continue
-                    if match := _NAME.fullmatch(entry.name):
-                        siblings.append((int(match[1]), entry.path))
-                    elif depth < _DEPTH and len(queue) < _MAX_FOLDERS:
-                        queue.append((entry.path, depth + 1))
-            yield sorted(siblings)
 
     def _is_complete(self, folder: str, by_trainer: bool, moved_on: bool, ended: bool) -> bool:
         names = os.listdir(folder)
@@ -129,7 +114,7 @@ class Checkpoints:
             return _is_whole_json(f"{folder}/{_TRAINER_STATE}")
         if any(name.endswith(".distcp") for name in names):
             return ".metadata" in names
-        if not moved_on or not names or any(name.endswith(_UNFINISHED) for name in names):
+        if not moved_on or not names or any(name.endswith(UNFINISHED) for name in names):
             return False
         seen = [(name, (found := os.lstat(f"{folder}/{name}")).st_size, found.st_mtime) for name in names]
         # Saving may go on in the background, so it must also have stood still since the last scan.
@@ -138,6 +123,25 @@ class Checkpoints:
         # What an earlier attempt left half written stays so, whatever this one does.
         newest = max(os.lstat(folder).st_mtime, *(changed for _, _, changed in seen))
         return still and newest >= self._began
+
+
+def numbered_folders(results: str) -> Iterator[list[tuple[int, str]]]:
+    """The `checkpoint-N` folders that lie beside each other, in the order of their numbers."""
+    queue = deque([(results, 1)])
+    for _ in range(_MAX_FOLDERS):
+        if not queue:
+            return
+        parent, depth = queue.popleft()
+        siblings = []
+        with suppress(OSError), os.scandir(parent) as entries:
+            for _, entry in zip(range(_MAX_ENTRIES), entries, strict=False):
+                if entry.name.startswith(".") or not entry.is_dir(follow_symlinks=False):
+                    continue
+                if match := _NAME.fullmatch(entry.name):
+                    siblings.append((int(match[1]), entry.path))
+                elif depth < _DEPTH and len(queue) < _MAX_FOLDERS:
+                    queue.append((entry.path, depth + 1))
+        yield sorted(siblings)
 
 
 def _is_whole_json(path: str) -> bool:

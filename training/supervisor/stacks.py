@@ -166,12 +166,16 @@ def _is_idle_kernel(frames: list[Frame]) -> bool:
 
 
 def _is_runnable(pid: int) -> bool:
-    with suppress(OSError, IndexError):
-        return processes.stat_fields(pid)[0] == b"R"
-    return False
+    return any(fields[:1] == [b"R"] for fields in _family(pid))
 
 
 def _cpu_seconds(pid: int) -> float:
-    with suppress(OSError, IndexError):
-        return sum(map(int, processes.stat_fields(pid)[11:13])) / os.sysconf("SC_CLK_TCK")
-    return 0
+    """With those of children that have ended."""
+    return sum(int(ticks) for fields in _family(pid) for ticks in fields[11:15]) / os.sysconf("SC_CLK_TCK")
+
+
+def _family(pid: int) -> Iterator[list[bytes]]:
+    """A rank that waits for a program or a pool of its own is as busy as they are."""
+    for member in (pid, *processes.descendants(pid)):
+        with suppress(OSError, IndexError):
+            yield processes.stat_fields(member)

@@ -113,7 +113,7 @@ class Supervisor:
         self._curves = Sources(self._outputs, scratch.metrics, self._events, self._checkpoints.announce)
         self._pace, self._stacks = Pace(launch.replica == 0), Stacks(self._pids, masker.text)
         self._curves.on_steps, self._checkpoints.on_saved = self._pace.note_steps, self._pace.note_checkpoint
-        self._xids = Xids(launch.gpus, self._events)
+        self._xids = Xids(launch.gpus, launch.attempt, self._events)
         self._output.on_settled = self._surviving("Reading printed metrics", self._curves.take_settled)
         self._output.on_open = self._surviving("Reading printed metrics", self._curves.take_open)
         self._rank_failure = scratch.open_pipe("failure")

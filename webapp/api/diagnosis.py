@@ -8,7 +8,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.diagnosis.models import Finding
+from jobs.diagnosis.models import Finding, Kind
 from jobs.scheduler import inspection
 from webapp.api.base import ApiView
 from webapp.lookups import visible_job
@@ -40,7 +40,7 @@ class DiagnosisSerializer(serializers.Serializer[Any]):
 
 class FindingSerializer(serializers.Serializer[Finding]):
     attempt = serializers.IntegerField(source="attempt.number")
-    kind = serializers.CharField(help_text="diverged, stuck, slow_rank, idle_gpu or starved_loader.")
+    kind = serializers.CharField(help_text=f"One of {', '.join(Kind.values)}.")
     summary = serializers.CharField()
     advice = serializers.CharField()
     details = serializers.DictField()

@@ -37,6 +37,7 @@ _REASONS: dict[str, str] = {
     Reason.LOST: "lost",
     Reason.DIVERGED: "diverged",
     Reason.STUCK: "stuck",
+    Reason.WASTEFUL: "wasteful",
 }
 _PHASES = {
     "image": "Getting the image",

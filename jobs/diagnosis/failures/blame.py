@@ -13,7 +13,7 @@ from training.supervisor.spool import ExitRecord
 _OUR_TORCHRUN = re.compile(r"\bRank (\d+) (?:exited with code (\d+)|was ended by signal (\d+)|used the most)")
 # A torchrun that the job's own command has started.
 _GIVING_UP = re.compile(r"closing signal SIG|failed \(exitcode: ")
-_ROOT_CAUSE = re.compile(r"Root Cause.*?\brank +: (\d+).*?exitcode +: (-?\d+)", re.DOTALL)
+_ROOT_CAUSE = re.compile(r"\brank +: (\d+).*\n.*exitcode +: (-?\d+)")
 _LATE_RANK = re.compile(r"Ranks? (\d+)[\d, ]* failed to pass monitoredBarrier")
 # A shell turns these into exit codes. Others above 128 are too often a program's own choice.
 _FATAL = (signal.SIGILL, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGKILL, signal.SIGSEGV)
@@ -50,7 +50,9 @@ def death_in(replica: int, record: ExitRecord, endings: Endings) -> Death:
         return Death(Source(replica, int(named[1])), record.time, int(named[3]) if named[3] else None)
     plain = list(endings[Source(replica, None)])
     start = next((index for index, line in enumerate(plain) if _GIVING_UP.search(line.text)), len(plain))
-    if report := _ROOT_CAUSE.search("\n".join(line.text for line in plain[start:])):
+    if report := _ROOT_CAUSE.search(
+        "\n".join(line.text for line in plain[start:]).partition("Root Cause")[2]
+    ):
         for _ in plain[start:]:
             endings[Source(replica, None)].pop()
         code = int(report[2][:9])

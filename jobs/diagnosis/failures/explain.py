@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 _SEARCH_SECONDS = 1.2
 _BY_REASON: dict[str, str] = {Reason.OUT_OF_MEMORY: "host_out_of_memory", Reason.LOST: "lost_node"}
 # See `training.supervisor.meters.xids`. Other numbers are mostly a program's own doing, or were corrected.
-_XID = re.compile(r"The GPU \S+ reported Xid (48|64|74|79|95|119|120|140)\.")
+_XID = re.compile(r"The GPU \S+ reported Xid (48|64|74|79|95|119|120|140) in attempt \d+\.")
 _MAY_BE_THE_GPU = ("exception", "signal", "unknown", "gpu_fault", "collective_timeout", "lost_peer")
 
 
@@ -67,8 +67,8 @@ def of(job: Job) -> dict[str, Any] | None:
     else:
         found["advice"] = wording.advice(found["cause"])
     if found["cause"] in _MAY_BE_THE_GPU:
-        notices = job.events.filter(state="", time__gte=newest.created_at).values_list("message", flat=True)
-        if xid := next(filter(_XID.fullmatch, notices), None):
+        notices = job.events.filter(state="", message__endswith=f" in attempt {newest.number}.")
+        if xid := next(filter(_XID.fullmatch, notices.values_list("message", flat=True)), None):
             found |= {
                 "cause": "gpu_fault",
                 "summary": f"{xid} {found['summary']}",

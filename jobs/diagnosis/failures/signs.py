@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from jobs.diagnosis.failures.endings import Line
 
@@ -47,7 +48,8 @@ _IN_ERRORS = {
     ),
     LOST_PEER: (
         r"gloo.*Connection (closed|reset) by peer|Connection closed by (remote )?peer|remote process exited|"
-        r"ncclRemoteError|DistNetworkError|gloo.*(Broken pipe|Read error)|SignalException|ChildFailedError"
+        r"ncclRemoteError|DistNetworkError(?!.*(EADDRINUSE|failed to listen))|"
+        r"gloo.*(Broken pipe|Read error)|SignalException|ChildFailedError"
     ),
 }
 _SIGNS = {cause: re.compile(pattern) for cause, pattern in _IN_ERRORS.items()}
@@ -60,11 +62,18 @@ _BARE = re.compile(
 )
 # What may follow an error, or be wedged into it, and tells nothing.
 _NOISE = re.compile(
-    r"\s*$|frame #\d+|\[?[WI]\d{3,4} |wandb: |.*Warning: |\s*warnings\.warn|.*\d+%\|.*\||"
-    r"Exception raised from |"
-    r"During handling of the above|The above exception was"
+    r"\s*$|frame #\d+|\[?[WI]\d{3,4} |wandb: |.*Warning: |\s*warnings\.warn|.*\d%\||"
+    r"Exception raised from "
 )
-_PROGRESS = re.compile(r"(\b(step|epoch|iter|iteration|batch)\b\W{0,3}\d|\bloss\b\W{1,4}\d)", re.IGNORECASE)
+_PROGRESS = re.compile(r"^\W*(step|epoch|iter|iteration|batch)\b\W{0,3}\d|\bloss\b\W{1,4}\d", re.IGNORECASE)
+# What may stand before a traceback: that it follows from the last one, or that it ended nothing.
+_CHAINED = ("During handling of the above", "The above exception was", "Original Traceback")
+_HARMLESS = ("Exception ignored", "Exception in thread")
+# These only report that a child process or a thread has failed.
+_WRAPPER = re.compile(r"CalledProcessError|Process(Exited|Raised)Exception|exited unexpectedly")
+# These break a process in ways that show only in a later error.
+_LINGERING = ("gpu_fault", "shared_memory")
+_LONGEST_CHAIN = 20
 # After this many other lines, an error is taken to have been handled.
 _MOST_LINES_AFTER = 15
 _SHOWN_LINES = 12
@@ -102,6 +111,18 @@ class _Error:
                     return Fault(cause, began, proof, line.text.strip(), self.exception, name)
         return Fault("exception", began, shown, words[0].text, self.exception) if self.exception else None
 
+    @cached_property
+    def cause(self) -> str | None:
+        """Ask once its words are complete."""
+        fault = self.fault(0)
+        return fault and fault.cause
+
+    @property
+    def is_sequel(self) -> bool:
+        """By its first words."""
+        said = self.lines[self.said].text
+        return any(sign.search(said) for sign in (_WRAPPER, _SIGNS[LOST_PEER], _SIGNS[TIMEOUT]))
+
 
 def fault_in(lines: Sequence[Line]) -> Fault | None:
     """The error that a rank ended with. Of a chain, a known one counts before the last."""
@@ -117,19 +138,31 @@ def fault_in(lines: Sequence[Line]) -> Fault | None:
 def _final_errors(lines: list[Line]) -> list[_Error]:
     errors: list[_Error] = []
     frames: list[Line] = []
-    others = 0
+    others, heading = 0, ""
     for line in lines:
         text = line.text
+        heading = text if text.startswith(_CHAINED + _HARMLESS) else heading
         if _TRACEBACK.match(text) or (frames and text[:1].isspace()):
             frames.append(line)
         elif frames and (raised := _EXCEPTION.match(text)):
-            errors.append(_Error([*frames, line], raised[1], len(frames)))
-            frames, others = [], 0
+            errors = _after(errors, _Error([*frames, line], raised[1], len(frames)), heading)
+            frames, others, heading = [], 0, ""
         elif _BARE.match(text):
             errors.append(_Error([line]))
             others = 0
+        elif text == heading:
+            continue
         elif _PROGRESS.search(text) or (others := others + 1) > _MOST_LINES_AFTER:
             errors, frames = [], []  # it went on
         elif errors:
             errors[-1].lines.append(line)
-    return errors
+    return errors[:1] + errors[1:][-_LONGEST_CHAIN:]
+
+
+def _after(earlier: list[_Error], error: _Error, heading: str) -> list[_Error]:
+    """A traceback that has no link to the errors before it shows that they were handled."""
+    if earlier and heading.startswith(_HARMLESS):
+        return earlier
+    if heading.startswith(_CHAINED) or error.is_sequel:
+        return [*earlier, error]
+    return [*(each for each in earlier if each.cause in _LINGERING), error]

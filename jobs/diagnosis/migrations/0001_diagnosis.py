@@ -29,6 +29,7 @@ class Migration(migrations.Migration):
                             ("diverged", "Diverged"),
                             ("stuck", "Stuck"),
                             ("slow_rank", "Slow Rank"),
+                            ("throttled_gpu", "Throttled Gpu"),
                             ("idle_gpu", "Idle Gpu"),
                             ("starved_loader", "Starved Loader"),
                         ],

@@ -4,10 +4,15 @@ import pytest
 from jobs.diagnosis import divergence
 
 
-def find(values, every=1):
-    points = np.zeros(len(values), [("step", "i8"), ("value", "f8")])
+def points_of(values, every=1):
+    points = np.zeros(len(values), [("step", "i8"), ("time", "i8"), ("value", "f8")])
     points["step"], points["value"] = every * np.arange(1, len(values) + 1), values
-    return divergence.find(points, float(np.median(values[:5])))
+    points["time"] = 500 * points["step"]
+    return points
+
+
+def find(values, every=1, is_final=True):
+    return divergence.find(points_of(values, every), float(np.median(values[:5])), is_final)
 
 
 def learning(count, seed=0, noise=0.1):
@@ -16,7 +21,7 @@ def learning(count, seed=0, noise=0.1):
 
 @pytest.mark.parametrize(("broken", "word"), [(np.nan, "NaN"), (np.inf, "infinite")])
 def test_a_value_that_is_no_number(broken, word):
-    assert find([*learning(119), broken]) == divergence.Divergence(120, 118, f"became {word} at step 120")
+    assert find([*learning(119), broken]) == divergence.Divergence(120, 60, 118, f"became {word} at step 120")
 
 
 def test_with_sparse_points_only_the_last_good_one_is_trusted():
@@ -28,7 +33,7 @@ def test_the_climb_before_an_overflow_is_not_healthy():
 
 
 def test_a_loss_that_goes_up_and_stays():
-    found = find([*learning(200), *[9.0] * 20])
+    found = find([*learning(200), *[9.0] * 50])
     assert found.step == 201 and "has run away since step 201" in found.words
 
 
@@ -40,7 +45,19 @@ def test_noisy_learning_with_spikes_never_diverges(seed):
 
 
 def test_a_spike_that_is_on_its_way_down():
-    assert not find([*learning(200), *np.linspace(30, 10, 30)])
+    assert not find([*learning(200), *np.linspace(30, 10, 300)])
+
+
+def test_a_nan_counts_only_if_it_lasts():
+    assert not find([*learning(50), np.nan, np.nan], is_final=False)
+    assert not find([*learning(50), np.nan, np.nan, np.nan, 3])
+    assert find([*learning(50), np.nan, 3, np.nan, np.nan, np.nan], is_final=False).step == 53
+
+
+def test_a_zero_is_a_nan_only_where_the_gradients_are():
+    loss = points_of([3, 2, 1, 0, 0])
+    assert divergence.find(divergence.unmasked(loss, points_of([np.inf, 1, *[np.nan] * 3])), 3).step == 3
+    assert not divergence.find(divergence.unmasked(loss, points_of([np.inf, 1, 1, 0, 0])), 3, is_final=True)
 
 
 @pytest.mark.parametrize(

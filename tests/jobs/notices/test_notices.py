@@ -97,6 +97,7 @@ def test_a_finding_is_sent_once_while_the_job_goes_on(site, mailbox, hook):
     (message,), (body,) = mailbox, hook.bodies
     assert message["Subject"] == f"[Runyard] Job {job.pk} needs a look: test"
     assert (body["text"].splitlines()[1], body["job"]["state"]) == ("It idles. Take fewer.", "starting")
+    assert body["event"] == "finding"
 
 
 def test_on_failure_alone_a_kill_says_nothing_and_a_sweep_speaks_once_at_its_end(site, hook):

@@ -8,13 +8,13 @@ from training.supervisor import gpus
 from training.supervisor.records import Events
 
 # `diagnosis` looks for it.
-NOTICE = "The GPU {gpu} reported Xid {number}."
+NOTICE = "The GPU {gpu} reported Xid {number} in attempt {attempt}."
 _MOST_AT_ONCE = 16
 
 
 class Xids:
-    def __init__(self, uuids: Sequence[str], events: Events) -> None:
-        self._uuids, self._events = uuids, events
+    def __init__(self, uuids: Sequence[str], attempt: int, events: Events) -> None:
+        self._uuids, self._attempt, self._events = uuids, attempt, events
         self._nvml: Any = None
         self._sets: dict[str, Any] | None = None
 
@@ -25,7 +25,8 @@ class Xids:
         for uuid, events in (self._sets or {}).items():
             with suppress(self._nvml.NVMLError):  # it times out once there are no more
                 for _ in range(_MOST_AT_ONCE):
-                    text = NOTICE.format(gpu=uuid, number=self._nvml.nvmlEventSetWait(events, 0).eventData)
+                    number = self._nvml.nvmlEventSetWait(events, 0).eventData
+                    text = NOTICE.format(gpu=uuid, number=number, attempt=self._attempt)
                     self._events.notice(text, text)
 
     def _subscribe(self) -> None:

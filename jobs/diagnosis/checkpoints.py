@@ -1,0 +1,62 @@
+"""Which of a diverged job's checkpoints can be trusted. Call once its processes are gone."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import chain, islice
+
+from jobs.diagnosis.models import Finding
+from jobs.runs.models import Attempt, Checkpoint
+from jobs.storage.volumes import Entry
+from training.supervisor.checkpoints import UNFINISHED, numbered_folders
+
+_MOST_FILES = 5000
+
+
+def sort(finding: Finding) -> tuple[list[Checkpoint], list[Checkpoint]]:
+    """The healthy ones, by step, and the tainted. Some may be known only from their folders, and unsaved."""
+    attempt, went_wrong = finding.attempt, datetime.fromtimestamp(finding.details["time"], UTC)
+    reported = [each for each in attempt.job.checkpoints.all() if each.is_in_results]
+    healthy, tainted = [], []
+    for checkpoint in chain(reported, _unreported(attempt, {each.path for each in reported})):
+        files = _files(checkpoint)
+        times = [file.modified_at for file in files]
+        # By the clock too, since its number may be an epoch's.
+        begun = min([checkpoint.created_at, *times])
+        if checkpoint.step > finding.details["healthy_until"] or begun > went_wrong:
+            tainted.append(checkpoint)
+        elif checkpoint.pk or (
+            # The job made more steps after writing it, so it is whole.
+            files
+            and attempt.created_at <= max(times) <= went_wrong
+            and not any(file.name.endswith(UNFINISHED) for file in files)
+        ):
+            healthy.append(checkpoint)
+    return sorted(healthy, key=lambda each: each.step), tainted
+
+
+def set_aside(finding: Finding, tainted: list[Checkpoint]) -> None:
+    """Or a program that takes its newest checkpoint would go on from one that has diverged."""
+    job = finding.attempt.job
+    for checkpoint in tainted:
+        name = f"attempt-{finding.attempt.number}-{checkpoint.path.replace('/', '-')}"
+        with suppress(FileNotFoundError):
+            job.results.move(checkpoint.path, f"diverged/{name}")
+        job.checkpoints.filter(path=checkpoint.path).delete()
+    job.checkpoints.filter(step__gt=finding.details["healthy_until"]).exclude(path__startswith="/").delete()
+
+
+def _unreported(attempt: Attempt, reported: set[str]) -> Iterator[Checkpoint]:
+    """The supervisor does not vouch for the last folder of an unknown writer that was stopped."""
+    job, now = attempt.job, datetime.now(UTC)
+    for step, folder in chain.from_iterable(numbered_folders(str(job.results.root))):
+        path = os.fsencode(os.path.relpath(folder, job.results.root)).decode(errors="backslashreplace")
+        if path not in reported:
+            yield Checkpoint(job=job, attempt=attempt.number, step=step, path=path, created_at=now)
+
+
+def _files(checkpoint: Checkpoint) -> list[Entry]:
+    with suppress(OSError):
+        return list(islice(checkpoint.job.results.walk(checkpoint.path), _MOST_FILES))
+    return []
