@@ -10,7 +10,6 @@ import os
 import re
 import stat
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -40,7 +39,7 @@ class Checkpoints:
         self._reported: set[tuple[str, int | None]] = set()
         self._last_seen: dict[str, list[tuple[str, int, float]]] = {}
 
-    def announce(self, path: str, step: int) -> None:
+    def announce(self, path: str, step: int, saved_at: float) -> None:
         """`path` is as the job sees it."""
         path = os.path.normpath(os.path.join(self._launch.workdir, path))
         results = self._launch.results
@@ -50,7 +49,7 @@ class Checkpoints:
             if is_within(path, folder):
                 path = rebase(path, folder, name)
                 break
-        self._report(path, step, time.time())
+        self._report(path, step, saved_at)
 
     def scan(self, *, ended: bool = False, succeeded: bool = False) -> None:
         # Replicas share the results, and each would report the same folders.

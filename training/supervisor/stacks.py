@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from training.supervisor import processes
@@ -153,7 +154,8 @@ def _is_python(pid: int) -> bool:
 
 
 def _is_helper(frames: list[Frame]) -> bool:
-    """A fork has its parent's frames beneath its own."""
+    """A fork has its parent's frames beneath its own. A rank that only imports a helper's file is none."""
+    frames = list(takewhile(lambda frame: "importlib._bootstrap" not in frame[1], reversed(frames)))
     spawns = any(
         function == "join" and file.endswith("multiprocessing/spawn.py") for function, file, _ in frames
     )

@@ -76,7 +76,7 @@ def test_announcements_count_once_and_are_relative_only_inside_the_results(resul
         ("last.pt", 7),
         ("/results/../work/x", 8),
     ] * 2:
-        results.checkpoints.announce(path, step)
+        results.checkpoints.announce(path, step, 1.0)
     assert results.scan() == [(5, "checkpoint-5"), (6, "run/last.pt"), (7, "run/last.pt"), (8, "/work/x")]
 
 

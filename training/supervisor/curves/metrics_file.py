@@ -35,7 +35,7 @@ class MetricsFile:
         events: Events,
         points: Points,
         progress: Progress,
-        on_checkpoint: Callable[[str, int], None],
+        on_checkpoint: Callable[[str, int, float], None],
     ) -> None:
         self._tail = Tail(path, events)
         self._events, self._points, self._progress = events, points, progress
@@ -119,7 +119,7 @@ class MetricsFile:
         step, written = self._step(record.pop("step", None)), self._time(record.pop("_time", None))
         source = "trainer" if record.pop("_source", None) == "trainer" else "track"
         if "_checkpoint" in record:
-            self._take_checkpoint(record.pop("_checkpoint"), step, text)
+            self._take_checkpoint(record.pop("_checkpoint"), step, written, text)
         if "_link" in record:
             self._take_link(record.pop("_link"))
         if "_text" in record:
@@ -134,9 +134,9 @@ class MetricsFile:
             if column := self._points.column(source, name):
                 self._points.add(column, step, written, value)
 
-    def _take_checkpoint(self, path: Any, step: int | None, line: str) -> None:
+    def _take_checkpoint(self, path: Any, step: int | None, written: float, line: str) -> None:
         if isinstance(path, str) and 0 < len(path) < 4096 and "\0" not in path and step is not None:
-            self._on_checkpoint(path, step)
+            self._on_checkpoint(path, step, written)
         else:
             self._events.skipped("checkpoint", "A checkpoint needs a path and a whole step", line)
 

@@ -23,7 +23,11 @@ class Sources:
     """Make it between set-up and the job's start."""
 
     def __init__(
-        self, outputs: Outputs, metrics_path: str, events: Events, on_checkpoint: Callable[[str, int], None]
+        self,
+        outputs: Outputs,
+        metrics_path: str,
+        events: Events,
+        on_checkpoint: Callable[[str, int, float], None],
     ) -> None:
         launch, self._events = outputs.launch, events
         self._points, self._progress = Points(events), Progress(events)
