@@ -58,6 +58,8 @@ class Output:
     def __init__(self, spool: Spool, masker: Masker) -> None:
         self.file = RecordFile(spool.log)
         self.pipes: list[int] = []
+        # By rank: how long the log was after its last line.
+        self.last_heard: dict[int, int] = {}
         # These get each record of the log, and each change of the open lines, once masked.
         self.on_settled: Callable[[dict[str, Any]], None] = lambda record: None
         self.on_open: Callable[[list[dict[str, Any]]], None] = lambda lines: None
@@ -159,6 +161,7 @@ class Output:
             self.file.append(record)
             self.on_settled(record)
         self.file.flush()
+        self.last_heard |= {rank: self.file.size for _, rank, _ in ordered if rank is not None}
 
     def _show(self, lines: list[dict[str, Any]]) -> bool:
         self._shown_at = time.monotonic()

@@ -71,7 +71,8 @@ class Pace:
             if own.total() >= _MOST_LOOKS:
                 self._activities[rank] = Counter({word: count // 2 for word, count in own.items()})
 
-    def report(self) -> dict[str, Any]:
+    def report(self, last_heard: Mapping[int, int]) -> dict[str, Any]:
+        """`last_heard` has where in the log each rank's output ends."""
         return {
             "steps": self._steps,
             "first_step_at": self._first_at or None,
@@ -80,5 +81,6 @@ class Pace:
             "stirred_at": self._stirred_at,
             "idle_seconds": round(self._idle_seconds, 2),
             "checkpoint_seconds": round(self._checkpoint_seconds, 3),
+            "last_heard": {str(rank): offset for rank, offset in tuple(last_heard.items())},
             "activities": {str(rank): dict(own) for rank, own in tuple(self._activities.items())},
         }

@@ -212,7 +212,7 @@ class Supervisor:
                 self._curves.read_collected()
             self._checkpoints.scan(ended=True, succeeded=(record.cause, record.exit_code) == ("exit", 0))
         if self._ending.started:
-            self._events.add("pace", **self._pace.report())
+            self._events.add("pace", **self._pace.report(self._output.last_heard))
             last_look = threading.Thread(target=self._xids.check, daemon=True)  # the driver may hang
             last_look.start()
             last_look.join(_DRIVER_PATIENCE_SECONDS)
@@ -286,7 +286,7 @@ class Supervisor:
         # Or the looks could fall in step with the job's own rhythm.
         time.sleep(random.random() * _LEAST_PACE_SECONDS / 2)
         self._pace.note_stacks(self._stacks.glance())
-        self._events.add("pace", **self._pace.report())
+        self._events.add("pace", **self._pace.report(self._output.last_heard))
 
     def _pids(self) -> list[int]:
         return self._keeper.pids() + (self._annex.pids() if self._annex else [])

@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +12,7 @@ from jobs.telemetry.log_lines import Place
 from jobs.telemetry.logs import uncoloured
 
 _TAIL_BYTES = 1 << 19
-_BLOCK_BYTES = 4 << 20
+_LONGEST_RECORD = 64 << 20
 _LINES_KEPT, _LONGEST_LINE = 400, 2000
 # What fanout, torchrun's --tee and torch itself put before a line.
 _PREFIX = re.compile(r"(?:\[replica (\d+)(?:, rank (\d+))?\] )?(?:\[default\d+\]:)?(?:\[rank(\d+)\]: ?)?")
@@ -45,19 +44,12 @@ def read_tail(endings: Endings, log: Path, replica: int) -> None:
             endings[source].append(line)
 
 
-def read_back(endings: Endings, log: Path, source: Source, deadline: float) -> None:
+def read_back(endings: Endings, log: Path, source: Source, end: int) -> None:
     """The last words of a rank with a pipe of its own, which others have since drowned out."""
-    mark = b'"rank":%d,' % (source.rank or 0)
-    with suppress(FileNotFoundError), log.open("rb") as file:
-        end = log.stat().st_size
-        while end > 0 and time.monotonic() < deadline:
-            start = file.seek(max(0, end - _BLOCK_BYTES))
-            if mark in (block := file.read(end - start + len(mark))):
-                last = start + block.rfind(mark)
-                lines = _lines(log, source.replica, max(0, last - _TAIL_BYTES), last)
-                endings[source].extend(line for own, line in lines if own == source)
-                return
-            end = start
+    with suppress(FileNotFoundError):
+        end = min(end, log.stat().st_size)
+        lines = _lines(log, source.replica, max(0, end - _TAIL_BYTES), end)
+        endings[source].extend(line for own, line in lines if own == source)
 
 
 def _lines(log: Path, replica: int, start: int, end: int) -> Iterator[tuple[Source, Line]]:
@@ -65,7 +57,7 @@ def _lines(log: Path, replica: int, start: int, end: int) -> Iterator[tuple[Sour
     with log.open("rb") as file:
         file.seek(max(0, start - _TAIL_BYTES))
         offset = file.seek(max(0, start - _TAIL_BYTES) + file.read(min(start, _TAIL_BYTES)).rfind(b"\n") + 1)
-        while offset <= end and (stored := file.readline(16 * _BLOCK_BYTES)):
+        while offset <= end and (stored := file.readline(_LONGEST_RECORD)):
             with suppress(ValueError, TypeError, KeyError):
                 record = json.loads(stored)
                 texts = [] if record.get("phase") else uncoloured(record["text"]).split("\n")[:-1]

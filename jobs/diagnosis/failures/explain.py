@@ -11,11 +11,12 @@ from jobs.diagnosis.failures.blame import Blame
 from jobs.diagnosis.failures.endings import Source
 from jobs.diagnosis.models import Finding, Kind
 from jobs.runs.models import Job, Reason, Replica, State
+from jobs.telemetry.models import Feed
 from runyard.units import count_of
 
 logger = logging.getLogger(__name__)
 
-# For searching back through logs, in the transaction that ends the job.
+# For reading the logs of very many ranks, in the transaction that ends the job.
 _SEARCH_SECONDS = 1.2
 _BY_REASON: dict[str, str] = {Reason.OUT_OF_MEMORY: "host_out_of_memory", Reason.LOST: "lost_node"}
 # See `training.supervisor.meters.xids`. Other numbers are mostly a program's own doing, or were corrected.
@@ -97,12 +98,17 @@ def _first(job: Job, replicas: list[Replica], findings: dict[str, Finding]) -> t
     has_pipes = bool(job.spec.get("script") or job.spec.get("recipe"))
     each_has = job.resolved["processes"] if has_pipes else 0
     ranks = {rank: rank // each_has for rank in range(each_has * len(replicas))}
+    paces = Feed.objects.filter(replica__in=replicas).values_list("replica__index", "pace")
+    last_heard = {
+        (index, rank): end for index, pace in paces if pace for rank, end in pace["last_heard"].items()
+    }
     for source in [
         *(death.source for death in deaths),
         *(Source(place, rank) for rank, place in ranks.items()),
     ]:
-        if source.rank in ranks and not ends.get(source) and source.replica < len(replicas):
-            endings.read_back(ends, replicas[source.replica].spool.log, source, deadline)
+        end = last_heard.get((source.replica, str(source.rank)))
+        if end and not ends.get(source) and time.monotonic() < deadline:
+            endings.read_back(ends, replicas[source.replica].spool.log, source, end)
     if job.reason == Reason.EXIT:
         ranks |= {
             source.rank: source.replica for source, lines in ends.items() if source.rank is not None and lines

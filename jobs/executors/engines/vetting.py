@@ -30,6 +30,7 @@ Amount = Annotated[float, Field(allow_inf_nan=False)]
 Word = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,40}$")]
 Name = Annotated[str, StringConstraints(max_length=250, pattern=r"^[^\x00]*$")]
 Digest = Annotated[str, StringConstraints(pattern=r"^sha256:[0-9a-f]{64}$")]
+RankKey = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,6}$")]
 Prose = Annotated[str, StringConstraints(max_length=100_000)]
 Phase = Literal["image", "code", "requirements"]
 Source = Annotated[str, StringConstraints(pattern=r"^[a-z]{1,20}$")]
@@ -129,9 +130,10 @@ class _Pace(_Timed):
     stirred_at: Time
     idle_seconds: Amount
     checkpoint_seconds: Amount
+    last_heard: Annotated[dict[RankKey, Annotated[int, Field(ge=0, lt=2**63)]], Field(max_length=1024)]
     activities: Annotated[
         dict[
-            Annotated[str, StringConstraints(pattern=r"^[0-9]{1,6}$")],
+            RankKey,
             dict[Word, Annotated[int, Field(ge=0, le=10_000)]],
         ],
         Field(max_length=1024),
