@@ -33,7 +33,8 @@ def find(points: Points, start: float, is_final: bool = False) -> Divergence | N
     """`points` are the latest, in order. `start` is the level at which the run began."""
     sound = np.flatnonzero(np.isfinite(points["value"]))
     first = int(sound[-1]) + 1 if len(sound) else 0
-    if len(points) - first < (1 if is_final else _LEAST_BROKEN):
+    # With no number before it, as after a step back, one NaN may be a stray line of the log.
+    if len(points) - first < (1 if is_final and first else _LEAST_BROKEN):
         return _runaway(points[sound[-CONTEXT_POINTS:]], start)
     kind = "NaN" if np.isnan(points["value"][first]) else "infinite"
     kept = np.concatenate([points[sound], points[first : first + 1]])
@@ -60,8 +61,10 @@ def _runaway(points: Points, start: float) -> Divergence | None:
     ceiling = max(2 * best, (start + best) / 2) if has_learnt else 3 * max(start, best)
     if values[-_LASTING:].min() <= ceiling:
         return None
-    began = int(np.flatnonzero(values <= (best + ceiling) / 2)[-1]) + 1
-    _, middle, last = (np.median(third) for third in np.array_split(values[began:], 3))
+    began, high = (
+        int(np.flatnonzero(values <= level)[-1]) + 1 for level in (1.1 * best, (best + ceiling) / 2)
+    )
+    _, middle, last = (np.median(third) for third in np.array_split(values[high:], 3))
     if last < 0.97 * middle:  # it is on its way back
         return None
     return _from(

@@ -75,7 +75,7 @@ class Examination:
             "time": found.time,
             "healthy_until": found.healthy_until,
         }
-        return Found(Kind.DIVERGED, f"The series {series.shown_as} {found.words}.", advice, details)
+        return Found(Kind.DIVERGED, f"The loss {found.words}.", advice, details)
 
     def waste(self) -> Iterator[Found]:
         pace = self.leader

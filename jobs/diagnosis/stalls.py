@@ -14,16 +14,24 @@ Stacks = tuple[Mapping[int, Sequence[Process]], Sequence[str]]
 
 
 def silence_of(examination: Examination) -> float:
-    """For how long it has made no step, printed nothing and moved no data, if that is unusual for it."""
+    """For how long it has made no step, printed nothing and moved no data, if that is unusual for it.
+
+    A thread may print a heartbeat while the rest hangs, so time with no step counts in part even then.
+    """
     if not (leader := examination.leader):
         return 0
-    since_step = leader["time"] - leader["last_step_at"]
-    silence = min(since_step, *(pace["time"] - pace["stirred_at"] for pace in examination.paces))
+    since_step = _since_step(examination)
+    quiet = min(since_step, *(pace["time"] - pace["stirred_at"] for pace in examination.paces))
+    silence = max(quiet, since_step / DOUBT)
     return silence if silence >= max(examination.patience, 3 * leader["longest_gap"]) else 0
 
 
 def has_gone_on(examination: Examination, stuck: Finding) -> bool:
     return _steps(examination) > stuck.details["steps"]
+
+
+def _since_step(examination: Examination) -> float:
+    return leader["time"] - leader["last_step_at"] if (leader := examination.leader) else 0
 
 
 def _steps(examination: Examination) -> int:
@@ -49,7 +57,8 @@ class Suspicion:
         elif _is_stuck(processes, bool(gaps), examination, silence - self._still_since):
             found = stacks.picture(by_replica, gaps)
             advice = "Look at the odd rank's stack." if found.odd_ranks else "Look at the stacks and the log."
-            summary = f"The job has made no step for {format_duration(silence)}. {found.summary}"
+            lasting = format_duration(_since_step(examination))
+            summary = f"The job has made no step for {lasting}. {found.summary}"
             return Found(Kind.STUCK, summary, advice, found.to_json() | {"steps": _steps(examination)})
         return None
 

@@ -54,10 +54,10 @@ def test_a_rollback_draws_both_branches(page, server, tmp_path):
     )
     assert server.wait(job_id)["state"] == "succeeded"
     page.goto(f"/jobs/{job_id}/")
-    expect(page.locator(".finding")).to_contain_text("went back to step 10, with 0.5 times")
+    expect(page.locator(".finding")).to_contain_text("its checkpoint of step 10, with 0.5 times")
     page.wait_for_function(
         """() => {
           const begins = document.querySelector(".js-plotly-plot")?.data.map((trace) => trace.x[0]) ?? [];
-          return begins.includes(1) && begins.includes(11);
+          return begins.includes(1) && begins.includes(11) && begins.includes(21);
         }"""
     )

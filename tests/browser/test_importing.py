@@ -8,10 +8,12 @@ def test_a_pasted_command_fills_the_form_which_then_launches(page, server):
     box, fill = page.get_by_label("Text to import"), page.get_by_role("button", name="Fill in the form")
     expect(box).to_be_hidden()
     page.get_by_text("Import from NGC").click()
+    page.get_by_label("Job name").fill("typed")
     box.fill("docker run -it a")
     fill.click()
     expect(page.get_by_text("No job was found.")).to_be_visible()
     expect(box).to_have_value("docker run -it a")
+    expect(page.get_by_label("Job name")).to_have_value("typed")
 
     box.fill("$ ngc batch run -n pasted -in cpu.2 \\\n  --order 3 --env-var WHO:<NAME> -c 'echo hi $WHO'")
     fill.click()

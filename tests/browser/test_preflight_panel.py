@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 def test_the_panel_follows_the_form_and_never_stands_in_the_way(page):
     page.goto("/jobs/new/")
-    missing = page.locator('#preflight [data-check="script-missing"]')
+    missing = page.locator('#preflight [data-check="script_missing"]')
     launch = page.get_by_role("button", name="Launch", exact=True)
     page.get_by_label("Command", exact=True).check()
     expect(page.locator("#preflight")).to_contain_text("Waits until the form is complete")

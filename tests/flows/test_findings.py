@@ -188,6 +188,13 @@ def test_a_stuck_job_is_stopped_by_its_policy_and_retried(server, tmp_path):
     )
 
 
+def test_a_heartbeat_does_not_hide_a_hang(server, tmp_path):
+    source = STEPS + "os.system('while sleep 1; do echo alive; done &'); time.sleep(600)"
+    job_id = scripts.submit(server, tmp_path, source, command="python train.py", watch=QUICK)
+    assert finding(server, job_id)["kind"] == "stuck"
+    server.client.kill(job_id)
+
+
 def test_a_rank_that_is_always_slower_is_shown(server, tmp_path):
     source = "while True: time.sleep(0.2 * (rank == 2)); dist.barrier(); track.log({'loss': 1.0})"
     found = finding(
@@ -279,7 +286,7 @@ def test_the_other_policies_and_a_rollback_with_nowhere_to_go(server):
     )
     assert (told["state"], told["findings"][0]["summary"]) == (
         "succeeded",
-        "The series loss became NaN at step 2.",
+        "The loss became NaN at step 2.",
     )
     assert (stopped["state"], stopped["reason"], stopped["attempts"]) == ("failed", "diverged", 1)
     assert stopped["diagnosis"]["fix"]["changes"] == {"watch": {"diverged": "rollback"}}

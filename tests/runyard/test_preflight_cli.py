@@ -13,7 +13,7 @@ def test_check_looks_into_the_folder_and_launches_nothing(server, tmp_path):
     assert 'Not checked: args.1: "/usr/a.txt"' in done.stdout
     assert done.stdout.endswith("Nothing was launched.\n")
     report = json.loads(server.cli(*check, "--json", "--", "train.py").stdout)
-    assert report["warnings"][0]["check"] == "script-syntax"
+    assert report["warnings"][0]["check"] == "script_syntax"
     refused = server.cli(*check, "--dataset", "no-such-dataset", "--", "train.py")
     assert refused.returncode != 0
     assert "no-such-dataset" in refused.stderr

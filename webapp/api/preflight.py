@@ -12,7 +12,7 @@ from webapp.api.base import ApiView
 
 
 class PreflightFindingSerializer(serializers.Serializer[Any]):
-    check = serializers.CharField(help_text="A stable name, such as script-missing.")
+    check = serializers.CharField(help_text="A stable name, such as script_missing.")
     field = serializers.CharField(help_text="The spec's field, such as args.2.")
     message = serializers.CharField()
 

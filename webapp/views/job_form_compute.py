@@ -64,4 +64,6 @@ def outlook(user: User, spec_data: dict[str, Any]) -> dict[str, Any]:
         spec = JobSpec.from_dict({"name": "unnamed", "command": "true", **wanted})
         return {"choice": sizing.size(user, spec).resolved["accelerator"]}
     except SpecError as error:
-        return {"no_choice": [text for texts in error.errors.values() for text in texts]}
+        return {
+            "no_choice": [text for key, texts in error.errors.items() if key != "image" for text in texts]
+        }

@@ -30,6 +30,7 @@ _IN_ERRORS = {
         r"GatedRepoError|[Cc]annot access gated repo|trying to access a gated repo|is a gated dataset"
     ),
     "missing_module": r"No module named '?(?P<name>[\w.]+)",
+    "missing_package": r"No matching distribution found for (?P<name>\S+)",
     "missing_file": (
         r"(FileNotFoundError|can't open file).*?'(?P<name>[^']+)'|FileNotFoundError|"
         r"No such file or directory|"
@@ -54,11 +55,13 @@ _IN_ERRORS = {
 }
 _SIGNS = {cause: re.compile(pattern) for cause, pattern in _IN_ERRORS.items()}
 _EXCEPTION = re.compile(r"((?:[A-Za-z_][\w<>]*\.)*[A-Z_]\w*)(?::(?: |$)(.*))?$")
-_TRACEBACK = re.compile(r'(Original )?Traceback \(most recent call last\)|  File "[^"]*", line \d+$')
+# The boxes are those of rich, which Typer programs use.
+_TRACEBACK = re.compile(r'(Original |╭─+ )?Traceback \(most recent call last\)|  File "[^"]*", line \d+$')
 # Errors that come with no traceback: from shells, argument parsers, recipes and C++.
 _BARE = re.compile(
     r"\S+: error: |(Error|ERROR): |\S*(sh|python[\d.]*|cp|dd|tar|mv|mkdir|cat|ls|tee|\.sh): |\[[EF]\d|"
-    r"\s+what\(\): |terminate called |NVRM: Xid|Error executing job|Could not override|FATAL Flags"
+    r"\s+what\(\): |terminate called |NVRM: Xid|Error executing job|Could not override|FATAL Flags|"
+    r".{0,80}\b([Ff]ailed|ERROR|CRITICAL)(:|\]| -| \|) "
 )
 # What may follow an error, or be wedged into it, and tells nothing.
 _NOISE = re.compile(
@@ -142,7 +145,7 @@ def _final_errors(lines: list[Line]) -> list[_Error]:
     for line in lines:
         text = line.text
         heading = text if text.startswith(_CHAINED + _HARMLESS) else heading
-        if _TRACEBACK.match(text) or (frames and text[:1].isspace()):
+        if _TRACEBACK.match(text) or (frames and text[:1] in " \t│╰"):
             frames.append(line)
         elif frames and (raised := _EXCEPTION.match(text)):
             errors = _after(errors, _Error([*frames, line], raised[1], len(frames)), heading)

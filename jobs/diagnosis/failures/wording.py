@@ -36,6 +36,7 @@ _ADVICE = {
     "missing_module": (
         "Add its package to the job's requirements or image. If it is your own, check that it is in the code."
     ),
+    "missing_package": "Check its name and version, and that it is built for the job's Python and platform.",
     "missing_file": (
         "Check the path. A job sees only its code and mounts, and a relative path starts in its workdir."
     ),
@@ -55,7 +56,7 @@ _ADVICE = {
     "preempted": "A resumable job is queued again by itself, and goes on from its last checkpoint.",
     "time_limit": "Give it more time, or go on from its last checkpoint.",
     "exception": "The traceback shows where.",
-    "unknown": "Nothing in its output says why. These are its last lines.",
+    "unknown": "Its output shows no cause that is known. These are its last lines.",
 }
 _SIGNALS = {
     "SIGKILL": (
@@ -64,6 +65,7 @@ _SIGNALS = {
     ),
     "SIGSEGV": "Native code crashed. With PYTHONFAULTHANDLER=1 the log shows the Python line.",
     "SIGBUS": "It touched a mapped file that had no room or had shrunk, as in a full /dev/shm.",
+    "SIGABRT": "Native code gave up, perhaps while the process was exiting. Its last lines may say why.",
     "SIGILL": "A library was built for another processor.",
 }
 _LONGEST_QUOTE = 300
@@ -81,6 +83,7 @@ def happened(blame: Blame) -> str:
         **_HAPPENED,
         **({} if blame.is_culprit else _UNCLAIMED),
         "missing_module": f"could not import {name}",
+        "missing_package": f"could not install {name}",
         "missing_file": f"could not find {name}" if name else f"could not find a file: {said}",
         "wrong_argument": f"was given a wrong argument: {said.rpartition('rror: ')[2]}",
         "exception": f"raised {said}",

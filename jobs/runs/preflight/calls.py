@@ -11,6 +11,9 @@ from runyard.spec import JobSpec
 _MOST_COMMANDS = 50
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _WRAPPERS = ("exec", "time", "nohup", "env")
+_RUNNERS = (["uv", "run"], ["poetry", "run"])
+# These are given a command as text, which is not read.
+_NESTING = ("bash", "sh", "bcprun", "fanout", "eval")
 _PYTHON = re.compile(r"python[\d.]*")
 _LAUNCHERS = ("torchrun", "deepspeed", "accelerate")
 _LAUNCHER_MODULES = ("torch.distributed.run", "torch.distributed.launch")
@@ -36,6 +39,10 @@ class Call:
     is_last: bool = True
     redirects: tuple[tuple[str, str], ...] = ()
 
+    @property
+    def is_opaque(self) -> bool:
+        return self.program in _NESTING and not self.script
+
 
 def calls_of(spec: JobSpec, start: str | None) -> list[Call]:
     if spec.command:
@@ -55,7 +62,7 @@ def _of_command(line: str, start: str | None) -> list[Call]:
     ]
     savers = [index for index in busy if spoken[index][0] != "tee"]
     calls: list[Call] = []
-    is_our_python = "PATH=" not in line
+    is_our_python = not re.search(r"PATH=|\b(uv|poetry) run\b", line)
     for index, (command, (first, *words)) in enumerate(zip(commands, spoken, strict=True)):
         program = posixpath.basename(first)
         script, is_python, arguments = _script(first, words)
@@ -90,7 +97,8 @@ def _is_idle(words: list[str]) -> bool:
 
 def _without_wrappers(words: list[str]) -> list[str]:
     kept = (at for at, word in enumerate(words) if word not in _WRAPPERS and not _ASSIGNMENT.match(word))
-    return words[next(kept, len(words)) :]
+    rest = words[next(kept, len(words)) :]
+    return rest[2:] if rest[:2] in _RUNNERS and rest[2:] and not rest[2].startswith("-") else rest
 
 
 def _script(first: str, words: list[str]) -> tuple[str, bool, list[str]]:
@@ -101,7 +109,9 @@ def _script(first: str, words: list[str]) -> tuple[str, bool, list[str]]:
         is_file = words[at:] and words[at].endswith(".sh") and not words[at].startswith("-")
         return (words[at], False, words[at + 1 :]) if is_file else ("", False, [])
     if _PYTHON.fullmatch(program):
-        at = next((at for at, word in enumerate(words) if not re.fullmatch("-[uOBEIsS]+", word)), len(words))
+        at = 0
+        while words[at:] and re.fullmatch("-[uOBEIsS]+|-[WX].*", words[at]):
+            at += 2 if words[at] in ("-W", "-X") else 1
         head, *rest = words[at:] or [""]
         if head.endswith(".py") and not head.startswith("-"):
             return head, True, rest

@@ -17,11 +17,11 @@ def check() -> Iterator[Finding]:
     try:
         free = shutil.disk_usage(home.current().root).free
     except OSError:
-        yield Unchecked("disk-space", "results", "The disk's free space, since the server could not read it.")
+        yield Unchecked("disk_space", "results", "The disk's free space, since the server could not read it.")
         return
     if free < settings.RUNYARD_DISK_RESERVE + _LEAST_BYTES:
         message = (
             f"The disk that takes the results has only {format_bytes(free)} free. "
             "Delete old results or datasets, or ask an admin for more space."
         )
-        yield Finding("disk-space", "results", message)
+        yield Finding("disk_space", "results", message)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 from jobs.runs.preflight.calls import READERS, Call
 from jobs.runs.preflight.roles import Role, role_of, says_path
@@ -17,13 +17,17 @@ from training.catalog.mixtures import parse_mixture
 _MOST_MENTIONS = 200
 # No URL, glob, variable, placeholder, regular expression or sentence fits this.
 PLAIN = re.compile(r"(?!//|-)(?:~(?=/|$))?[\w./+=-]{0,190}(?<=.)")
+FILE = re.compile(
+    r"\.(jsonl?|ya?ml|toml|cfg|ini|[ct]sv|txt|raw|parquet|arrow|np[yz]|h5|hdf5|pkl|bin|pth?|ckpt|safetensors"
+    r"|tar|t?gz|zip|py)$"
+)
 _NAMED = re.compile(r"(-{0,2}\+{0,2}[A-Za-z][\w./-]{0,100})=(.*)", re.DOTALL)
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]{0,100}")
 # Their arguments are texts, other machines' paths, or files that need not exist.
 _NOT_ABOUT_FILES = (
     *("cd", "echo", "printf", "export", "set", "grep", "egrep", "rg", "sed", "awk", "find", "rm", "rmdir"),
     *("mkdir", "touch", "ln", "ssh", "scp", "rsync", "git", "docker", "podman", "kubectl", "hdfs", "hadoop"),
-    *("aws", "gsutil", "rclone", "runyard", "curl", "wget", "pip", "pip3", "uv", "conda", "apt-get"),
+    *("aws", "gsutil", "rclone", "runyard", "curl", "wget", "uv", "conda", "apt-get"),
 )
 
 
@@ -76,7 +80,9 @@ def _of_call(call: Call) -> Iterator[Mention]:
         is_list = all(part.startswith("/") for part in value.split(","))
         for text in value.split(",") if is_list else [value]:
             is_path = "/" in text or text == "~" or role is Role.NEEDED or (is_named and role is Role.OUTPUT)
-            if is_path and role is not Role.NONE and PLAIN.fullmatch(text):
+            is_path |= role is Role.INPUT and bool(FILE.search(text))
+            spelt = text.replace(" ", "_") if role is Role.INPUT and text.startswith("/") else text
+            if is_path and role is not Role.NONE and PLAIN.fullmatch(spelt):
                 yield Mention(field, text, absolute(text, call.start), role, is_named, call.is_first, is_last)
 
 
@@ -86,6 +92,10 @@ def _values(call: Call) -> Iterator[tuple[str, str, Role, bool]]:
             yield "command", target, Role.NEEDED if sign == "<" else Role.SCRATCH, True
     if call.program in READERS:
         yield from ((field, word, Role.NEEDED, True) for field, word in call.arguments if "/" in word)
+    elif call.program in ("pip", "pip3"):
+        for (_, flag), (field, word) in pairwise(call.arguments):
+            if flag in ("-r", "--requirement"):
+                yield field, word, Role.NEEDED, True
     elif call.program not in _NOT_ABOUT_FILES:
         flag = ""
         for field, word in call.arguments:

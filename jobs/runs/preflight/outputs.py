@@ -31,7 +31,7 @@ def _check(view: View, mention: Mention) -> Finding | None:
         message = (
             f"Whether {shown} is kept, since its folder is not known. To be sure, add it to the outputs."
         )
-        return Unchecked("output-lost", mention.field, message)
+        return Unchecked("output_lost", mention.field, message)
     place = view.place_of(path)
     if place and not place.writable:
         return None if mention.role is Role.EITHER else _read_only(view, mention, place, path)
@@ -39,9 +39,9 @@ def _check(view: View, mention: Mention) -> Finding | None:
         return None
     if not place and not view.is_temporary(path) and view.is_sealed and mention.role is not Role.EITHER:
         message = f"{shown} lies under no mount, so the job cannot write there. {advice}"
-        return Finding("output-read-only", mention.field, message)
+        return Finding("output_read_only", mention.field, message)
     if mention.is_last and (cause := _why_lost(view, mention, place, path)):
-        return Finding("output-lost", mention.field, f"{shown} {cause}. {advice}")
+        return Finding("output_lost", mention.field, f"{shown} {cause}. {advice}")
     return None
 
 
@@ -69,4 +69,4 @@ def _read_only(view: View, mention: Mention, place: Place, path: str) -> Finding
         f"{quoted(mention.text)} lies in the {place.kind} at {quoted(place.target)}, which is read-only. "
         f"Write it under {quoted(view.spec.results)}{other_way}."
     )
-    return Finding("output-read-only", mention.field, message)
+    return Finding("output_read_only", mention.field, message)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from jobs.runs.preflight.findings import Finding, Unchecked
-from jobs.runs.preflight.mentions import Mention
+from jobs.runs.preflight.mentions import FILE, Mention
 from jobs.runs.preflight.near import did_you_mean
 from jobs.runs.preflight.roles import Role
 from jobs.runs.preflight.trees import MOST_NAMES, Unknowable
@@ -13,10 +13,6 @@ from jobs.runs.preflight.view import Place, View
 from jobs.storage.volumes import quoted
 from training.supervisor.paths import overlap
 
-_FILE = re.compile(
-    r"\.(jsonl?|ya?ml|toml|cfg|ini|[ct]sv|txt|raw|parquet|arrow|np[yz]|h5|hdf5|pkl|bin|pth?|ckpt|safetensors"
-    r"|tar|t?gz|zip|py)$"
-)
 # Where people keep files. Anything else that begins with a slash may be a route or a name.
 _USUAL_TOPS = re.compile(r"/(home|Users|root|mnt|media|content|scratch|data|datasets?|input|workspace)(/|$)")
 
@@ -31,7 +27,7 @@ def check(view: View, mentions: list[Mention]) -> Iterator[Finding]:
         except (Unknowable, OSError) as error:
             reason = error if isinstance(error, Unknowable) else "the server could not read it"
             if _is_surely_a_path(mention):
-                yield Unchecked("path-missing", mention.field, f"{quoted(mention.text)}, since {reason}.")
+                yield Unchecked("path_missing", mention.field, f"{quoted(mention.text)}, since {reason}.")
 
 
 def _check(view: View, mention: Mention) -> Finding | None:
@@ -46,7 +42,7 @@ def _check(view: View, mention: Mention) -> Finding | None:
     if kind != "missing" or _begins_names(place, path, found):
         return None
     if mention.is_relative and not _is_anchored(view, mention, path):
-        return None
+        raise Unknowable("it is not in the working folder, but the program may look elsewhere")
     if place.writable and not _is_read_at_once(mention, place):
         raise Unknowable("it does not exist yet, but the job may make it")
     advice = did_you_mean(view, path) or (
@@ -54,7 +50,7 @@ def _check(view: View, mention: Mention) -> Finding | None:
         if place.kind == "results"
         else f"Correct the path, or add it to the {place.kind} at {quoted(place.target)}."
     )
-    return Finding("path-missing", mention.field, f"{quoted(path)} does not exist. {advice}")
+    return Finding("path_missing", mention.field, f"{quoted(path)} does not exist. {advice}")
 
 
 def _outside(view: View, mention: Mention, path: str) -> Finding | None:
@@ -67,17 +63,18 @@ def _outside(view: View, mention: Mention, path: str) -> Finding | None:
     targets = ", ".join(quoted(place.target) for place in view.places[:5])
     advice = did_you_mean(view, path) or f"Mount its data, or use a path under {targets}."
     message = f"{quoted(mention.text)} lies under no mount, so the job will not find it. {advice}"
-    return Finding("path-unmounted", mention.field, message)
+    return Finding("path_unmounted", mention.field, message)
 
 
 def _is_surely_a_path(mention: Mention) -> bool:
     text = mention.text
     if mention.is_relative:
-        return text.startswith(("./", "../")) or mention.role is Role.NEEDED or bool(_FILE.search(text))
+        is_said = mention.role is Role.NEEDED or mention.says_path
+        return text.startswith(("./", "../")) or is_said or bool(FILE.search(text))
     return (
         mention.says_path
         or mention.role is not Role.OTHER
-        or bool(_USUAL_TOPS.match(text) or _FILE.search(text))
+        or bool(_USUAL_TOPS.match(text) or FILE.search(text))
     )
 
 
@@ -87,13 +84,13 @@ def _is_anchored(view: View, mention: Mention, path: str) -> bool:
         return True
     below = posixpath.normpath(mention.text).partition("/")[2]
     place = view.place_of(top := path.removesuffix(f"/{below}"))
-    return bool(_FILE.search(path) and place and place.find(top)[0] == "folder")
+    return bool(FILE.search(path) and place and place.find(top)[0] == "folder")
 
 
 def _is_read_at_once(mention: Mention, place: Place | None) -> bool:
     """Many programs download into the folder that they are given for their data."""
     in_workspace = place is not None and place.kind == "workspace" and not mention.is_relative
-    is_input = mention.role is Role.INPUT and (in_workspace or bool(_FILE.search(mention.text)))
+    is_input = mention.role is Role.INPUT and (in_workspace or bool(FILE.search(mention.text)))
     return mention.is_first and (mention.role is Role.NEEDED or is_input)
 
 
@@ -105,6 +102,6 @@ def _begins_names(place: Place, path: str, missing: str) -> bool:
     names = place.tree.names(folder)
     if any(each.startswith((f"{name}.", f"{name}-", f"{name}_")) for each in names):
         return True
-    if len(names) == MOST_NAMES and not _FILE.search(name):
+    if len(names) == MOST_NAMES and not FILE.search(name):
         raise Unknowable("its folder has too many files")
     return False

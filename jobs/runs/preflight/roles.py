@@ -50,6 +50,8 @@ def role_of(name: str) -> Role:
         return Role.OTHER
     if words[-1] in _TEXTS or words == ["prefix"]:
         return Role.NONE
+    if words[-3:] == ["default", "root", "dir"]:  # Lightning's
+        return Role.OUTPUT
     if words[-3:] == ["name", "or", "path"] or (
         words[0] in _READ and words[-1] in _FILES and len(words) == 2
     ):
@@ -58,7 +60,8 @@ def role_of(name: str) -> Role:
 
 
 def says_path(name: str) -> bool:
-    return bool(_PATHS & set(words_of(name)[-1:]))
+    words = words_of(name)
+    return bool(_PATHS & set(words[-1:])) and words[-2:] != ["or", "path"]
 
 
 def words_of(name: str) -> list[str]:

@@ -24,9 +24,9 @@ def check(view: View, calls: list[Call]) -> Iterator[Finding]:
         except (Unknowable, OSError) as error:
             reason = error if isinstance(error, Unknowable) else "the server could not read it"
             yield Unchecked(
-                "script-missing", call.field, f"The script {quoted(call.script)}, since {reason}."
+                "script_missing", call.field, f"The script {quoted(call.script)}, since {reason}."
             )
-    if view.spec.command and not (calls and calls[-1].is_last):
+    if view.spec.command and (not (calls and calls[-1].is_last) or any(call.is_opaque for call in calls)):
         yield Unchecked("command", "command", "What the command does beyond its first simple commands.")
 
 
@@ -43,7 +43,7 @@ def _check(view: View, call: Call) -> Iterator[Finding]:
     if kind == "missing":
         start = None if call.script.startswith("/") else call.start
         advice = did_you_mean(view, path, start) or _advice(view, place)
-        yield Finding("script-missing", call.field, f"The script {quoted(path)} does not exist. {advice}")
+        yield Finding("script_missing", call.field, f"The script {quoted(path)} does not exist. {advice}")
     elif place and kind == "file" and call.is_python and path.endswith(".py"):
         is_ours = view.has_our_python and call.has_default_python
         yield from syntax.check(call.field, call.script, place.tree.read(found), is_our_python=is_ours)

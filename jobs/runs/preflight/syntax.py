@@ -31,7 +31,7 @@ def check(field: str, name: str, source: bytes, *, is_our_python: bool) -> Itera
     try:
         fault = _fault(source)
     except Unknowable as reason:
-        yield Unchecked("script-syntax", field, f"Whether {quoted(name)} compiles, since {reason}.")
+        yield Unchecked("script_syntax", field, f"Whether {quoted(name)} compiles, since {reason}.")
         return
     if fault is None:
         return
@@ -40,13 +40,13 @@ def check(field: str, name: str, source: bytes, *, is_our_python: bool) -> Itera
     # Wrong indentation is wrong in every Python. Anything else may be the syntax of a newer one.
     if is_our_python or is_indentation:
         yield Finding(
-            "script-syntax", field, f"{quoted(name)} does not compile in {_VERSION}: {text}. Mend it."
+            "script_syntax", field, f"{quoted(name)} does not compile in {_VERSION}: {text}. Mend it."
         )
     else:
         message = (
             f"Whether {quoted(name)} compiles, since the job's Python may differ. {_VERSION} says: {text}."
         )
-        yield Unchecked("script-syntax", field, message)
+        yield Unchecked("script_syntax", field, message)
 
 
 @lru_cache(maxsize=16)

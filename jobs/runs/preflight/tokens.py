@@ -15,7 +15,7 @@ _SHAPES = [
     ("a Hugging Face token", "HF_TOKEN", r"hf_[A-Za-z0-9]{34,}"),
     ("a GitHub token", "GITHUB_TOKEN", r"gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{40,}"),
     ("a GitLab token", "GITLAB_TOKEN", r"glpat-[\w-]{20,}"),
-    ("a W&B key", "WANDB_API_KEY", r"wandb_v1_\w{40,}|(?<=wandb login )[0-9a-f]{40}"),
+    ("a W&B key", "WANDB_API_KEY", r"wandb_v1_\w{40,}|(?:(?<=wandb login )|(?<=--relogin ))[0-9a-f]{40}"),
     ("an AWS access key", "AWS_ACCESS_KEY_ID", r"A[KS]IA[A-Z2-7]{16}\b"),
     ("an NVIDIA key", "NGC_API_KEY", r"nvapi-[\w-]{40,}"),
     ("a Google key", "GOOGLE_API_KEY", r"AIza[\w-]{35}"),
@@ -70,8 +70,7 @@ def find(spec: JobSpec) -> list[Pasted]:
 
 
 def check(pasted: list[Pasted]) -> Iterator[Finding]:
-    first_of_each_field = {each.field: each for each in reversed(pasted)}
-    for each in reversed(first_of_each_field.values()):
+    for each in pasted:
         variable = each.field.removeprefix("env.") if each.field.startswith("env.") else each.variable
         message = (
             f"This seems to hold {each.what}, which the whole team could read. Save it with "

@@ -124,7 +124,7 @@ def _code(resolution: Resolution, findings: list[Finding]) -> Tree:
     except Unknowable as reason:
         return UnknownTree(str(reason))
     except (git.GitError, RunyardError) as error:
-        findings.append(Finding("code-unreadable", "code", str(error)))
+        findings.append(Finding("code_unreadable", "code", str(error)))
         return UnknownTree("the repository could not be read")
 
 

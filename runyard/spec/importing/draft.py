@@ -11,6 +11,7 @@ from runyard.spec.model import RUN_KEYS, JobSpec
 
 MOST_ITEMS = 200
 MOST_WARNINGS = 200
+_CREDENTIAL = re.compile(r"(?i)^([\w.-]{0,100}(?:password|token|api.?key):? ).+", re.DOTALL)
 # For a blank that other keys depend on, so that those can be judged.
 _STAND_INS = {"image": "image", "code.repository": "https://git.example.com/code"}
 
@@ -53,11 +54,14 @@ class Draft:
         self.spec[key][name] = value
 
     def set_repository(self, url: str) -> None:
+        if bare := self.without_credentials(url):
+            self.put("code", "repository", bare)
+
+    def without_credentials(self, url: str) -> str:
         bare = re.sub(r"^(https?://)[^/]*@", r"\1", url)
         if bare != url:
             self.warn("The repository's credentials were left out. Save them as a git connection.")
-        if bare:
-            self.put("code", "repository", bare)
+        return bare
 
     def set_gpus(self, count: int | str, kind: str = "", *, may_regroup: bool = False) -> None:
         if kind and count:
@@ -71,7 +75,8 @@ class Draft:
         self.warnings.append(sentence)
 
     def leave_out(self, what: str, advice: str = "") -> None:
-        self.warn(f"Left out {quoted(what)}. {advice}".rstrip())
+        shown = _CREDENTIAL.sub(r"\1***", what)
+        self.warn(f"Left out {quoted(shown)}. {advice}".rstrip())
 
     def finish(self) -> Imported:
         kept: dict[str, Any] = {}
@@ -91,6 +96,7 @@ class Draft:
                 if path in _STAND_INS:
                     valid = _with(valid, key, name, _STAND_INS[path])
             kept = _with(kept, key, name, value)
+        self._read_command("\n".join([kept.get("command", ""), *kept.get("args", [])]))
         if "name" not in kept:
             self.warn('It has no name, so it is called "imported".')
         if not kept.keys() & {*RUN_KEYS, "image"}:
@@ -103,6 +109,12 @@ class Draft:
         spec = {key: kept[key] for key in JobSpec.model_fields if key in kept}
         gpus = self.gpus if self.gpus and (not self.gpus.type or "accelerator" in valid) else None
         return Imported(spec, warnings, _checked(valid), self.instance, gpus)
+
+    def _read_command(self, command: str) -> None:
+        if re.search(r"\bmpirun\b", command):
+            self.warn("mpirun cannot reach other replicas here. Use bcprun or torchrun.")
+        if re.search("[“”„]", command):
+            self.warn("The command has curly quotes inside it, which a shell takes for letters.")
 
     def _pieces(self) -> Iterator[tuple[str, str | None, Any]]:
         """Each value that can be judged alone, after those that it depends on."""

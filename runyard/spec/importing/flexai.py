@@ -63,6 +63,8 @@ def _program(words: list[str], draft: Draft) -> None:
     if words and re.fullmatch(r"\S+\.py", words[0]):
         draft.set(script=words[0], args=words[1:])
     else:
+        if words and words[0].startswith("-"):
+            draft.warn("The command starts with a flag. Put python or torchrun before it.")
         draft.set(command=words[0] if len(words) == 1 else shlex.join(words))
 
 

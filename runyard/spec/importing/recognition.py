@@ -70,7 +70,8 @@ def _from_any(text: str, draft: Draft) -> Imported:
     if not scripts.from_text(mended, draft):
         raise SpecError({"text": [*(fault.errors["spec"] if fault else ["No job was found."]), ACCEPTED]})
     if mended != text:
-        draft.warn("Long dashes before words were read as those of flags.")
+        words = (quoted(text[dash.start() :][:40].split()[0]) for dash in _LONG_DASH.finditer(text))
+        draft.warn(f"Long dashes were read as those of flags, in {listed(words)}.")
     return draft.finish()
 
 

@@ -11,10 +11,11 @@ PLACEHOLDER = re.compile(r"<[A-Za-z](?:[\w .|/-]{0,80}\w)?>|\{\{[^{}\n]{1,80}\}\
 
 _VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|[0-9@*#?])|`[^`\n]+`")
 _CLOSERS = {'"': '"', "'": "'", "“": '”“"', "”": '”"', "„": "“”", "‘": "’'", "’": "’'"}
+_CURLY_REST = re.compile(r"[^“”\n]*”")
 _SINGLE = "'‘’"
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 # A continuation as sh, cmd and PowerShell write it, or what is left of one once lines were joined.
-_GAP = re.compile(r"[ \t]+|(?:\\(?:[ \t]+#.*)?|[\^`])\n(?: *> (?= *-))?|\\(?= +-)|\\\Z")
+_GAP = re.compile(r"[ \t]+|`#[^`\n]*`|(?:\\(?:[ \t]+#.*)?|[\^`])\n(?: *> (?= *-))?|\\(?= +-)|\\\Z")
 _NO_WORDS = re.compile(r"(?:[ \t]*(?:#.*)?\n)*")
 _FLAG = re.compile(r"[ \t]*(?:--?[A-Za-z]|--\s)")
 _REDIRECTION = re.compile(r"(?:[0-9]|&)?(?:>>?|<{1,3})&?[ \t]*[^\s;|&)]*")
@@ -107,9 +108,11 @@ class _Reader:
         is_curly = not opener.isascii()
         self.found.has_curly_quotes |= is_curly
         self.at += 1
+        # Where the pair is whole, straight quotes inside it are the command's own.
+        closers = "”" if opener == "“" and _CURLY_REST.match(self.text, self.at) else _CLOSERS[opener]
         while self.at < len(self.text):
             char, following = self.text[self.at], self.text[self.at + 1 : self.at + 2]
-            if char in _CLOSERS[opener] and not (char == "’" and following.isalpha()):
+            if char in closers and not (char == "’" and following.isalpha()):
                 self.at += 1
                 return "".join(parts)
             if char == "\\" and has_escapes:

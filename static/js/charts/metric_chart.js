@@ -4,7 +4,7 @@ import { figure, firstFrom, nearestTo, whole } from "../shared/numbers.js";
 import { AXES, stepsWithin } from "./axes.js";
 import { Chart, save } from "./chart.js";
 import { showMoment } from "./moment.js";
-import { eventTraces, lineTraces, nonFiniteTraces, supersededTrace } from "./traces.js";
+import { eventTraces, lineTraces, nonFiniteTraces, supersededTraces } from "./traces.js";
 
 const COLUMNS = ["steps", "times", "values", "means"];
 
@@ -51,7 +51,7 @@ export class MetricChart {
     for (const line of lines) {
       traces.push(...nonFiniteTraces(line, isAlone), ...eventTraces(line, isAlone));
       const points = superseded && line.curve.superseded();
-      if (points?.steps?.length) traces.push(supersededTrace({ ...line, points, x: scaled(axis.of(points, line.run)) }));
+      if (points?.steps?.length) traces.push(...supersededTraces({ ...line, points, x: scaled(axis.of(points, line.run)) }, isAlone));
     }
     const [from, to] = range ?? [Math.min(...lines.map(({ x }) => x[0])), Math.max(...lines.map(({ x }) => x.at(-1)))];
     const xaxis = { title: { text: unit.title, standoff: 4 }, hoverformat: unit.hoverformat, range: range && scaled(range), autorange: !range };

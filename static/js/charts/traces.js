@@ -44,14 +44,17 @@ export function lineTraces({ run, index, points, x }, smoothing, isAlone) {
 }
 
 // Each stretch that was replaced is a line of its own.
-export function supersededTrace({ index, points, x }) {
-  const trace = { name: "before the restart", x: [], y: [], mode: "lines", opacity: 0.6, showlegend: false };
+export function supersededTraces({ index, points, x }, isAlone) {
+  const trace = { name: "before the restart", x: [], y: [], mode: "lines", opacity: 0.85, showlegend: false };
   points.steps.forEach((step, at) => {
     if (step <= points.steps[at - 1]) [trace.x, trace.y].forEach((column) => column.push(null));
     trace.x.push(x[at]);
     trace.y.push(finite(points.values[at]));
   });
-  return { ...trace, line: { ...lineStyle(index), dash: "dot", width: 1.2 }, hovertemplate: "%{y}" };
+  // Only where a stretch turned non-finite, since the rest of it lies over the points that stand.
+  const turns = points.values.map((value, at) => (typeof points.values[at - 1] === "string" ? null : value));
+  const marks = nonFiniteTraces({ index, points: { values: turns }, x }, isAlone).map((each) => ({ ...each, meta: undefined }));
+  return [{ ...trace, line: { ...lineStyle(index), dash: "dot", width: 1.6 }, hovertemplate: "%{y}" }, ...marks];
 }
 
 function markTrace(name, index, marks, marker) {

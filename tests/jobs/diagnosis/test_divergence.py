@@ -33,7 +33,7 @@ def test_the_climb_before_an_overflow_is_not_healthy():
 
 
 def test_a_loss_that_goes_up_and_stays():
-    found = find([*learning(200), *[9.0] * 50])
+    found = find([*learning(200, noise=0), *[9.0] * 50])
     assert found.step == 201 and "has run away since step 201" in found.words
 
 
@@ -48,7 +48,12 @@ def test_a_spike_that_is_on_its_way_down():
     assert not find([*learning(200), *np.linspace(30, 10, 300)])
 
 
+def test_a_slow_rise_is_dated_from_its_foot():
+    assert 120 < find([*(3 / (1 + np.arange(120) / 30)), *(0.6 * 1.02 ** np.arange(140))]).step <= 130
+
+
 def test_a_nan_counts_only_if_it_lasts():
+    assert not find([np.nan])
     assert not find([*learning(50), np.nan, np.nan], is_final=False)
     assert not find([*learning(50), np.nan, np.nan, np.nan, 3])
     assert find([*learning(50), np.nan, 3, np.nan, np.nan, np.nan], is_final=False).step == 53

@@ -290,3 +290,34 @@ def test_no_value_of_a_key_raises_anything_else(text, data):
         holder = holder[key]
     holder[key] = data.draw(VALUES)
     translates_or_refuses(json.dumps(document))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "perian job create --image a --registry-password hunter2",
+        "name: a\ncommand: b\nintegrations:\n"
+        + "- {integration_type: git_repo, git_repo: 'https://me:hunter2@git.example.com/a'}\n" * 2,
+    ],
+)
+def test_no_credential_is_kept_or_repeated(text):
+    imported = translate(text)
+    assert "hunter2" not in f"{imported.spec} {imported.warnings}"
+
+
+def test_comments_in_backticks_and_straight_quotes_inside_curly_ones():
+    imported = translate('ngc batch run -n a `# why` -c “python t.py --name "a b" --lr 1”')
+    assert imported.spec["command"] == 'python t.py --name "a b" --lr 1'
+    assert imported.warnings == ["Curly quotes were read as straight ones."]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("flexai training run a -- -m pkg.train", "starts with a flag"),
+        ("ngc batch run -n a -c 'mpirun a'", "mpirun cannot"),
+        ("ngc batch run -n a -c 'echo “a b”'", "curly quotes inside"),
+    ],
+)
+def test_a_command_that_will_not_work_as_it_is(text, words):
+    assert words in " ".join(translate(text).warnings)

@@ -7,8 +7,8 @@ URL = "/api/v1/specs/check/"
 def test_warnings_and_the_unchecked_are_listed_apart_and_nothing_is_queued(site):
     spec = {"name": "a", "script": "train.py", "args": ["--data", "/mnt/corpus"]}
     answer = signed_in(site.owner).post(URL, spec).json()
-    assert (answer["warnings"][0]["check"], answer["warnings"][0]["field"]) == ("script-missing", "script")
-    assert (answer["unchecked"][0]["check"], answer["unchecked"][0]["field"]) == ("path-missing", "args.1")
+    assert (answer["warnings"][0]["check"], answer["warnings"][0]["field"]) == ("script_missing", "script")
+    assert (answer["unchecked"][0]["check"], answer["unchecked"][0]["field"]) == ("path_missing", "args.1")
     assert (Job.objects.count(), site.sent) == (0, [])
     assert signed_in(site.owner).post("/api/v1/jobs/", spec).status_code == 201
 

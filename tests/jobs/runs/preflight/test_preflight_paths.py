@@ -10,21 +10,21 @@ from jobs.runs.models import Job
 @pytest.mark.parametrize(
     ("args", "check", "words"),
     [
-        ("--data /data/trian.txt", "path-missing", 'Did you mean "/data/train.txt"?'),
-        ("--anything=/data/nope", "path-missing", 'add it to the dataset at "/data"'),
-        ("+data.files=/data/train.txt,/data/test.txt", "path-missing", '"/data/test.txt" does not'),
-        ("--config configs/bsae.yaml", "path-missing", '"/code/configs/base.yaml"?'),
-        ("--data-dir /shelf/corpus", "path-missing", "workspace"),
-        ("--train_file /results/a.json", "path-missing", "start empty"),
-        ("--checkpoint /data/last.pt", "path-missing", "does not exist"),
-        ("--data /dta/train.txt", "path-unmounted", 'Did you mean "/data/train.txt"?'),
-        ("/home/me/corpus", "path-unmounted", 'under "/code", "/data", "/shelf", "/results"'),
-        ("--config ~/mine.yaml", "path-unmounted", "no mount"),
-        ("--output_dir /tmp/out", "output-lost", "temporary"),
-        ("trainer.saveDir=~/out", "output-lost", "temporary"),
-        ("--checkpoint-dir /dev/shm/run", "output-lost", "temporary"),
-        ("--output_dir /data/out", "output-read-only", 'dataset at "/data"'),
-        ("-o /output", "output-read-only", "add it to the job's outputs"),
+        ("--data /data/trian.txt", "path_missing", 'Did you mean "/data/train.txt"?'),
+        ("--anything=/data/nope", "path_missing", 'add it to the dataset at "/data"'),
+        ("+data.files=/data/train.txt,/data/test.txt", "path_missing", '"/data/test.txt" does not'),
+        ("--config configs/bsae.yaml", "path_missing", '"/code/configs/base.yaml"?'),
+        ("--data-dir /shelf/corpus", "path_missing", "workspace"),
+        ("--train_file /results/a.json", "path_missing", "start empty"),
+        ("--checkpoint /data/last.pt", "path_missing", "does not exist"),
+        ("--data /dta/train.txt", "path_unmounted", 'Did you mean "/data/train.txt"?'),
+        ("/home/me/corpus", "path_unmounted", 'under "/code", "/data", "/shelf", "/results"'),
+        ("--config ~/mine.yaml", "path_unmounted", "no mount"),
+        ("--output_dir /tmp/out", "output_lost", "temporary"),
+        ("trainer.saveDir=~/out", "output_lost", "temporary"),
+        ("--checkpoint-dir /dev/shm/run", "output_lost", "temporary"),
+        ("--output_dir /data/out", "output_read_only", 'dataset at "/data"'),
+        ("-o /output", "output_read_only", "add it to the job's outputs"),
     ],
 )
 def test_a_wrong_path_is_named_with_what_to_do(bench, args, check, words):
@@ -39,7 +39,7 @@ def test_outputs_decide_what_is_kept(bench):
         == []
     )
     assert bench.checks("--out /tmp/run", outputs=["/tmp/run/model"]) == []
-    assert bench.checks("--out /keep/b", outputs=["/keep/a"]) == ["output-lost"]
+    assert bench.checks("--out /keep/b", outputs=["/keep/a"]) == ["output_lost"]
     assert bench.checks("--output_dir out") == bench.checks("--output_dir out", outputs=["out"]) == []
     assert "copy of the code" in bench.warning("--output_dir out", outputs=["logs"]).message
     assert "container" in bench.warning("--output_dir /app/out", image="trainer").message
@@ -54,11 +54,11 @@ def test_outputs_decide_what_is_kept(bench):
 @pytest.mark.parametrize(
     ("command", "check"),
     [
-        ("wc -l /data/trian.txt", "path-missing"),
-        ("python -m pkg.train --data /data/nope", "path-missing"),
-        ("python train.py < /data/nope", "path-missing"),
-        ("python train.py >/data/log", "output-read-only"),
-        ('python train.py --out "$HOME/out" | tee log; echo done', "output-lost"),
+        ("wc -l /data/trian.txt", "path_missing"),
+        ("python -m pkg.train --data /data/nope", "path_missing"),
+        ("python train.py < /data/nope", "path_missing"),
+        ("python train.py >/data/log", "output_read_only"),
+        ('python train.py --out "$HOME/out" | tee log; echo done', "output_lost"),
     ],
 )
 def test_paths_of_a_command(bench, command, check):
@@ -95,11 +95,11 @@ def test_inputs_are_seen_as_they_are_mounted(bench):
 def test_without_a_sandbox_a_job_sees_the_nodes_files(bench):
     bench.site.set_hardware(isolation="none")
     assert "node's own files" in bench.unchecked("--data /mnt/corpus --out /mnt/out")
-    assert bench.checks("--data /data/nope") == ["path-missing"]
+    assert bench.checks("--data /data/nope") == ["path_missing"]
 
 
 def test_a_nearly_full_disk_is_warned_of(bench, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=300 << 20))
     warning = bench.warning("")
-    assert warning.check == "disk-space"
+    assert warning.check == "disk_space"
     assert "300" in warning.message

@@ -26,7 +26,7 @@ from tests.support.git import Repository
 )
 def test_a_missing_script_gets_advice(bench, script, advice):
     warning = bench.warning(script=script)
-    assert (warning.check, warning.field) == ("script-missing", "script")
+    assert (warning.check, warning.field) == ("script_missing", "script")
     assert advice in warning.message
 
 
@@ -46,7 +46,7 @@ def test_a_missing_script_gets_advice(bench, script, advice):
     ],
 )
 def test_the_script_of_a_command_is_found(bench, command):
-    assert bench.checks(command=command) == ["script-missing"]
+    assert bench.checks(command=command) == ["script_missing"]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_script_is_compiled_and_not_run(bench, source, fault):
     bench.write("a.py", source)
     report = bench.report(script="/shelf/a.py")
     assert [(each.check, fault in each.message) for each in report.warnings] == [
-        ("script-syntax", True)
+        ("script_syntax", True)
     ] * bool(fault)
     assert report.unchecked == []
 
@@ -84,7 +84,7 @@ def test_another_python_may_know_newer_syntax(bench):
     bench.write("bent.py", b"if 1:\nx = 1")
     assert "may differ" in bench.unchecked(script="/shelf/new.py", image="python:3.14")
     assert "may differ" in bench.unchecked(command="source env/bin/activate; python /shelf/new.py")
-    assert bench.checks(script="/shelf/bent.py", image="python:3.14") == ["script-syntax"]
+    assert bench.checks(script="/shelf/bent.py", image="python:3.14") == ["script_syntax"]
     assert "in the image" in bench.unchecked(script="/app/train.py", image="python:3.14")
     assert "in the image" in bench.unchecked(script="train.py", image="python:3.14", code=None)
 
@@ -104,7 +104,7 @@ def test_links_are_followed_only_inside_their_mount(bench, tmp_path):
     link = tarfile.TarInfo("a.py")
     link.type, link.linkname = tarfile.SYMTYPE, "src/b.py"
     upload = bench.site.push_code({link: b"", "src/b.py": b"def ("})
-    assert bench.checks(script="a.py", code={"upload": upload.digest}) == ["script-syntax"]
+    assert bench.checks(script="a.py", code={"upload": upload.digest}) == ["script_syntax"]
 
 
 def test_only_what_the_user_may_mount_is_read(bench):
@@ -125,10 +125,10 @@ def test_a_repository_on_the_server_is_read_at_its_revision(bench, settings, tmp
     repository.write({"new.py": "pass"})
     code = {"repository": str(repository.folder)}
     assert bench.unchecked(script="src/train.py", code=code) == ""
-    assert bench.checks(script="src/train.py", code=code | {"revision": broken[:8]}) == ["script-syntax"]
+    assert bench.checks(script="src/train.py", code=code | {"revision": broken[:8]}) == ["script_syntax"]
     assert "committed and pushed" in bench.warning(script="new.py", code=code).message
     assert "submodule" in bench.unchecked(script="vendor/a.py", code=code)
-    assert bench.checks(script="src/train.py", code=code | {"revision": "mian"}) == ["code-unreadable"]
+    assert bench.checks(script="src/train.py", code=code | {"revision": "mian"}) == ["code_unreadable"]
 
 
 def test_a_remote_repository_is_read_only_at_a_commit_that_was_fetched(bench, git_server, monkeypatch):
@@ -143,6 +143,26 @@ def test_a_remote_repository_is_read_only_at_a_commit_that_was_fetched(bench, gi
     mirror = home.current().mirrors / str(bench.site.team.pk) / name
     repository.git("clone", "-q", "--bare", ".", mirror)
     subprocess.run(["git", "-C", mirror, "update-ref", f"refs/kept/{commit}", commit], check=True)
-    assert bench.checks(**spec) == ["script-syntax"]
+    assert bench.checks(**spec) == ["script_syntax"]
     mended = repository.commit({"train.py": "pass"})
     assert f"not fetched commit {mended[:10]}" in bench.unchecked(**spec)
+
+
+@pytest.mark.parametrize(
+    ("command", "checks"),
+    [
+        ("python -W ignore -Xfaulthandler trian.py", ["script_missing"]),
+        ("uv run python trian.py", ["script_missing"]),
+        ("pip install -r requirments.txt && python train.py", ["path_missing"]),
+        ("python train.py --data '/data/my file.txt'", ["path_missing"]),
+        ("python train.py trainer.default_root_dir=/tmp/a", ["output_lost"]),
+        (f"wandb login --relogin {'0123456789' * 4}; export A=hf_{'abcdefghijkl' * 3}", ["token", "token"]),
+    ],
+)
+def test_other_ways_to_write_a_command(bench, command, checks):
+    assert bench.checks(command=command) == checks
+
+
+def test_what_was_not_looked_into_is_said(bench):
+    assert "beyond" in bench.unchecked(command="bash -c 'python trian.py'")
+    assert "may look elsewhere" in bench.unchecked("--config nope.yaml")
