@@ -16,7 +16,7 @@ _MOST_FILES = 5000
 
 def sort(finding: Finding) -> tuple[list[Checkpoint], list[Checkpoint]]:
     """The healthy ones, by step, and the tainted. Some may be known only from their folders, and unsaved."""
-    # A point's time is cut to the millisecond.
+    # A point's time is rounded to the millisecond.
     attempt, went_wrong = finding.attempt, datetime.fromtimestamp(finding.details["time"] + 0.001, UTC)
     reported = [each for each in attempt.job.checkpoints.all() if each.is_in_results]
     healthy, tainted = [], []

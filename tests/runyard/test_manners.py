@@ -61,7 +61,7 @@ def parse(words):
     try:
         command.make_context(" ".join(path), list(words))
     except typer.BadParameter as error:
-        if "does not exist" not in str(error):  # an example's files are the reader's
+        if not re.search("does not exist|No such file", str(error)):  # an example's files are the reader's
             raise
     return " ".join(path)
 

@@ -118,7 +118,7 @@ class _Error:
     def cause(self) -> str | None:
         """Ask once its words are complete."""
         fault = self.fault(0)
-        return fault and fault.cause
+        return fault.cause if fault else None
 
     @property
     def is_sequel(self) -> bool:
