@@ -229,6 +229,18 @@ def test_a_starved_loader_and_an_idle_gpu(server, tmp_path):
     server.client.kill(starved)
 
 
+def test_a_gpu_that_heat_slows_all_the_time(tmp_path):
+    cards = nvml.h100s(1)
+    cards[0].throttle_reasons = 0x20
+    with Server(tmp_path / "home", env=nvml.build(tmp_path, cards)) as server:
+        server.client.create_instance("card", cpus=1, gpus=1)
+        source = "while True: track.log({'loss': 1.0}); time.sleep(0.1)"
+        spec = {"command": "python train.py", "instance": "card", "watch": QUICK}
+        found = finding(server, job_id := scripts.submit(server, tmp_path, source, TRACK, **spec))
+        server.client.kill(job_id)
+    assert (found["kind"], found["details"]) == ("throttled_gpu", {"gpus": [{"replica": 0, "number": 0}]})
+
+
 @pytest.mark.parametrize("pause", [0, 0.03], ids=["it ends before it is stopped", "it is stopped"])
 def test_a_nan_at_step_120_rolls_back_to_step_100_and_finishes(server, tmp_path, pause):
     prologue = f"{TRACK}PAUSE = {pause}\n"
