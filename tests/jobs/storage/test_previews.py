@@ -118,7 +118,7 @@ def test_cells_are_shown_as_they_were_written(show, name, content, columns, rows
         ("a.parquet", b"PAR1\x15\x04 and no more", "binary", "cannot be read as Parquet"),
         ("a.csv", b"PK\x03\x04\x00\x00\x08", "binary", "what its name says"),
         ("a.csv.gz", b"\x1f\x8b\x08 damaged", "binary", "damaged"),
-        ("a.txt.gz", gzip.compress(b"a\nb\n")[:-4], "text", "incomplete"),
+        ("a.txt.gz", gzip.compress(b"a\nb\n", mtime=0)[:-4], "text", "incomplete"),
     ],
     ids=lambda value: str(value)[:20],
 )
