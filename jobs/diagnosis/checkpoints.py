@@ -21,18 +21,10 @@ def sort(finding: Finding) -> tuple[list[Checkpoint], list[Checkpoint]]:
     reported = [each for each in attempt.job.checkpoints.all() if each.is_in_results]
     healthy, tainted = [], []
     for checkpoint in chain(reported, _unreported(attempt, {each.path for each in reported})):
-        files = _files(checkpoint)
-        times = [file.modified_at for file in files]
         # By the clock too, since its number may be an epoch's.
-        begun = min([checkpoint.created_at, *times])
-        if checkpoint.step > finding.details["healthy_until"] or begun > went_wrong:
+        if checkpoint.step > finding.details["healthy_until"] or not _was_begun_by(checkpoint, went_wrong):
             tainted.append(checkpoint)
-        elif checkpoint.pk or (
-            # The job made more steps after writing it, so it is whole.
-            files
-            and attempt.created_at <= max(times) <= went_wrong
-            and not any(file.name.endswith(UNFINISHED) for file in files)
-        ):
+        elif checkpoint.pk or _was_finished_between(checkpoint, attempt.created_at, went_wrong):
             healthy.append(checkpoint)
     return sorted(healthy, key=lambda each: each.step), tainted
 
@@ -55,6 +47,18 @@ def _unreported(attempt: Attempt, reported: set[str]) -> Iterator[Checkpoint]:
         path = os.fsencode(os.path.relpath(folder, job.results.root)).decode(errors="backslashreplace")
         if path not in reported:
             yield Checkpoint(job=job, attempt=attempt.number, step=step, path=path, created_at=now)
+
+
+def _was_begun_by(checkpoint: Checkpoint, time: datetime) -> bool:
+    return checkpoint.created_at <= time or any(file.modified_at <= time for file in _files(checkpoint))
+
+
+def _was_finished_between(checkpoint: Checkpoint, start: datetime, end: datetime) -> bool:
+    """If the job made more steps after writing it, it is whole."""
+    files = _files(checkpoint)
+    if not files or any(file.name.endswith(UNFINISHED) for file in files):
+        return False
+    return start <= max(file.modified_at for file in files) <= end
 
 
 def _files(checkpoint: Checkpoint) -> list[Entry]:

@@ -31,24 +31,28 @@ def loss_among(names: list[str]) -> str | None:
 
 def find(points: Points, start: float, is_final: bool = False) -> Divergence | None:
     """`points` are the latest, in order. `start` is the level at which the run began."""
-    sound = np.flatnonzero(np.isfinite(points["value"]))
-    first = int(sound[-1]) + 1 if len(sound) else 0
+    sound, first = points[np.isfinite(points["value"])], _broken_from(points)
     # With no number before it, as after a step back, one NaN may be a stray line of the log.
     if len(points) - first < (1 if is_final and first else _LEAST_BROKEN):
-        return _runaway(points[sound[-CONTEXT_POINTS:]], start)
+        return _runaway(sound[-CONTEXT_POINTS:], start)
     kind = "NaN" if np.isnan(points["value"][first]) else "infinite"
-    kept = np.concatenate([points[sound], points[first : first + 1]])
-    return _from(kept, _climb_began(kept["value"][:-1]), f"became {kind} at step {points['step'][first]}")
+    kept = np.concatenate([sound, points[first : first + 1]])
+    return _from(kept, _climb_began(sound["value"]), f"became {kind} at step {points['step'][first]}")
 
 
 def unmasked(points: Points, norms: Points) -> Points:
     """Transformers' Trainer logs a loss that is NaN as 0. The norms of its gradients tell the truth."""
-    if not len(norms) or np.isfinite(norms["value"][-1]):
+    if (first := _broken_from(norms)) == len(norms):
         return points
-    sound = np.flatnonzero(np.isfinite(norms["value"]))
     true = points.copy()
-    true["value"][points["step"] >= norms["step"][sound[-1] + 1 if len(sound) else 0]] = np.nan
+    true["value"][points["step"] >= norms["step"][first]] = np.nan
     return true
+
+
+def _broken_from(points: Points) -> int:
+    """Where the last run of NaN and infinite values begins. The end if the last value is a number."""
+    sound = np.flatnonzero(np.isfinite(points["value"]))
+    return int(sound[-1]) + 1 if len(sound) else 0
 
 
 def _runaway(points: Points, start: float) -> Divergence | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 MARK_VARIABLE = "RUNYARD_MARK"
 HAS_PROC = sys.platform == "linux"
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -28,6 +29,11 @@ def read_proc(pid: int | str, name: str) -> bytes:
 def stat_fields(pid: int | str) -> list[bytes]:
     """The fields of /proc/PID/stat from the state on. The name before it may hold anything."""
     return read_proc(pid, "stat").rpartition(b")")[2].split()
+
+
+def cpu_ticks(fields: list[bytes]) -> int:
+    """Of `stat_fields`: the process's own, with those of its children that have ended."""
+    return sum(map(int, fields[11:15]))
 
 
 def descendants(root: int) -> list[int]:

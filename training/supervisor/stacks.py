@@ -172,8 +172,7 @@ def _is_runnable(pid: int) -> bool:
 
 
 def _cpu_seconds(pid: int) -> float:
-    """With those of children that have ended."""
-    return sum(int(ticks) for fields in _family(pid) for ticks in fields[11:15]) / os.sysconf("SC_CLK_TCK")
+    return sum(map(processes.cpu_ticks, _family(pid))) / processes.TICKS_PER_SECOND
 
 
 def _family(pid: int) -> Iterator[list[bytes]]:

@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from training.supervisor.processes import read_proc, stat_fields
+from training.supervisor.processes import TICKS_PER_SECOND, cpu_ticks, read_proc, stat_fields
 
-_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 # Sharing is measured by walking page tables, which may take this much of a core.
 _SHARING_BUDGET = 0.003
@@ -37,7 +36,7 @@ class ProcMeter:
         if not resident:
             return pids, (None, None, None, None)
         read, written = map(sum, zip(*disk.values(), strict=True)) if disk else (None, None)
-        return pids, (ticks / _TICKS_PER_SECOND, self._memory(resident), read, written)
+        return pids, (ticks / TICKS_PER_SECOND, self._memory(resident), read, written)
 
     def _walk(self, pids: list[int]) -> tuple[int, dict[int, int], dict[int, tuple[int, int]]]:
         ticks, resident, disk = 0, {}, {}
@@ -53,7 +52,7 @@ class ProcMeter:
             with suppress(OSError, IndexError):
                 fields = stat_fields(pid)
                 resident[pid] = int(fields[21]) * _PAGE_BYTES
-                ticks += sum(map(int, fields[11:15]))
+                ticks += cpu_ticks(fields)
                 if int(fields[6]) & _FORKED_WITHOUT_EXEC:
                     self._forked_from[pid] = int(fields[1])
         return ticks, resident, disk

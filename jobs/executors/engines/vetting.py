@@ -26,6 +26,7 @@ def _whole_points(data: str) -> str:
 
 Time = Annotated[float, Field(ge=0, le=1e11)]
 Step = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+Offset = Annotated[int, Field(ge=0, lt=2**63)]
 Amount = Annotated[float, Field(allow_inf_nan=False)]
 Word = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,40}$")]
 Name = Annotated[str, StringConstraints(max_length=250, pattern=r"^[^\x00]*$")]
@@ -51,7 +52,7 @@ class _Line(_Timed):
 
 
 class Screen(_Record):
-    offset: Annotated[int, Field(ge=0, lt=2**63)]
+    offset: Offset
     lines: list[_Line]
 
 
@@ -130,7 +131,7 @@ class _Pace(_Timed):
     stirred_at: Time
     idle_seconds: Amount
     checkpoint_seconds: Amount
-    last_heard: Annotated[dict[RankKey, Annotated[int, Field(ge=0, lt=2**63)]], Field(max_length=1024)]
+    last_heard: Annotated[dict[RankKey, Offset], Field(max_length=1024)]
     activities: Annotated[
         dict[
             RankKey,

@@ -96,7 +96,7 @@ class Draft:
                 if path in _STAND_INS:
                     valid = _with(valid, key, name, _STAND_INS[path])
             kept = _with(kept, key, name, value)
-        self._read_command("\n".join([kept.get("command", ""), *kept.get("args", [])]))
+        self._warn_of_pitfalls("\n".join([kept.get("command", ""), *kept.get("args", [])]))
         if "name" not in kept:
             self.warn('It has no name, so it is called "imported".')
         if not kept.keys() & {*RUN_KEYS, "image"}:
@@ -110,7 +110,7 @@ class Draft:
         gpus = self.gpus if self.gpus and (not self.gpus.type or "accelerator" in valid) else None
         return Imported(spec, warnings, _checked(valid), self.instance, gpus)
 
-    def _read_command(self, command: str) -> None:
+    def _warn_of_pitfalls(self, command: str) -> None:
         if re.search(r"\bmpirun\b", command):
             self.warn("mpirun cannot reach other replicas here. Use bcprun or torchrun.")
         if re.search("[“”„]", command):
