@@ -1,4 +1,4 @@
-# The server on one machine. docs/cluster.md says what to prepare.
+# The server on one machine. docs/clusters.md says what to prepare.
 x-runyard: &runyard
   image: runyard
   build: {context: .., dockerfile: deploy/Dockerfile}

@@ -1,5 +1,5 @@
 # runyard pretrain -f examples/pretrain.yaml --follow
-# It runs on one CPU and downloads nothing. docs/pretraining.md has every key.
+# It runs on one CPU and downloads nothing. docs/recipes/pretraining.md has every key.
 model: llama-tiny
 train_data:
   - python-docs

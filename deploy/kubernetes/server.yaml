@@ -1,4 +1,4 @@
-# The server inside the cluster. docs/kubernetes.md says what to prepare.
+# The server inside the cluster. docs/clusters/kubernetes.md says what to prepare.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: runyard, namespace: runyard}

@@ -1,4 +1,4 @@
-"""Who starts where. Pure: no database, no clock. docs/queue.md gives the rules in words."""
+"""Who starts where. Pure: no database, no clock. docs/jobs/queue.md gives the rules in words."""
 
 import math
 from collections import Counter, defaultdict

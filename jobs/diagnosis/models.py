@@ -34,7 +34,7 @@ class Finding(models.Model):
     kind = models.CharField(max_length=20, choices=Kind)
     summary = models.TextField()
     advice = models.TextField()
-    details = models.JSONField(default=dict)  # by kind; docs/diagnosis.md lists them
+    details = models.JSONField(default=dict)  # by kind; docs/monitoring/diagnosis.md lists them
     action = models.CharField(max_length=20, choices=Action, default=Action.TOLD)
     created_at = models.DateTimeField(default=timezone.now)
     cleared_at = models.DateTimeField(null=True)  # when a stuck job went on

@@ -1,4 +1,4 @@
-"""The client's end of the exec websocket. docs/exec.md describes the messages."""
+"""The client's end of the exec websocket. docs/jobs/exec.md describes the messages."""
 
 import io
 import json

@@ -13,10 +13,10 @@ from runyard.spec.pretraining import translate
 from training.catalog.pretrain import PretrainParams
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere_and_specs_are_valid(page, request):
     text = page.read_text()
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)

@@ -1,4 +1,4 @@
-"""What passes through the door during an exec. docs/exec.md describes the messages.
+"""What passes through the door during an exec. docs/jobs/exec.md describes the messages.
 
 A frame is a channel byte, a length of four bytes and that much payload. CONTROL carries a JSON object.
 """

@@ -27,7 +27,7 @@ class FixSerializer(serializers.Serializer[Any]):
 
 class DiagnosisSerializer(serializers.Serializer[Any]):
     summary = serializers.CharField()
-    cause = serializers.CharField(help_text="See docs/diagnosis.md. With no evidence, unknown.")
+    cause = serializers.CharField(help_text="See docs/monitoring/diagnosis.md. With no evidence, unknown.")
     phase = serializers.CharField(allow_null=True)
     replica = serializers.IntegerField(allow_null=True)
     rank = serializers.IntegerField(allow_null=True)

@@ -22,7 +22,9 @@ from webapp.lookups import visible_job
 
 class SettingsSerializer(serializers.Serializer[Any]):
     executor = serializers.ChoiceField(list(ENGINES))
-    settings = serializers.DictField(default=dict, help_text="See docs/slurm.md and docs/kubernetes.md.")
+    settings = serializers.DictField(
+        default=dict, help_text="See docs/clusters/slurm.md and docs/clusters/kubernetes.md."
+    )
 
 
 class NewEngineSerializer(SettingsSerializer):

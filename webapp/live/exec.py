@@ -1,4 +1,4 @@
-"""The websocket of `job exec`, a relay to the job's door. docs/exec.md describes the messages.
+"""The websocket of `job exec`, a relay to the job's door. docs/jobs/exec.md describes the messages.
 
 It is plain ASGI, since a Channels consumer visits the database's thread for each message.
 """

@@ -76,7 +76,9 @@ def test_the_manual_lists_what_a_recipe_adds_or_changes(recipe):
         fields = model.model_fields.items()
         return {(name, "" if f.default is None else f"`{f.default}`", f.description) for name, f in fields}
 
-    page = Path(__file__).parents[3] / "docs" / ("pretraining.md" if recipe == "pretrain" else "bert.md")
+    page = (
+        Path(__file__).parents[3] / "docs/recipes" / ("pretraining.md" if recipe == "pretrain" else "bert.md")
+    )
     shared, *own = page.read_text().split("\n## Parameters")[1].split("\n## ")[0].split("\n### ")
     section = shared + "".join(part for part in own if part.startswith(recipe))
     rows = re.findall(r"^\| `(\w+)` \| *(.*?) *\| (.*) \|$", section, re.MULTILINE)
