@@ -34,12 +34,23 @@ def _page(server: Server) -> Iterator[Page]:
         yield page
 
 
+def _wait_until(page: Page, condition: str, every_ms: int = 16) -> None:
+    """Playwright's `wait_for_function` needs eval, which the content security policy forbids."""
+    page.evaluate(f"""async () => {{
+        const deadline = Date.now() + 120_000;
+        while (!({condition})) {{
+            if (Date.now() > deadline) throw new Error("Still false after two minutes");
+            await new Promise((resolve) => setTimeout(resolve, {every_ms}));
+        }}
+    }}""")
+
+
 def until_drawn(folder: Path) -> list[Row]:
     with Server(folder) as server, _page(server) as page:
         job_id = server.client.submit(own.writing("slow", "slow"))["id"]
         page.goto(f"/jobs/{job_id}/charts/")
         page.locator("#charts .js-plotly-plot").evaluate(_WATCH)
-        page.wait_for_function(f"drawnAt.length > {writers.SLOW_STEPS}", polling=1000)
+        _wait_until(page, f"drawnAt.length > {writers.SLOW_STEPS}", every_ms=1000)
         server.client.wait(job_id)
         drawn = zip(page.evaluate("drawnAt"), reports(server.log(job_id)), strict=True)
         delays = [at - each["called"] for at, each in drawn][1:]
@@ -52,7 +63,7 @@ def long_log(folder: Path) -> list[Row]:
         server.client.wait(int(job_id))
         began = time.perf_counter()
         page.goto(f"/jobs/{job_id}/logs/", wait_until="commit")
-        page.wait_for_function("document.querySelector('#log')?.lastChild?.textContent.includes('the end')")
+        _wait_until(page, "document.querySelector('#log')?.lastChild?.textContent.includes('the end')")
         return [
             figure(
                 "A 1 GB log, from the address to its last line", 1000 * (time.perf_counter() - began), "ms"

@@ -1,9 +1,16 @@
+import json
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import needs
 
 expect.set_options(timeout=60_000)
+
+# What a job serves has its own origin and its own policy.
+REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) => {
+    if (location.origin === %s) reportError(new Error(`${event.effectiveDirective}: ${event.blockedURI}`));
+})"""
 
 
 # Per module: while Playwright is open, this thread has an event loop, in which Django refuses to query.
@@ -23,7 +30,7 @@ def browser():
 
 @pytest.fixture
 def sign_in(browser):
-    """Opens a server's dashboard. A script error fails the test."""
+    """Opens a server's dashboard. A script error or a blocked script or load fails the test."""
     contexts, errors = [], []
 
     def sign_in(server, **options):
@@ -34,6 +41,7 @@ def sign_in(browser):
             )
         )
         page = contexts[-1].new_page()
+        page.add_init_script(REPORT_VIOLATIONS % json.dumps(server.url))
         page.on("pageerror", lambda error: errors.append(error))
         page.on("dialog", lambda dialog: dialog.accept())
         page.goto(server.sign_in_link())

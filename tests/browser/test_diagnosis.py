@@ -3,7 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import scripts
+from tests.support import charts, scripts
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.full
 
@@ -55,9 +56,6 @@ def test_a_rollback_draws_both_branches(page, server, tmp_path):
     assert server.wait(job_id)["state"] == "succeeded"
     page.goto(f"/jobs/{job_id}/")
     expect(page.locator(".finding")).to_contain_text("its checkpoint of step 10, with 0.5 times")
-    page.wait_for_function(
-        """() => {
-          const begins = document.querySelector(".js-plotly-plot")?.data.map((trace) => trace.x[0]) ?? [];
-          return begins.includes(1) && begins.includes(11) && begins.includes(21);
-        }"""
+    wait_for(
+        lambda: {1, 11, 21} <= {line["x"][0] for line in charts.traces(page, "headline", "loss") if line["x"]}
     )
