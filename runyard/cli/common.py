@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from runyard.errors import RunyardError
+
 if TYPE_CHECKING:
     from runyard.client import Client
 
@@ -22,6 +24,7 @@ Team = Annotated[
 Source = Annotated[Path, typer.Argument(exists=True, help="A file or folder on this machine.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's number.")]
+Last = Annotated[bool, typer.Option("--last", help="Your newest job.")]
 
 _STEERING = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
 
@@ -34,6 +37,13 @@ def connect() -> "Client":
     from runyard.client import Client
 
     return Client()
+
+
+def newest_job_id(client: "Client") -> int:
+    newest = next(client.jobs(mine=True), None)
+    if newest is None:
+        raise RunyardError("You have no jobs yet. Launch one with `runyard job run`.")
+    return newest["id"]
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -12,10 +12,12 @@ from runyard.cli import code, job_diagnosis
 from runyard.cli.common import (
     AsJson,
     JobId,
+    Last,
     Row,
     connect,
     group,
     local_time,
+    newest_job_id,
     notices,
     outcome,
     print_facts,
@@ -24,7 +26,6 @@ from runyard.cli.common import (
 )
 from runyard.cli.hardware_facts import hardware_facts
 from runyard.cli.job_ports import port_facts
-from runyard.errors import RunyardError
 
 app = group("Launch, inspect and stop jobs.")
 app.command(epilog="Example: runyard job stacks 12")(job_diagnosis.stacks)
@@ -45,18 +46,19 @@ def list_jobs(
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
+    found = connect().jobs(
+        state=state, mine=mine, user=user, label=label, search=search, sort=sort, sweep=sweep
+    )
+    jobs = list(islice(found, limit or None))
+    on_several_clusters = len({job["cluster"] for job in jobs}) > 1
     print_listing(
-        islice(
-            connect().jobs(
-                state=state, mine=mine, user=user, label=label, search=search, sort=sort, sweep=sweep
-            ),
-            limit or None,
-        ),
+        jobs,
         {
             "ID": lambda job: job["id"],
             "NAME": lambda job: job["name"],
             "STATE": outcome,
             **({sort.partition(":")[2]: lambda job: figure(job["sort_value"])} if sort else {}),
+            **({"CLUSTER": lambda job: job["cluster"]} if on_several_clusters else {}),
             "INSTANCE": lambda job: job["instance"],
             "OWNER": lambda job: job["owner"],
             "SUBMITTED": lambda job: local_time(job["created_at"]),
@@ -69,7 +71,7 @@ def list_jobs(
 @app.command(epilog="Example: runyard job info --last")
 def info(
     job_id: Annotated[int | None, typer.Argument(metavar="[ID]", help="The job's number.")] = None,
-    last: Annotated[bool, typer.Option("--last", help="Your newest job.")] = False,
+    last: Last = False,
     as_json: AsJson = False,
 ) -> None:
     """Show one job."""
@@ -78,12 +80,7 @@ def info(
     if last == (job_id is not None):
         raise typer.BadParameter("Give a job's ID or --last.")
     client = connect()
-    if job_id is None:
-        newest = next(client.jobs(mine=True), None)
-        if newest is None:
-            raise RunyardError("You have no jobs yet. Launch one with `runyard job run`.")
-        job_id = newest["id"]
-    job = client.job(job_id)
+    job = client.job(newest_job_id(client) if job_id is None else job_id)
     if as_json:
         print_json(job)
         return

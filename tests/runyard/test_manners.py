@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 from runyard.cli import startup
 from runyard.cli.common import print_facts, print_listing
 from runyard.cli.main import app
+from tests.support.command_lines import ROOT, parse
 
-ROOT = typer.main.get_command(app)
 HEAVY = {
     "httpx",
     "pydantic",
@@ -50,20 +50,6 @@ def examples(command):
         words = list(lexer)
         words = words[words.index("runyard") + 1 :]
         yield next((words[:index] for index, word in enumerate(words) if set(word) <= set("|&;<>")), words)
-
-
-def parse(words):
-    """Checks the words as a real call would, and runs nothing. Returns the command's path."""
-    command, path = ROOT, []
-    while words and words[0] in getattr(command, "commands", {}):
-        path.append(words[0])
-        command, words = command.commands[words[0]], words[1:]
-    try:
-        command.make_context(" ".join(path), list(words))
-    except typer.BadParameter as error:
-        if not re.search("does not exist|No such file", str(error)):  # an example's files are the reader's
-            raise
-    return " ".join(path)
 
 
 @pytest.mark.parametrize("path", COMMANDS)

@@ -50,6 +50,16 @@ def test_the_cli_passes_bytes_arguments_and_the_exit_code(server):
     assert (missing.returncode, missing.stderr) == (127, 'Error: The job has no program "nope".\n')
 
 
+def test_the_cli_takes_a_number_or_last(server):
+    job = running(server)
+    assert (
+        server.cli("job", "exec", "--last", "--", "printenv", "RUNYARD_JOB_ID", stdin="").stdout == f"{job}\n"
+    )
+    for wrong in ([job, "--last"], ["--", "true"]):
+        refused = server.cli("job", "exec", *wrong, stdin="")
+        assert (refused.returncode, "Give a job's ID or --last." in refused.stderr) == (2, True)
+
+
 def test_the_client_runs_lines_and_shells_and_leaves_input_unread(server):
     job, client = running(server), server.client
     assert client.exec(job, "pwd; exit 2").returncode == 2
