@@ -1,5 +1,5 @@
 import hashlib
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from django.contrib.auth.models import AbstractUser
 from django.core.validators import RegexValidator
@@ -118,6 +118,16 @@ class TeamOwned(models.Model):
 
     def is_managed_by(self, user: User) -> bool:
         return type(self)._default_manager.filter(managed_by(user), pk=self.pk).exists()
+
+
+_Owned = TypeVar("_Owned", bound=TeamOwned)
+
+
+class TeamOwnedQuerySet(models.QuerySet[_Owned]):
+    """Of things that everyone in their team may see."""
+
+    def visible_to(self, user: User) -> Self:
+        return self.filter(team__in=Team.objects.visible_to(user))
 
 
 def managed_by(user: User) -> Q:

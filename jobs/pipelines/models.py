@@ -3,7 +3,7 @@ from typing import Self
 
 from django.db import models
 
-from jobs.accounts.models import Team, TeamOwned, User
+from jobs.accounts.models import TeamOwned, TeamOwnedQuerySet
 from jobs.runs.models import Job
 from runyard.spec.pipeline import Step
 
@@ -11,10 +11,7 @@ PIPELINE_FORMAT = 1
 NO_CHECKPOINT = -1  # not null, which a unique constraint would pass over
 
 
-class PipelineQuerySet(models.QuerySet["Pipeline"]):
-    def visible_to(self, user: User) -> Self:
-        return self.filter(team__in=Team.objects.visible_to(user))
-
+class PipelineQuerySet(TeamOwnedQuerySet["Pipeline"]):
     def for_lists(self) -> Self:
         return self.select_related("team", "owner").defer("text", "planned_steps")
 

@@ -1,18 +1,11 @@
-from typing import Self
-
 from django.db import models
 
 from jobs import home
-from jobs.accounts.models import Team, User
+from jobs.accounts.models import TeamOwnedQuerySet
 from jobs.storage.models import Collection, Version
 from jobs.storage.volumes import Volume
 
 DETAILS = ("application", "format", "framework", "precision", "description")
-
-
-class ModelQuerySet(models.QuerySet["Model"]):
-    def visible_to(self, user: User) -> Self:
-        return self.filter(team__in=Team.objects.visible_to(user))
 
 
 class Model(Collection):
@@ -21,7 +14,7 @@ class Model(Collection):
     framework = models.CharField(max_length=100, blank=True)
     precision = models.CharField(max_length=100, blank=True)
 
-    objects = ModelQuerySet.as_manager()
+    objects = TeamOwnedQuerySet.as_manager()
 
     class Meta:
         ordering = ["name"]

@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from jobs.accounts.models import Team, TeamOwned, User, managed_by, validate_name
+from jobs.accounts.models import Team, TeamOwned, TeamOwnedQuerySet, User, managed_by, validate_name
 from jobs.secrets import ssh_keys
 
 
@@ -68,11 +68,6 @@ class Kind(models.TextChoices):
     REGISTRY = "registry", "Image registry"
 
 
-class ConnectionQuerySet(models.QuerySet["Connection"]):
-    def visible_to(self, user: User) -> Self:
-        return self.filter(team__in=Team.objects.visible_to(user))
-
-
 class Connection(TeamOwned, Encrypted):
     """The user name is encrypted with the password, since some hosts take a token in its place."""
 
@@ -84,7 +79,7 @@ class Connection(TeamOwned, Encrypted):
     # An SSH host's public keys, one to a line.
     host_key = models.TextField(blank=True)
 
-    objects = ConnectionQuerySet.as_manager()
+    objects = TeamOwnedQuerySet.as_manager()
 
     class Meta:
         ordering = ["name", "id"]

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from jobs import home
-from jobs.accounts.models import Membership, Team, TeamOwned, User, validate_name
+from jobs.accounts.models import Membership, Team, TeamOwned, TeamOwnedQuerySet, User, validate_name
 from jobs.storage.volumes import Volume
 
 
@@ -47,13 +47,8 @@ class Version(models.Model):
         return (may_write and self.owner_id == user.pk) or collection.is_managed_by(user)
 
 
-class DatasetQuerySet(models.QuerySet["Dataset"]):
-    def visible_to(self, user: User) -> Self:
-        return self.filter(team__in=Team.objects.visible_to(user))
-
-
 class Dataset(Collection):
-    objects = DatasetQuerySet.as_manager()
+    objects = TeamOwnedQuerySet.as_manager()
 
     class Meta:
         ordering = ["name"]
@@ -185,11 +180,6 @@ class WorkspaceShare(models.Model):
         return f"{self.workspace} with {self.team}"
 
 
-class CodeUploadQuerySet(models.QuerySet["CodeUpload"]):
-    def visible_to(self, user: User) -> Self:
-        return self.filter(team__in=Team.objects.visible_to(user))
-
-
 class CodeUpload(TeamOwned):
     """A folder of code, sent from a user's machine."""
 
@@ -203,7 +193,7 @@ class CodeUpload(TeamOwned):
     dirty = models.BooleanField(null=True)
     offered_at = models.DateTimeField(default=timezone.now)
 
-    objects = CodeUploadQuerySet.as_manager()
+    objects = TeamOwnedQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "digest"], name="one_code_upload_per_digest")]

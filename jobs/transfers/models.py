@@ -5,7 +5,7 @@ from typing import Self
 from django.db import models
 
 from jobs import home
-from jobs.accounts.models import Team, TeamOwned, User
+from jobs.accounts.models import TeamOwned, TeamOwnedQuerySet
 from jobs.runs.models import Job
 
 
@@ -29,10 +29,7 @@ UNFINISHED_STATES = (TransferState.QUEUED, TransferState.RUNNING)
 RETRYABLE_STATES = (TransferState.FAILED, TransferState.CANCELLED)
 
 
-class TransferQuerySet(models.QuerySet["Transfer"]):
-    def visible_to(self, user: User) -> Self:
-        return self.filter(team__in=Team.objects.visible_to(user))
-
+class TransferQuerySet(TeamOwnedQuerySet["Transfer"]):
     def unfinished(self) -> Self:
         return self.filter(state__in=UNFINISHED_STATES)
 
