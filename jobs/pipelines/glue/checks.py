@@ -34,16 +34,26 @@ def check_reachable(plan: Plan, checkpoints: list[GivenCheckpoint]) -> None:
             raise SpecError({key: f"{place} lies in no mount. {_ADVICE}."})
 
 
-def warnings_of(plan: Plan) -> Iterator[str]:
+def warnings_of(plan: Plan) -> list[str]:
+    """Raises SpecError where the data can serve only one of several tasks."""
+    return [*_about_task_folders(plan), *_about_shared_endpoints(plan), *_about_wandb(plan)]
+
+
+def _about_task_folders(plan: Plan) -> list[str]:
     fine_tunes = [each.resolved for each in plan.resolutions.values() if each.spec["recipe"] == "glue"]
     data = fine_tunes[0]["params"]["train_data"] if fine_tunes else ""
+    if not data or (folders := _folders_in(data, fine_tunes[0])) is None:
+        return []
     tasks = dict.fromkeys(each["params"]["task"] for each in fine_tunes)
-    if data and (folders := _folders_in(data, fine_tunes[0])) is not None:
-        if _ONE_TASKS_FILE not in folders:
-            for task in (task for task in tasks if task not in folders):
-                yield f"glue_data: {data} has no folder {TASKS[task].title}, so that task will fail."
-        elif len(tasks) > 1:
-            raise SpecError({"glue_data": f"{data} is one task's folder. Give the one above, or set tasks."})
+    if _ONE_TASKS_FILE not in folders:
+        missing = [TASKS[task].title for task in tasks if task not in folders]
+        return [f"glue_data: {data} has no folder {title}, so that task will fail." for title in missing]
+    if len(tasks) > 1:
+        raise SpecError({"glue_data": f"{data} is one task's folder. Give the one above, or set tasks."})
+    return []
+
+
+def _about_shared_endpoints(plan: Plan) -> Iterator[str]:
     for step in plan.steps:
         urls = {bucket for value in step.job["params"].values() for bucket in _BUCKET.findall(str(value))}
         if (endpoint := step.job.get("env", {}).get("AWS_ENDPOINT_URL")) and len(urls) > 1:
@@ -51,11 +61,13 @@ def warnings_of(plan: Plan) -> Iterator[str]:
                 f"{' and '.join(sorted(urls))} will all be looked for at {endpoint}. "
                 "For two stores, leave out endpoint_url and save a connection for each."
             )
-    for step in plan.steps:
-        variables = step.job.get("env", {}) | step.job.get("secrets", {})
-        if "WANDB_PROJECT" in variables and not variables.keys() & {"WANDB_API_KEY", "WANDB_MODE"}:
-            yield "Nothing will be logged to W&B without a key. Add secrets: {WANDB_API_KEY: NAME}."
-            return
+
+
+def _about_wandb(plan: Plan) -> list[str]:
+    variables = ({*step.job.get("env", ()), *step.job.get("secrets", ())} for step in plan.steps)
+    if any("WANDB_PROJECT" in names and not names & {"WANDB_API_KEY", "WANDB_MODE"} for names in variables):
+        return ["Nothing will be logged to W&B without a key. Add secrets: {WANDB_API_KEY: NAME}."]
+    return []
 
 
 def _folders_in(path: str, resolved: dict[str, Any]) -> set[str] | None:
