@@ -5,17 +5,18 @@ from typing import TypeVar, cast
 from uuid import UUID
 
 from django.db import models
-from django.db.models import QuerySet
+from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.http import Http404, HttpRequest
 
-from jobs.accounts.models import User
+from jobs.accounts.models import Membership, Team, User
 from jobs.pipelines.models import Pipeline
 from jobs.registry.models import Model, ModelVersion
 from jobs.runs.models import Job, JobQuerySet, Sweep, Template
 from jobs.storage import leases
 from jobs.storage.models import Dataset, DatasetVersion, Upload, Workspace
 from jobs.telemetry.comparison import MOST_JOBS
-from runyard.errors import SpecError
+from jobs.transfers.models import Transfer
+from runyard.errors import SpecError, suggest
 
 Row = TypeVar("Row", bound=models.Model)
 
@@ -23,6 +24,20 @@ Row = TypeVar("Row", bound=models.Model)
 def signed_in(request: HttpRequest) -> User:
     """The middleware has already turned anonymous visitors away."""
     return cast(User, request.user)
+
+
+def teams_of(user: User) -> QuerySet[Team]:
+    """With each one's number of `members`, and the user's `role`."""
+    own = Membership.objects.filter(team=OuterRef("pk"), user=user)
+    visible = Team.objects.filter(pk__in=Team.objects.visible_to(user))
+    return visible.annotate(members=Count("memberships"), role=Subquery(own.values("role")))
+
+
+def visible_team(user: User, name: str) -> Team:
+    if team := teams_of(user).filter(name=name).first():
+        return team
+    known = Team.objects.visible_to(user).values_list("name", flat=True)
+    raise Http404(f'You are in no team "{name}". {suggest(name, known)}'.strip())
 
 
 def visible_job(user: User, job_id: int) -> Job:
@@ -47,10 +62,9 @@ def compared_jobs(user: User, ids: str) -> list[Job]:
 
 
 def visible_template(user: User, template_id: int) -> Template:
-    template = Template.objects.visible_to(user).filter(pk=template_id).first()
-    if template is None:
-        raise Http404(f"There is no template {template_id} in your teams.")
-    return template
+    return _found(
+        Template.objects.visible_to(user).filter(pk=template_id), f"template {template_id} in your teams"
+    )
 
 
 def visible_dataset(user: User, dataset_id: int) -> Dataset:
@@ -86,19 +100,22 @@ def jobs_that_mounted(user: User, lease_name: str) -> JobQuerySet:
     return Job.objects.visible_to(user).filter(pk__in=leases.job_ids(lease_name)).with_names()
 
 
-def _found(rows: QuerySet[Row], description: str) -> Row:
-    if (row := rows.first()) is None:
-        raise Http404(f"There is no {description}.")
-    return row
-
-
 def visible_sweep(user: User, sweep_id: int) -> Sweep:
-    if (sweep := Sweep.objects.visible_to(user).filter(pk=sweep_id).first()) is None:
-        raise Http404(f"There is no sweep {sweep_id}.")
-    return sweep
+    return _found(Sweep.objects.visible_to(user).filter(pk=sweep_id), f"sweep {sweep_id}")
 
 
 def visible_pipeline(user: User, pipeline_id: int) -> Pipeline:
     return _found(
         Pipeline.objects.visible_to(user).filter(pk=pipeline_id), f"pipeline {pipeline_id} in your teams"
     )
+
+
+def visible_transfer(user: User, transfer_id: int) -> Transfer:
+    transfers = Transfer.objects.visible_to(user).with_names().filter(pk=transfer_id)
+    return _found(transfers, f"transfer {transfer_id} in your teams")
+
+
+def _found(rows: QuerySet[Row], description: str) -> Row:
+    if (row := rows.first()) is None:
+        raise Http404(f"There is no {description}.")
+    return row

@@ -42,8 +42,7 @@ class PretrainingPlan(ApiView):
     @extend_schema(operation_id="plan_pretraining", responses=PretrainingPlanSerializer)
     def post(self, request: Request) -> Response:
         """Check a pretraining file and make it a job spec. Launches nothing: submit the spec for that."""
-        (given := PretrainingFileSerializer(data=request.data)).is_valid(raise_exception=True)
-        return Response(asdict(plan(self.user, **given.validated_data)))
+        return Response(asdict(plan(self.user, **self.body(PretrainingFileSerializer))))
 
 
 urlpatterns = [path("pretraining/plan/", PretrainingPlan.as_view(), name="pretraining-plan")]

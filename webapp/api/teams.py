@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.http import Http404
 from django.urls import path, reverse
 from drf_spectacular.utils import extend_schema
@@ -11,26 +10,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.accounts.actions import invitations, teams
-from jobs.accounts.models import Invitation, Membership, Role, Team, User
+from jobs.accounts.models import Invitation, Membership, Role
 from runyard.errors import suggest
 from webapp.api.accounts import PublicView
 from webapp.api.base import ApiView
+from webapp.lookups import teams_of, visible_team
 
 _ROLES = "`admin`, `member` or `viewer`."
-
-
-def teams_of(user: User) -> QuerySet[Team]:
-    """With each one's number of `members`, and the user's `role`."""
-    own = Membership.objects.filter(team=OuterRef("pk"), user=user)
-    visible = Team.objects.filter(pk__in=Team.objects.visible_to(user))
-    return visible.annotate(members=Count("memberships"), role=Subquery(own.values("role")))
-
-
-def visible_team(user: User, name: str) -> Team:
-    if team := teams_of(user).filter(name=name).first():
-        return team
-    known = Team.objects.visible_to(user).values_list("name", flat=True)
-    raise Http404(f'You are in no team "{name}". {suggest(name, known)}'.strip())
 
 
 class TeamSerializer(serializers.Serializer[Any]):

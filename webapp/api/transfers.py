@@ -3,19 +3,17 @@
 from typing import Any
 from uuid import UUID
 
-from django.http import Http404
 from django.urls import path, reverse
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.accounts.models import User
 from jobs.transfers import actions
 from jobs.transfers.models import Transfer, TransferState
 from webapp.api.base import ApiView
 from webapp.api.job_json import NullIfBlank
-from webapp.lookups import visible_job, visible_upload
+from webapp.lookups import visible_job, visible_transfer, visible_upload
 
 _LARGEST_ID = 2**63 - 1
 
@@ -95,13 +93,6 @@ class ToModelSerializer(_PartOfResults):
 
 class ExportSerializer(_PartOfResults):
     url = serializers.CharField(help_text="A folder, as in s3://runs/bert.")
-
-
-def visible_transfer(user: User, transfer_id: int) -> Transfer:
-    transfer = Transfer.objects.visible_to(user).with_names().filter(pk=transfer_id).first()
-    if transfer is None:
-        raise Http404(f"There is no transfer {transfer_id} in your teams.")
-    return transfer
 
 
 class _TransferView(ApiView):

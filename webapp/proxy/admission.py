@@ -2,17 +2,15 @@
 
 import asyncio
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import Enum, auto
-
-from django.db import Error, connection
 
 from jobs.accounts.actions import port_passes, tokens
 from jobs.accounts.models import User
 from jobs.runs.models import Job, Replica
 from webapp.proxy.origins import PortOrigin
 from webapp.scopes import user_of_session
+from webapp.threads import ConnectedThreads
 
 # A page's many requests share one look at the database, and open connections take another this often.
 FRESH_SECONDS = 1.0
@@ -35,8 +33,7 @@ class Claim:
 
 Verdict = Replica | Refusal
 _recent: dict[Claim, tuple[float, asyncio.Future[Verdict]]] = {}
-# These threads keep their database connections, since opening one takes longer than the queries.
-_looking = ThreadPoolExecutor(4, "admission")
+_looking = ConnectedThreads(4, "admission")
 
 
 def refusal_for(user: User, job: Job, port: int) -> Refusal | None:
@@ -52,7 +49,7 @@ async def judge(claim: Claim) -> Verdict:
     while _recent and _recent[oldest := next(iter(_recent))][0] <= now:
         del _recent[oldest]
     if claim not in _recent:
-        lookup = asyncio.get_running_loop().run_in_executor(_looking, _look_up, claim)
+        lookup = asyncio.ensure_future(_looking.run(lambda: _verdict_on(claim)))
         _recent[claim] = now + FRESH_SECONDS, lookup
     verdict = await asyncio.shield(_recent[claim][1])
     if isinstance(verdict, Refusal):
@@ -69,14 +66,6 @@ async def until_withdrawn(claim: Claim, replica: Replica) -> None:
 
 def forget() -> None:
     _recent.clear()
-
-
-def _look_up(claim: Claim) -> Verdict:
-    try:
-        return _verdict_on(claim)
-    except Error:
-        connection.close()
-        raise
 
 
 def _verdict_on(claim: Claim) -> Verdict:

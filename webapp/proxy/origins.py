@@ -28,10 +28,6 @@ class PortOrigin:
     def host(self) -> str:
         return f"{self.port}-{self.job_id}.{self.domain}{self.suffix}"
 
-    @property
-    def is_local(self) -> bool:
-        return self.domain == LOCAL
-
 
 def named_by(host: str) -> PortOrigin | None:
     """The origin that a Host header names."""

@@ -10,8 +10,7 @@ from jobs.accounts.actions import invitations
 from jobs.accounts.models import Invitation, Role, Team
 from runyard.errors import Conflict, SpecError
 from webapp import sign_in
-from webapp.api.teams import teams_of, visible_team
-from webapp.lookups import signed_in
+from webapp.lookups import signed_in, teams_of, visible_team
 from webapp.views.accounts import provider_name
 
 

@@ -8,8 +8,7 @@ from jobs.registry.models import ModelVersion
 from jobs.storage.models import DatasetVersion
 from jobs.transfers import versions
 from jobs.transfers.models import Transfer
-from webapp.api.transfers import visible_transfer
-from webapp.lookups import signed_in
+from webapp.lookups import signed_in, visible_transfer
 from webapp.team_choice import in_chosen_team
 
 PAGE_SIZE = 50
