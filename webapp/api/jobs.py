@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.urls import path
 from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -10,11 +11,12 @@ from jobs.runs import actions, tensorboard
 from jobs.runs.models import Job, JobQuerySet, State
 from jobs.telemetry import listing
 from jobs.telemetry.columns import json_number
-from runyard.spec import JobSpec, documents
+from runyard.spec import JobSpec
 from webapp.api.base import ApiView, NameFilter
 from webapp.api.files import FolderView
 from webapp.api.job_json import CheckpointSerializer, JobDetailSerializer, JobSerializer
 from webapp.api.pagination import NewestFirst
+from webapp.api.parsers import DocumentParser, document_in
 from webapp.lookups import jobs_that_mounted, visible_job
 
 
@@ -46,6 +48,7 @@ class JobView(ApiView):
 
 
 class JobList(JobView):
+    parser_classes = [DocumentParser]
     serializer_class = JobSerializer
 
     @extend_schema(operation_id="list_jobs", parameters=[JobFilter], responses=JobSerializer(many=True))
@@ -79,8 +82,7 @@ class JobList(JobView):
 
         With `sweep`, all its jobs are queued, and the answer is the first.
         """
-        body = request.stream.read(documents.MAX_DOCUMENT_BYTES + 1) if request.stream else b""
-        return self.answer(actions.submit(self.user, JobSpec.from_yaml(body)), 201)
+        return self.answer(actions.submit(self.user, JobSpec.from_yaml(document_in(request))), 201)
 
 
 class JobDetail(JobView):
@@ -139,3 +141,14 @@ class MountingJobs(JobView, FolderView):
     def get(self, request: Request, **_: Any) -> Response:
         """The jobs of your teams that mount it or once did."""
         return self.page(jobs_that_mounted(self.user, self.found().lease_name))
+
+
+urlpatterns = [
+    path("jobs/", JobList.as_view(), name="jobs"),
+    path("jobs/<int:job_id>/", JobDetail.as_view(), name="job"),
+    path("jobs/<int:job_id>/kill/", JobKill.as_view(), name="kill"),
+    path("jobs/<int:job_id>/preempt/", JobPreempt.as_view(), name="preempt"),
+    path("jobs/<int:job_id>/resume/", JobResume.as_view(), name="resume"),
+    path("jobs/<int:job_id>/tensorboard/", JobTensorBoard.as_view(), name="tensorboard"),
+    path("jobs/<int:job_id>/checkpoints/", CheckpointList.as_view(), name="checkpoints"),
+]

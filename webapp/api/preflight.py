@@ -7,8 +7,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.runs import preflight
-from runyard.spec import JobSpec, documents
+from runyard.spec import JobSpec
 from webapp.api.base import ApiView
+from webapp.api.parsers import DocumentParser, document_in
 
 
 class PreflightFindingSerializer(serializers.Serializer[Any]):
@@ -23,6 +24,8 @@ class PreflightSerializer(serializers.Serializer[Any]):
 
 
 class SpecCheck(ApiView):
+    parser_classes = [DocumentParser]
+
     @extend_schema(
         operation_id="check_spec",
         request={"application/json": JobSpec, "application/yaml": JobSpec},
@@ -30,8 +33,8 @@ class SpecCheck(ApiView):
     )
     def post(self, request: Request) -> Response:
         """Say what is likely to go wrong with a job, and queue nothing. A bad spec gets a launch's 400."""
-        body = request.stream.read(documents.MAX_DOCUMENT_BYTES + 1) if request.stream else b""
-        return Response(PreflightSerializer(preflight.check(self.user, JobSpec.from_yaml(body))).data)
+        spec = JobSpec.from_yaml(document_in(request))
+        return Response(PreflightSerializer(preflight.check(self.user, spec)).data)
 
 
 urlpatterns = [path("specs/check/", SpecCheck.as_view(), name="check-spec")]

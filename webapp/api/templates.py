@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, cast
+from typing import Any
 
 from django.http import Http404, HttpResponse
 from django.urls import path
@@ -9,7 +9,6 @@ from django.utils.text import slugify
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
-from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -17,8 +16,9 @@ from jobs.runs import templates
 from jobs.runs.models import Scope, Template
 from jobs.runs.templates import BuiltIn
 from runyard.errors import SpecError
-from runyard.spec import JobSpec, documents, template_files
+from runyard.spec import JobSpec, template_files
 from webapp.api.base import ApiView, NameFilter
+from webapp.api.parsers import DocumentParser, document_in
 from webapp.lookups import visible_template
 
 SAVED_SCOPES = [Scope.PERSONAL.value, Scope.TEAM.value]
@@ -107,15 +107,6 @@ class TemplateList(TemplateView):
         return self.saved(template, 201)
 
 
-class DocumentParser(BaseParser):
-    """The body as it is, whatever its label. The CSRF check would refuse one that no parser takes."""
-
-    media_type = "*/*"
-
-    def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> dict[str, bytes]:
-        return {"document": stream.read(documents.MAX_DOCUMENT_BYTES + 1)}
-
-
 class TemplateImport(TemplateView):
     parser_classes = [DocumentParser]
 
@@ -128,9 +119,8 @@ class TemplateImport(TemplateView):
     def post(self, request: Request) -> Response:
         """The body is an exported template, or any job spec. What it names need not exist yet."""
         place = self.query(TemplatePlace)
-        document = cast(dict[str, bytes], request.data).get("document", b"")
         with _blaming_our_fields():
-            template = templates.import_template(self.user, document, **place)
+            template = templates.import_template(self.user, document_in(request), **place)
         return self.saved(template, 201)
 
 
