@@ -10,7 +10,8 @@ from django.db.models import Max
 
 from jobs import hints
 from jobs.accounts.models import User
-from jobs.runs.models import Job
+from jobs.pipelines.models import Pipeline, Submission
+from jobs.runs.models import Event, Job
 from webapp.scopes import header, user_of
 from webapp.threads import ConnectedThreads
 
@@ -21,7 +22,7 @@ _MOST_SHARE = 0.1
 
 class Sight(NamedTuple):
     user: User
-    # Changes with anything in the job's description. Only a queued job changes without it.
+    # Changes with anything in the job's description, or with any job. Only a queued job changes without it.
     fingerprint: tuple[Any, ...] = ()
     batch: int = 0
 
@@ -70,6 +71,12 @@ def sights_of(user: User, job_ids: set[int]) -> dict[int | None, Sight]:
     return {row[0]: Sight(user, row[1:-1], row[-1] or 0) for row in rows}
 
 
+def fingerprint_of_all_jobs() -> tuple[int | None, ...]:
+    # A pipeline ends, or has a step refused, without any job's changing.
+    ids = (model.objects.aggregate(newest=Max("id"))["newest"] for model in (Event, Submission))
+    return (*ids, Pipeline.objects.running().count())
+
+
 def _look(asked: list[_Question]) -> tuple[dict[Any, Sight], float]:
     began, by_client = time.thread_time(), defaultdict(list)
     sights: dict[Any, Sight] = {}
@@ -78,9 +85,13 @@ def _look(asked: list[_Question]) -> tuple[dict[Any, Sight], float]:
             header(question.scope, name) for name in (b"authorization", b"cookie", b"origin", b"host")
         )
         by_client[client].append(question)
+    of_all = fingerprint_of_all_jobs() if any(each.job_id is None for each in asked) else ()
     for own in by_client.values():
         if user := user_of(own[0].scope):
-            seen = {None: Sight(user), **sights_of(user, {each.job_id for each in own if each.job_id})}
+            seen = {
+                None: Sight(user, of_all),
+                **sights_of(user, {each.job_id for each in own if each.job_id}),
+            }
             sights |= {each.answer: seen[each.job_id] for each in own if each.job_id in seen}
     for job_id in {question.job_id for question in asked if question.answer in sights} - {None}:
         hints.watched.send(None, job_id=job_id)

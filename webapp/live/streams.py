@@ -4,19 +4,16 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
-from django.db.models import Max
-
 from jobs import hints
 from jobs.accounts.models import User
-from jobs.pipelines.models import Pipeline, Submission
-from jobs.runs.models import Event, Replica, State
+from jobs.runs.models import Replica, State
 from jobs.telemetry import curves, history, logs, news
 from runyard.errors import SpecError
 from webapp.api.job_json import JobDetailSerializer
 from webapp.live import messages
 from webapp.live.messages import Message, encode
-from webapp.live.rounds import Sight, sights_of
-from webapp.lookups import visible_job
+from webapp.live.rounds import Sight, fingerprint_of_all_jobs, sights_of
+from webapp.lookups import visible_job, visible_job_state
 
 _BEGINNINGS = ("0", "recent", "now")
 
@@ -49,13 +46,11 @@ class JobListStream:
         self.sent: tuple[int | None, ...] = ()
 
     def overdue(self, sight: Sight) -> set[str]:
-        return {"state"}
+        return set() if sight.fingerprint == self.sent else {"state"}
 
     def read(self) -> Iterator[str]:
         self.due.clear()
-        # A pipeline ends, or has a step refused, without any job's changing.
-        ids = (model.objects.aggregate(newest=Max("id"))["newest"] for model in (Event, Submission))
-        if self.sent != (newest := (*ids, Pipeline.objects.running().count())):
+        if self.sent != (newest := fingerprint_of_all_jobs()):
             self.sent = newest
             yield encode({"type": "changed"})
 
@@ -72,6 +67,7 @@ class JobStream:
         self.replica: Replica | None = None
         self.sent_state: Message | None = None
         self.sent_live: list[Message] = []
+        visible_job_state(user, job_id)  # first, since a number too large for the database would fail below
         self.sight = sights_of(user, {job_id}).get(job_id) or Sight(user)
         self._describe()
         hints.announce(hints.watched, job_id=job_id)
