@@ -14,6 +14,7 @@ from training.supervisor.guest import Guest
 
 # macOS cannot poll a terminal, and `select` fails beyond 1,024 descriptors.
 _Selector = selectors.PollSelector if sys.platform == "linux" else selectors.SelectSelector
+_LINGER_SECONDS = 60
 
 
 class Visit:
@@ -48,6 +49,15 @@ class Visit:
             self._close_input()
             for descriptor in self._outputs:
                 os.close(descriptor)
+        self._see_off()
+
+    def _see_off(self) -> None:
+        """The visitor closes first. An ack to a closed connection resets it, and the last output is lost."""
+        with suppress(OSError):
+            self._visitor.shutdown(socket.SHUT_WR)
+            self._visitor.settimeout(_LINGER_SECONDS)
+            while self._visitor.recv(1 << 18):
+                pass
 
     def _advance(self) -> bool:
         with _Selector() as selector:

@@ -103,6 +103,14 @@ def job(tmp_path_factory):
         yield bench.start(WAITS, files={"notes.txt": ""}).until_printed("up")
 
 
+def test_acks_that_follow_the_last_message_do_not_reset_the_connection(job):
+    visitor = Visitor(job, "echo", "last words")
+    assert b"last words" in visitor.stream.read()
+    for _ in range(1000):
+        visitor.send(frames.control("ack", bytes=1))
+    visitor.stream.close()
+
+
 @pytest.mark.parametrize("trap", [":", pytest.param("trap '' HUP", marks=pytest.mark.full)])
 def test_a_command_ends_when_its_visitor_leaves_even_with_input_unread(job, trap):
     visitor = Visitor(job, "sh", "-c", f"{trap}; sleep 600 & sleep 600; :")
