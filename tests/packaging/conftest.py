@@ -6,14 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import needs
 from tests.support.server import Server
+
+_WHAT_JOBS_LOAD = "torch.distributed.run, training.recipes.causal_lm, transformers.models.gpt2.modeling_gpt2"
 
 
 @dataclass(frozen=True)
 class Installation:
     venv: Path
     operator_home: Path
+    wheel: Path
 
     def server(self, home, *flags, **variables):
         # With PYTHONPATH emptied, the checkout cannot supply a file that the package lacks.
@@ -21,26 +23,21 @@ class Installation:
         return Server(home, *flags, env=env, executable=self.venv / "bin/runyard-server")
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module")
 def installation(request, tmp_path_factory):
-    """Runyard with no extras, in a new environment outside the checkout."""
+    """Runyard's wheel with no extras, in a new environment outside the checkout."""
     checkout = request.config.rootpath
-    folder = tmp_path_factory.mktemp(request.param)
+    folder = tmp_path_factory.mktemp("wheel")
     request.addfinalizer(lambda: shutil.rmtree(folder))  # gigabytes, which pytest would keep
-    operator_home = folder / "operator"
-    operator_home.mkdir()
-    if request.param == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", folder / "dist", checkout)
-        [requirement] = (folder / "dist").glob("*.whl")
-        # The hard case: a job must see this part of the home, and no other.
-        venv = operator_home / "venv"
-    else:
-        needs.program("git")
-        requirement = f"git+{checkout.as_uri()}"  # the last commit, not the work tree
-        venv = folder / "venv"
+    run(sys.executable, "-m", "build", "--outdir", folder / "dist", checkout)
+    [wheel] = (folder / "dist").glob("*.whl")
+    # The hard case: a job must see this part of the home, and no other.
+    venv = folder / "operator/venv"
     run(sys.executable, "-m", "venv", venv)
-    run(venv / "bin/pip", "install", "--constraint", checkout / "constraints.txt", requirement)
-    return Installation(venv, operator_home)
+    run(venv / "bin/pip", "install", "--no-compile", "--constraint", checkout / "constraints.txt", wheel)
+    # Compiling all of it takes minutes. Jobs, which cannot write here, need only what this loads.
+    run(venv / "bin/python", "-I", "-c", f"import {_WHAT_JOBS_LOAD}")
+    return Installation(venv, venv.parent, wheel)
 
 
 def run(*command):

@@ -2,6 +2,8 @@
 
 import re
 import subprocess
+import sys
+import zipfile
 from statistics import mean
 
 import httpx
@@ -64,6 +66,20 @@ def test_the_starter_run_succeeds_with_falling_loss(server):
     assert server.state(STARTER) == "succeeded", server.text(STARTER)
     losses = server.client.metric(STARTER, "train/loss")["values"]
     assert mean(losses[-5:]) < 0.75 * mean(losses[:5])
+
+
+def test_git_gives_the_same_files_and_requirements_as_the_wheel(installation, pytestconfig, tmp_path):
+    def contents(wheel):
+        with zipfile.ZipFile(wheel) as archive:
+            return {entry.filename: entry.CRC for entry in archive.infolist()}
+
+    source = (
+        f"git+{pytestconfig.rootpath.as_uri()}"  # the last commit, so this fails while changes are pending
+    )
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True
+    )
+    assert contents(tmp_path / installation.wheel.name) == contents(installation.wheel)
 
 
 def test_the_installed_cli_finds_the_server_in_the_operators_home(installation, server):

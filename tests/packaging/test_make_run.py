@@ -27,8 +27,9 @@ def clone(tmp_path, pytestconfig):
 def printed_by_make_run(clone, tmp_path):
     home, log = tmp_path / "home", tmp_path / "log"
     command = [needs.program("make"), "run", f"PYTHON={sys.executable}", f"ARGS=--home {home} --port 0"]
+    env = os.environ | {"PIP_COMPILE": "false"}  # it takes minutes, and little of it is loaded here
     with log.open("w") as output:
-        make = subprocess.Popen(command, cwd=clone, stdout=output, stderr=output, process_group=0)
+        make = subprocess.Popen(command, cwd=clone, env=env, stdout=output, stderr=output, process_group=0)
     try:
         wait_for(lambda: "Ctrl-C" in log.read_text() or make.poll() is not None, timeout=1000)
         assert make.poll() is None, log.read_text()

@@ -102,7 +102,11 @@ def test_a_personal_template_is_changed_and_given_to_the_default_team(server, ru
 
 @pytest.mark.full
 @pytest.mark.parametrize("recipe", [name for name, recipe in RECIPES.items() if recipe.template_params])
-def test_a_built_in_template_runs_as_it_is(server, runyard, recipe):
-    job = runyard("job", "run", "--template", recipe, "--template-scope", "built-in", "--wait", "--json")
+@pytest.mark.parametrize(
+    "change", ["--param max_steps=20", pytest.param("", marks=pytest.mark.long, id="as it is")]
+)
+def test_a_built_in_template_runs(server, runyard, recipe, change):
+    template = ["--template", recipe, "--template-scope", "built-in", *change.split()]
+    job = runyard("job", "run", *template, "--wait", "--json")
     losses = server.client.metric(job["id"], "train/loss")["values"]
     assert losses[-1] < losses[0]
