@@ -27,7 +27,13 @@ class Home:
         self.admin_token = self.keys / ADMIN_TOKEN_FILE
         self.url = root / URL_FILE
         self.lock = root / "server.lock"
+        self.backup_lock = root / "backup.lock"
+        self.restoring = root / "restoring"
+        self.ballast = root / "ballast"
+        # Beside the keys, since nodes mount the home and must not read the database.
+        self.database_copies = self.keys / "before-upgrades"
         self.temp = root / "tmp"
+        self.caches = root / "caches"
         self.code = root / "code"
         self.mirrors = root / "mirrors"
         self.environment_stores = root / "environments"
@@ -45,7 +51,7 @@ class Home:
         return self.root / "workspaces" / key.hex
 
     def cache(self, team_id: int) -> Path:
-        return self.root / "caches" / str(team_id)
+        return self.caches / str(team_id)
 
     def environments(self, team_id: int) -> Path:
         return self.environment_stores / str(team_id)
@@ -76,12 +82,17 @@ class Home:
                 self.root.mkdir(parents=True, exist_ok=True)
                 self.root.chmod(0o700)
                 write_private(self.format, str(HOME_FORMAT))
-            if (found := self.format.read_text().strip()) != str(HOME_FORMAT):
-                raise RunyardError(f"{self.root} has format {found}, not {HOME_FORMAT}. Upgrade Runyard.")
+            self.check()
             self._prepare_keys()
             self.temp.mkdir(exist_ok=True)
         except OSError as error:
             raise RunyardError(f"Cannot use {self.root} as the home: {error.strerror}.") from None
+
+    def check(self) -> None:
+        if self.restoring.exists():
+            raise RunyardError(f"The restore into {self.root} did not finish. Delete it, and restore again.")
+        if (found := self.format.read_text().strip()) != str(HOME_FORMAT):
+            raise RunyardError(f"{self.root} has format {found}, not {HOME_FORMAT}. Upgrade Runyard.")
 
     def _prepare_keys(self) -> None:
         self.keys.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from jobs.pipelines import advancing
 from jobs.runs import unused_code
 from jobs.runs.models import Replica, State
 from jobs.scheduler import dispatch, queue
-from jobs.storage import discards, partials, snapshots
+from jobs.storage import backup_lock, discards, partials, snapshots
 from jobs.transfers import runner
 from jobs.usage import retention
 from jobs.usage.storage import measure_in_background
@@ -53,9 +53,11 @@ def advance_pipelines() -> None:
 
 @shared_task(name=hints.PURGE)
 def purge() -> None:
-    discards.purge()
+    with backup_lock.leave_to_remove() as granted:
+        if granted:
+            discards.purge()
+            snapshots.remove_unused()
     partials.remove_abandoned()
-    snapshots.remove_unused()
     unused_code.remove()
     for team_store in home.current().environment_stores.glob("*"):
         store.prune(team_store)

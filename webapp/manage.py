@@ -15,6 +15,9 @@ USAGE = """Usage: runyard-server COMMAND [--home DIR] [OPTIONS]
   scheduler       Run only the scheduler
   worker          Run only the Celery worker
   node            Join this machine to a server as a node
+  doctor          Check this machine and the settings, and say how to mend them
+  backup          Copy the database, keys and files into a folder
+  restore         Make a new home from a backup
   addnode         Print a token for a new node
   movetopostgres  Move a SQLite home's database to PostgreSQL
   signinlink      Print a new one-time sign-in link
@@ -23,7 +26,15 @@ USAGE = """Usage: runyard-server COMMAND [--home DIR] [OPTIONS]
   rotatekey       Encrypt secrets and connections with a new key
 
 `runyard-server COMMAND --help` shows a command's options; `runyard-server help` lists Django's too."""
-_NEED_A_DATABASE = {"signinlink", "createtoken", "changepassword", "createsuperuser", "rotatekey", "addnode"}
+_NEED_A_DATABASE = {
+    "signinlink",
+    "createtoken",
+    "changepassword",
+    "createsuperuser",
+    "rotatekey",
+    "addnode",
+    "backup",
+}
 
 
 def main() -> None:

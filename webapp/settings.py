@@ -20,11 +20,15 @@ def _list(name: str) -> list[str]:
     return os.environ.get(name, "").replace(",", " ").split()
 
 
-def _seconds(name: str, default: int) -> int:
+def _whole(name: str, default: int, unit: str) -> int:
     text = os.environ.get(name) or str(default)
     if not text.isdecimal():
-        raise RunyardError(f'{name} is "{text}". Give a whole number of seconds.')
+        raise RunyardError(f'{name} is "{text}". Give a whole number of {unit}.')
     return int(text)
+
+
+def _seconds(name: str, default: int) -> int:
+    return _whole(name, default, "seconds")
 
 
 def _switch(name: str) -> bool:
@@ -62,6 +66,8 @@ RUNYARD_RETRY_SECONDS = _seconds("RUNYARD_RETRY_SECONDS", 10)
 RUNYARD_NODE_LOST_SECONDS = max(2, _seconds("RUNYARD_NODE_LOST_SECONDS", 120))
 RUNYARD_NODE_GONE_SECONDS = _seconds("RUNYARD_NODE_GONE_SECONDS", 30 * RUNYARD_NODE_LOST_SECONDS)
 RUNYARD_LIMITS = _switch("RUNYARD_LIMITS")
+RUNYARD_UPGRADE_BACKUP = _switch("RUNYARD_UPGRADE_BACKUP")
+RUNYARD_REQUESTS_PER_MINUTE = _whole("RUNYARD_REQUESTS_PER_MINUTE", 12_000, "requests, or 0 for no limit")
 RUNYARD_RUNS_JOBS = True  # on its own machine; `web`, `scheduler` and `worker` do not
 RUNYARD_ISOLATION = os.environ.get("RUNYARD_ISOLATION") or None
 RUNYARD_OUTBOUND = os.environ.get("RUNYARD_OUTBOUND") or None
@@ -114,6 +120,7 @@ INSTALLED_APPS = [
     "drf_spectacular",
 ]
 MIDDLEWARE = [
+    "webapp.middleware.ContentSecurityPolicyMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -123,6 +130,7 @@ MIDDLEWARE = [
     "webapp.middleware.SignInRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "webapp.full_disk.FullDiskMiddleware",
 ]
 
 DATABASES = {
@@ -158,6 +166,12 @@ CSRF_COOKIE_NAME = f"{_cookie_prefix}_csrf_{RUNYARD_COOKIE_SUFFIX}"
 RUNYARD_BROWSER_COOKIE_PREFIX = f"{_cookie_prefix}_browser_{RUNYARD_COOKIE_SUFFIX}"
 if SESSION_COOKIE_SECURE:
     MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"  # its cookie has no prefix
+    SECURE_HSTS_SECONDS = 365 * 86400
+    # Pages lead to the public address, the only one at which signing in works. Programs may stay on loopback.
+    SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, RUNYARD_PUBLIC_URL.removeprefix("https://")
+    SECURE_REDIRECT_EXEMPT = [r"^api/", r"^healthz$", r"^metrics$"]
+    # HSTS for subdomains and its preload list bind hosts that are not ours, so they are the domain owner's.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 RUNYARD_OIDC = oidc.from_environment()
 if RUNYARD_OIDC:
@@ -176,6 +190,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "webapp.full_disk.context",
                 "webapp.team_choice.context",
             ],
             "builtins": ["django.templatetags.static", "webapp.templatetags.display"],
@@ -214,6 +229,7 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_THROTTLE_CLASSES": ["webapp.api.throttling.PerUser"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PAGINATION_CLASS": "webapp.api.pagination.NewestFirst",
@@ -232,7 +248,10 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "filters": {"full_disk": {"()": "webapp.full_disk.OneLineAMinute"}},
+    "handlers": {
+        "console": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["full_disk"]}
+    },
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},

@@ -21,6 +21,7 @@ from jobs.compute.placement import Allowances, Situation, place
 from jobs.compute.rooms import Holding, Request, Slot, fit
 from jobs.runs import capacity
 from jobs.runs.models import PLACED_STATES, Attempt, Job, JobQuerySet, Replica, State, Sweep
+from jobs.storage import space
 from runyard.spec import JobSpec
 from runyard.spec.fields import duration_seconds
 from runyard.spec.model import PRIORITIES
@@ -34,6 +35,7 @@ class Obstacle(Enum):
     """Keeps a job out of the queue's order, where it would hold others up for no gain."""
 
     BACK_OFF = "back_off"
+    DISK_FULL = "disk_full"
     HARDWARE = "hardware"
     NODES_AWAY = "nodes_away"
     QUOTA_TOO_SMALL = "quota_too_small"
@@ -60,6 +62,7 @@ class Snapshot:
         self._quotas = {row[0]: row[1:] for row in Team.objects.values_list("pk", "gpu_quota", "cpu_quota")}
         self._has_own_network = cache(lambda in_image: exposure.on_cluster(cluster, in_image).own_network)
         self._fits: dict[object, Obstacle | None] = {}
+        self.shortage = space.shortage()
         self.queue: list[Request] = []
         self.set_aside: dict[int, Obstacle] = {}
         for job in (
@@ -102,6 +105,8 @@ class Snapshot:
         return any(each.request is request for each in place(queue, self.situation).placements)
 
     def _obstacle(self, request: Request, not_before: datetime | None) -> Obstacle | None:
+        if self.shortage:
+            return Obstacle.DISK_FULL
         if not_before and not_before > self.now:
             return Obstacle.BACK_OFF
         for wanted, quota in zip(

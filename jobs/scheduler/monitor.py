@@ -11,6 +11,7 @@ from jobs import hints
 from jobs.runs.models import Replica, State
 from jobs.scheduler import reconcile
 from jobs.scheduler.liaison import Liaisons
+from jobs.storage import space
 from jobs.telemetry import ingest
 
 logger = logging.getLogger(__name__)
@@ -66,6 +67,7 @@ class Monitor(threading.Thread):
             self._tidy_at = now + TIDY_SECONDS
             reconcile.tidy()
         if now >= self._reconcile_at:
+            space.trim_ballast()
             self._liaisons.keep_up()
             reconcile.reconcile()
             self._reconcile_at = time.monotonic() + RECONCILE_SECONDS

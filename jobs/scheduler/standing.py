@@ -36,7 +36,8 @@ def standing_of(job: Job) -> Standing | None:
     plan = place(snapshot.queue, snapshot.situation)
     if obstacle := snapshot.set_aside.get(job.pk):
         earliest = job.not_before if obstacle is Obstacle.BACK_OFF else None
-        return Standing(obstacle.value, _set_aside(job, obstacle), None, len(plan.waiting), earliest)
+        summary = snapshot.shortage or _set_aside(job, obstacle)
+        return Standing(obstacle.value, summary, None, len(plan.waiting), earliest)
     for ahead, (request, blocker) in enumerate(plan.waiting):
         if request.job == job.pk:
             near = [each.request for each in plan.placements] + [

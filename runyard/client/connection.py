@@ -134,7 +134,7 @@ def _refusal(response: httpx.Response) -> RunyardError:
     except ValueError:
         body = None
     if isinstance(body, dict) and isinstance(body.get("detail"), str):
-        kinds = {409: Conflict, 503: ServerUnreachable, 507: DiskFull}
+        kinds = {409: Conflict, 429: ServerUnreachable, 503: ServerUnreachable, 507: DiskFull}
         return kinds.get(response.status_code, RunyardError)(body["detail"])
     if isinstance(body, dict) and response.status_code == 400:
         return SpecError.from_keys(body)

@@ -28,6 +28,7 @@ class Server:
         own = {"RUNYARD_GRACE_SECONDS": "2", "RUNYARD_CONFIG_DIR": f"{self.home}.config"}
         own["RUNYARD_CONTAINER_RUNTIME"] = "none"  # the machine's own is not for tests; see `containers`
         own["RUNYARD_LIMITS"] = "off"  # or the servers of parallel tests would all pin their jobs to CPU 0
+        own["RUNYARD_DISK_RESERVE"] = "8MiB"  # each home's ballast is an eighth of it
         self.env = inherited | own | (env or {})
         self.log = self.home.with_name(self.home.name + ".log")
         self.port = 0

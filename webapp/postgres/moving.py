@@ -46,7 +46,8 @@ def move() -> int:
 def _upgrade_sqlite() -> None:
     """In a process of its own, since migrations that change data use the default database."""
     variables = {name: value for name, value in os.environ.items() if name != "RUNYARD_DATABASE_URL"}
-    command = [sys.executable, "-c", "from webapp.manage import main; main()", "migrate", "--verbosity=0"]
+    upgrade = "import django; django.setup(); from webapp.server.upgrading import migrate; migrate()"
+    command = [sys.executable, "-c", upgrade]
     if subprocess.run(command, env=variables).returncode:
         raise RunyardError("The SQLite database could not be brought up to date. Nothing was moved.")
 

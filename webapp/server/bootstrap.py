@@ -7,9 +7,7 @@ from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.core.management import call_command
-from django.db import OperationalError, connection, transaction
-from django.db.migrations.executor import MigrationExecutor
+from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 
@@ -25,6 +23,7 @@ from runyard import __version__
 from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 from training.catalog import STARTER_PARAMS
+from webapp.server import upgrading
 
 
 @contextmanager
@@ -37,39 +36,19 @@ def sole_server() -> Iterator[None]:
         yield
 
 
-def migrate() -> None:
-    with _one_at_a_time():
-        # `migrate` is slow even with nothing to do, so look first.
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0, interactive=False)
-
-
-@contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    if not settings.RUNYARD_DATABASE_URL:
-        yield
-        return
-    from webapp.postgres.base import START_LOCK  # SQLite homes need not load the driver
-
-    try:
-        connection.cursor().execute("SELECT pg_advisory_lock(%s)", [START_LOCK])
-    except OperationalError as error:
-        raise RunyardError(f"PostgreSQL cannot be reached: {str(error).partition(chr(10))[0]}") from None
-    try:
-        yield
-    finally:
-        connection.close()
-
-
-def open_database() -> None:
-    """Refuses one that does not go with the home. Its ids would name the folders of other jobs."""
+def check_database_kind() -> None:
     here = home.current()
     if settings.RUNYARD_DATABASE_URL and here.database.exists():
         raise RunyardError(f"{here.root} holds a SQLite database. Run `runyard-server movetopostgres` first.")
     if not settings.RUNYARD_DATABASE_URL and here.uses_postgresql.exists():
         raise RunyardError(f"The database of {here.root} is in PostgreSQL. Set RUNYARD_DATABASE_URL.")
-    migrate()
+
+
+def open_database() -> None:
+    """Refuses one that does not go with the home. Its ids would name the folders of other jobs."""
+    here = home.current()
+    check_database_kind()
+    upgrading.migrate()
     if settings.RUNYARD_DATABASE_URL and not here.uses_postgresql.exists():
         with transaction.atomic():
             if User.objects.exists() and not here.uses_postgresql.exists():
@@ -79,10 +58,10 @@ def open_database() -> None:
             here.uses_postgresql.touch()
 
 
-def check_redis() -> None:
-    """One that is down costs only delay. One that anyone may use is refused, whatever its URL says."""
+def check_redis() -> str:
+    """Returns why it is down, which costs only delay. One that anyone may use is refused."""
     if not settings.RUNYARD_REDIS_URL:
-        return
+        return ""
     import redis
 
     parts = urlsplit(settings.RUNYARD_REDIS_URL)
@@ -100,8 +79,9 @@ def check_redis() -> None:
             client.ping()
     except redis.AuthenticationError:
         raise RunyardError("Redis refuses the password in RUNYARD_REDIS_URL.") from None
-    except redis.RedisError:
-        return
+    except redis.RedisError as error:
+        return str(error)
+    return ""
 
 
 @transaction.atomic

@@ -13,6 +13,7 @@ from jobs import home
 from jobs.accounts.models import User
 from jobs.compute.actions import default_cluster
 from jobs.runs.models import Job
+from jobs.storage import space
 from runyard.errors import RunyardError
 from training.supervisor.scratch import remove_tree
 from webapp.server import address, bootstrap
@@ -62,6 +63,7 @@ def prepare() -> None:
                     remove_tree(path) if path.is_dir() else path.unlink()
     else:
         remove_tree(temp)
+    space.require_room_to_start()
     temp.mkdir(exist_ok=True)
     # Uploads wait in a temporary file, and /tmp is often memory.
     tempfile.tempdir = str(temp)

@@ -1,10 +1,11 @@
 """Personal API tokens. Only their digests are stored."""
 
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.utils import timezone
 
 from jobs.accounts import audit
@@ -50,7 +51,8 @@ def use(secret: str) -> ApiToken | None:
     now = timezone.now()
     if token and (token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION):
         token.last_used_at = now
-        ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
+        with suppress(OperationalError):  # a full disk must not keep anyone from reading
+            ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
     return token
 
 

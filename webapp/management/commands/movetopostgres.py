@@ -5,7 +5,7 @@ from django.conf import settings
 from jobs import home
 from runyard.errors import RunyardError
 from webapp.postgres import moving
-from webapp.server import bootstrap, commands
+from webapp.server import bootstrap, commands, upgrading
 
 
 class Command(commands.ServerCommand):
@@ -20,7 +20,7 @@ class Command(commands.ServerCommand):
         if not here.database.exists():
             raise RunyardError(f"{here.root} has no SQLite database. Name the home with --home.")
         with bootstrap.sole_server():
-            bootstrap.migrate()
+            upgrading.migrate(copy_first=False)
             rows = moving.move()
         return (
             f"Moved {rows:,} rows. Start the server with RUNYARD_DATABASE_URL set.\n"

@@ -1,0 +1,201 @@
+"""`runyard-server backup` and `restore`."""
+
+import json
+import os
+import shutil
+import sqlite3
+import stat
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from jobs import home, tasks
+from jobs.storage import backup_lock, discards
+from runyard.errors import RunyardError
+from tests.support.furnished import WHAT_IT_PRINTS, answers, furnish
+from tests.support.server import Server
+from tests.support.trees import write_tree
+from tests.support.waiting import wait_for
+from webapp.backups import tar
+from webapp.backups.folder import BackupFolder
+
+STEPPING = """if [ $RUNYARD_ATTEMPT = 2 ]; then cat $RUNYARD_RESUME_FROM/w; exit; fi
+mkdir checkpoint-1; echo saved > checkpoint-1/w; echo up
+python -c "from runyard import track; track.checkpoint('checkpoint-1', 1)"
+while :; do i=$((i + 1)); echo "step $i loss 1"; touch f$i; rm -f f$((i - 1)); sleep 0.01; done"""
+# What a home has for the sake of a running server, or can make again.
+NOT_KEPT = ("runyard.sqlite3", "server.", "keys.lock", "backup.lock", "ballast", "tmp", "caches", "partials")
+
+
+def files_of(root):
+    """Everything about each path, and which paths are one file."""
+    found, first_names = {}, {}
+    for path in sorted(root.rglob("*")):
+        name, status = str(path.relative_to(root)), path.lstat()
+        if name.startswith(NOT_KEPT) or stat.S_ISSOCK(status.st_mode):
+            continue
+        found[name] = [status.st_mode, first_names.setdefault(status.st_ino, name)]
+        if path.is_symlink():
+            found[name].append(os.readlink(path))
+        elif path.is_file():
+            found[name] += [path.read_bytes(), {key: os.getxattr(path, key) for key in os.listxattr(path)}]
+            if "/" in name:
+                found[name].append(status.st_mtime_ns)
+    return found
+
+
+def rows_of(server):
+    if url := server.env.get("RUNYARD_DATABASE_URL"):
+        with psycopg.connect(url) as database:
+            tables = database.execute(
+                "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+            ).fetchall()
+            rows = {
+                name: database.execute(f"SELECT * FROM {name} ORDER BY 1").fetchall() for (name,) in tables
+            }
+            counters = "SELECT sequencename, last_value FROM pg_sequences ORDER BY 1"
+            return rows | {"counters": database.execute(counters).fetchall()}
+    with closing(sqlite3.connect(server.home / "runyard.sqlite3")) as database:
+        return list(database.iterdump())
+
+
+def manage(server, *arguments):
+    done = server.manage(*arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def pair(request, tmp_path):
+    """A server, and the one that is to be restored from it."""
+    variables = [{}, {}]
+    if request.param == "postgresql":
+        url = request.getfixturevalue("postgres").url
+        with psycopg.connect(url, autocommit=True) as database:
+            database.execute("CREATE DATABASE second")
+        urls = url, url.removesuffix("postgres") + "second"
+        variables = [{"RUNYARD_DATABASE_URL": each} for each in urls]
+    return [
+        Server(tmp_path / name, "--cpus", "2", env=env) for name, env in zip("ab", variables, strict=True)
+    ]
+
+
+@pytest.mark.full
+def test_a_live_server_comes_back_with_every_row_file_and_answer(pair, tmp_path):
+    old, new = pair
+    with old:
+        spec = furnish(old, tmp_path)
+        old.client.push_dataset("large", write_tree(tmp_path / "large", {"a": os.urandom(100_000)}))
+        resumable, once = old.submit(STEPPING, preempt="resumable"), old.submit(STEPPING)
+        queued = old.submit(**spec)
+        wait_for(lambda: all(old.client.checkpoints(job) for job in (resumable, once)))
+        said = answers(old)
+        manage(old, "backup", tmp_path / "live")
+        assert f"running then: {resumable}, {once}." in manage(new, "restore", tmp_path / "live")
+        with new:
+            assert new.token == old.token
+            now = answers(new)
+            for route, answer in said.items():
+                assert now[route] == answer, route
+            assert (new.wait(once)["reason"], new.wait(resumable)["state"]) == ("lost", "succeeded")
+            assert new.text(once).startswith("up\nstep 1 loss 1\n")
+            assert new.text(resumable).endswith("saved\n")
+            assert new.text(new.wait(queued)["id"]).endswith(WHAT_IT_PRINTS)
+        assert [old.state(job) for job in (resumable, once)] == ["running", "running"]
+
+    # Once nothing moves, the copy can be held against the original to the byte.
+    shutil.rmtree(new.home)
+    if url := new.env.get("RUNYARD_DATABASE_URL"):
+        with psycopg.connect(url, autocommit=True) as database:
+            assert "has tables" in new.manage("restore", tmp_path / "live").stderr
+            database.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    for scratch in old.home.glob("jobs/*/*/*/scratch"):
+        shutil.rmtree(scratch)
+    manage(old, "backup", tmp_path / "still")
+    manage(new, "restore", tmp_path / "still")
+    assert files_of(new.home) == files_of(old.home)
+    assert rows_of(new) == rows_of(old)
+
+
+@pytest.mark.full
+def test_what_cannot_be_backed_up_or_restored_is_refused_and_nothing_is_overwritten(server, tmp_path):
+    def refusal(server, *arguments):
+        done = server.manage(*arguments)
+        assert done.returncode == 1 and "Traceback" not in done.stderr
+        return done.stderr
+
+    backup, new = tmp_path / "backup", Server(tmp_path / "new")
+    assert "No server has run" in refusal(new, "backup", backup)
+    assert "lies in what is to be backed up" in refusal(server, "backup", server.home / "backup")
+    manage(server, "backup", backup)
+    assert stat.S_IMODE(backup.stat().st_mode) == 0o700
+    assert "not an empty folder" in refusal(server, "backup", backup)
+    assert "not an empty folder" in refusal(server, "restore", backup)
+    keys = Server(new.home, env={"RUNYARD_KEYS": str(write_tree(tmp_path / "keys", {"secret.key": b"x"}))})
+    assert "would be overwritten" in refusal(keys, "restore", backup)
+    assert not new.home.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": 2}, "has backup format 2. Upgrade"),
+        ({"release": "1000.0"}, "made by Runyard 1000.0"),
+        ({"release": None}, "backup.json is damaged"),
+        ({"sha256": {"files.tar": "0" * 64}}, "files.tar is missing or damaged"),
+        ({"sha256": {"gone": "0" * 64}}, "gone is missing or damaged"),
+    ],
+)
+def test_a_backup_that_is_newer_or_damaged_is_named(tmp_path, change, cause):
+    backup = BackupFolder(write_tree(tmp_path, {"files.tar": b"files"}))
+    with pytest.raises(RunyardError, match="not a finished backup"):
+        backup.verified()
+    backup.seal(1.0)
+    assert list(backup.verified().sha256) == ["files.tar"]
+    manifest = tmp_path / "backup.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    with pytest.raises(RunyardError, match=cause):
+        backup.verified()
+
+
+def test_a_home_whose_restore_was_cut_short_does_not_start(tmp_path):
+    (tmp_path / "restoring").touch()
+    with pytest.raises(RunyardError, match="did not finish"):
+        home.Home(tmp_path).prepare()
+
+
+def test_what_is_deleted_during_a_backup_stays_until_it_ends(site):
+    folder = site.push("words").volume.root
+    discards.discard(folder)
+    with backup_lock.holding_off_removals():
+        tasks.purge()
+        assert folder.exists()
+    tasks.purge()
+    assert not folder.exists()
+
+
+def test_a_folder_on_another_disk_is_followed_but_not_a_jobs_link(tmp_path):
+    root = write_tree(tmp_path / "home", {"jobs/1/results/scratch/a": b"kept", "jobs/1/scratch/a": b"temp"})
+    (root / "datasets").symlink_to(write_tree(tmp_path / "disk", {"a": b"data"}))
+    (root / "jobs/1/results/out").symlink_to(tmp_path / "disk")
+    assert tar.pack(root, ["datasets", "jobs"], ["jobs/./*/scratch"], tmp_path / "files.tar") == []
+    (copy := tmp_path / "copy").mkdir()
+    tar.unpack(tmp_path / "files.tar", copy)
+    assert not (copy / "datasets").is_symlink() and (copy / "datasets/a").read_bytes() == b"data"
+    assert (copy / "jobs/1/results/out").is_symlink()
+    assert (copy / "jobs/1/results/scratch/a").exists() and not (copy / "jobs/1/scratch").exists()
+
+
+def test_a_file_that_cannot_be_read_is_named_and_the_rest_is_kept(tmp_path, monkeypatch):
+    if os.getuid() == 0:  # root reads anything
+        wrapper = f'#!/bin/sh\nexec setpriv --bounding-set=-all {shutil.which("tar")} "$@"\n'
+        (write_tree(tmp_path / "bin", {"gtar": wrapper.encode()}) / "gtar").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    root = write_tree(tmp_path / "home", {"jobs/locked": b"a", "jobs/open": b"b"})
+    (root / "jobs/locked").chmod(0)
+    [line] = tar.pack(root, ["jobs"], [], tmp_path / "files.tar")
+    assert "locked" in line and "Permission denied" in line
+    (copy := tmp_path / "copy").mkdir()
+    tar.unpack(tmp_path / "files.tar", copy)
+    assert os.listdir(copy / "jobs") == ["open"]

@@ -1,0 +1,66 @@
+"""A start copies the database before it changes it, and refuses one from a newer release."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from django.db import connection
+from django.db.migrations.recorder import MigrationRecorder
+
+from runyard.errors import RunyardError
+from tests.support.server import Server
+from webapp.server import upgrading
+
+
+@pytest.mark.parametrize(
+    ("app", "name", "cause"),
+    [
+        ("runyard", "1000.0", "last used by Runyard 1000.0"),
+        ("runs", "9999_later", "has runs.9999_later, a change from a newer release"),
+        ("a_later_app", "0001_initial", "has a_later_app.0001_initial"),
+    ],
+)
+def test_a_database_of_a_newer_release_is_refused(db, app, name, cause):
+    MigrationRecorder(connection).record_applied(app, name)
+    with pytest.raises(RunyardError, match=cause):
+        upgrading.backlog()
+
+
+def test_older_releases_and_the_tables_of_single_sign_on_are_no_obstacle(db):
+    for app, name in [("runyard", "0.0.9"), ("runyard", "0.0.10"), ("socialaccount", "0001_initial")]:
+        MigrationRecorder(connection).record_applied(app, name)
+    assert (upgrading.backlog().migrations, upgrading.backlog().is_new_release) == (0, True)
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as database:
+        return list(database.iterdump())
+
+
+@pytest.mark.full
+def test_the_database_is_copied_before_it_is_migrated_or_else_not_migrated(tmp_path):
+    with Server(tmp_path / "home") as server:
+        database, copies = server.home / "runyard.sqlite3", server.home / "before-upgrades"
+        job = server.run("echo words")["id"]
+        server.stop()
+        assert server.manage("migrate", "diagnosis", "zero").returncode == 0
+        assert not copies.exists(), "a new database needs none"
+        former = dump(database)
+
+        copies.touch()
+        assert "could not be backed up first" in server.manage("up", "--port", "0").stderr
+        assert dump(database) == former
+        copies.unlink()
+
+        copies.mkdir()
+        for age in range(upgrading.KEPT_COPIES):
+            shutil.copy(database, copies / f"before-0.0.{age}.sqlite3")
+        server.start()
+        newest = max(copies.iterdir(), key=lambda path: path.stat().st_mtime)
+        assert str(newest) in server.output() and dump(newest) == former != dump(database)
+        assert len(list(copies.iterdir())) == upgrading.KEPT_COPIES
+        assert server.text(job) == "words\n"
+        server.stop()
+        server.start()
+        assert "Upgrading" not in server.output()

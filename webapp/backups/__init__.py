@@ -1,0 +1,1 @@
+"""`runyard-server backup` and `restore`."""

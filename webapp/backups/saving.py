@@ -1,0 +1,64 @@
+"""Back a home up while the server and its jobs go on. The database is copied first, then what it names."""
+
+import time
+from pathlib import Path
+
+from jobs import home
+from jobs.secrets import keys
+from jobs.storage.backup_lock import holding_off_removals
+from runyard.errors import RunyardError
+from webapp.backups import tar
+from webapp.backups.folder import BackupFolder, require_empty
+from webapp.server import bootstrap, database_copy
+
+_RUNNING_JOBS_TEMP = ["jobs/./*/attempt-*/replica-*/scratch", "jobs/./*/attempt-*/engine/replica-*/scratch"]
+
+
+def save(target: Path) -> list[str]:
+    """Returns a line for each file that could not be read."""
+    here, backup = home.current(), BackupFolder(target)
+    here.check()
+    bootstrap.check_database_kind()
+    if not here.secret_key.exists():
+        raise RunyardError(f"{here.keys} holds no keys. Set RUNYARD_KEYS as the server has it.")
+    if target.is_relative_to(here.root) or target.is_relative_to(here.keys.resolve()):
+        raise RunyardError(f"{target} lies in what is to be backed up. Name a folder elsewhere.")
+    require_empty(target, "Name a new one.")
+    target.mkdir(parents=True, exist_ok=True)
+    target.chmod(0o700)
+    try:
+        with holding_off_removals():
+            began = time.time()
+            _save_database_and_keys(backup)
+            unread = tar.pack(here.root, _names_to_pack(), _RUNNING_JOBS_TEMP, backup.files)
+        backup.seal(began)
+    except BaseException:
+        backup.clear()
+        raise
+    return unread
+
+
+def _save_database_and_keys(backup: BackupFolder) -> None:
+    here, before = home.current(), keys.read()
+    database_copy.save(backup.database(database_copy.kind()))
+    backup.keys.mkdir(mode=0o700)
+    for path in (here.secret_key, here.admin_token):
+        if path.exists():
+            home.write_private(backup.keys / path.name, path.read_text().strip())
+    # A rotation may have come between, and the copy needs the key from before or after it.
+    if held := dict.fromkeys([*keys.read(), *before]):
+        home.write_private(backup.keys / here.encryption_keys.name, "\n".join(held))
+
+
+def _names_to_pack() -> list[str]:
+    here = home.current()
+    saved_apart = (here.secret_key, here.encryption_keys, here.admin_token, here.database_copies)
+    made_again = (here.temp, here.partials, here.caches, here.mirrors, here.environment_stores, here.ballast)
+    left_out = {path.name for path in (*saved_apart, *made_again, here.url, here.uses_postgresql)}
+    return [
+        path.name
+        for path in sorted(here.root.iterdir())
+        if path.name not in left_out
+        and path.suffix != ".lock"
+        and not path.name.startswith(here.database.name)
+    ]

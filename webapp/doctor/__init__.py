@@ -1,0 +1,1 @@
+"""`runyard-server doctor`: checks that change nothing, each with its remedy."""

@@ -1,0 +1,152 @@
+"""The server's settings, and what it stores its data in."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+
+import psutil
+from django.conf import settings
+from django.db import DatabaseError, connection
+
+from jobs import home
+from jobs.secrets import vault
+from runyard.errors import RunyardError
+from runyard.units import count_of, format_bytes
+from webapp.doctor.results import Result, failure, ok, warning
+from webapp.server import bootstrap, upgrading
+
+# All that the server, a node or the command line reads.
+VARIABLES = [
+    f"RUNYARD_{name}"
+    for names in (
+        "ALLOWED_HOSTS APPROVED_TOKENIZERS ARCHIVE_LIMIT CODE_LIMIT CONFIG_DIR CONTAINER_RUNTIME CURRENCY",
+        "DATABASE_URL DATASET_ROOTS DISK_RESERVE EMAIL_FROM EMAIL_URL GRACE_SECONDS HOME IMPORT_ALLOW",
+        "ISOLATION KEYS LIMITS NODE_GONE_SECONDS NODE_LOST_SECONDS NODE_TOKEN OIDC_CLIENT_ID",
+        "OIDC_CLIENT_SECRET OIDC_ISSUER OIDC_NAME OIDC_SCOPES OUTBOUND PORTS_DOMAIN PUBLIC_URL REDIS_URL",
+        "REPOSITORY_ROOTS REQUESTS_PER_MINUTE RETRY_SECONDS TEAM TOKEN UPGRADE_BACKUP URL",
+    )
+    for name in names.split()
+]
+_COMFORTABLE_BYTES = 10 << 30
+_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "fuse.sshfs", "9p")
+
+
+def configuration() -> Iterator[Result]:
+    found = []
+    for name in sorted(os.environ):
+        if name.upper().startswith("RUNYARD_") and name not in VARIABLES:
+            close = get_close_matches(name.upper(), VARIABLES, n=1, cutoff=0.8)
+            found.append(
+                warning(f"{name} is no setting.", f"Did you mean {close[0]}?" if close else "Unset it.")
+            )
+    for name in ("RUNYARD_DATASET_ROOTS", "RUNYARD_REPOSITORY_ROOTS"):
+        for root in getattr(settings, name):
+            if not os.path.isdir(root):
+                found.append(
+                    warning(f"{name} names {root}, which is no folder.", "Mount it, or take it out.")
+                )
+    if settings.RUNYARD_PUBLIC_URL.startswith("http:"):
+        remedy = "Put a TLS proxy in front, such as deploy/nginx.conf, and give its https address."
+        found.append(
+            warning("RUNYARD_PUBLIC_URL is plain HTTP, which shows passwords to the network.", remedy)
+        )
+    if "*" in settings.ALLOWED_HOSTS:
+        found.append(warning("RUNYARD_ALLOWED_HOSTS lets any name through.", "List the server's names."))
+    yield from found or [ok("All are understood.")]
+
+
+def home_folder() -> Iterator[Result]:
+    here = home.current()
+    if not os.access(nearest := _nearest_folder(), os.W_OK | os.X_OK):
+        yield failure(
+            f"This user cannot write to {nearest}.", "Run as its owner, or name another with --home."
+        )
+    elif not here.format.exists():
+        yield ok(f"The first start makes {here.root}.")
+    else:
+        here.check()
+        yield ok(str(here.root))
+        for folder in dict.fromkeys([here.root, here.keys]):
+            if not folder.exists() or (folder == here.keys and not here.secret_key.exists()):
+                yield warning(f"{folder} holds no keys.", "Set RUNYARD_KEYS as the server has it.")
+            elif folder.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+                yield warning(f"Other users can enter {folder}.", f"Run `chmod 700 {folder}`.")
+
+
+def disk() -> Iterator[Result]:
+    free = shutil.disk_usage(_nearest_folder()).free
+    remedy = "Delete results or datasets (Admin > Storage shows the largest), or move the home."
+    if free < settings.RUNYARD_DISK_RESERVE:
+        reserve = format_bytes(settings.RUNYARD_DISK_RESERVE)
+        yield failure(f"{format_bytes(free)} are free, and no job starts below {reserve}.", remedy)
+    elif free < _COMFORTABLE_BYTES:
+        yield warning(f"Only {format_bytes(free)} are free.", remedy)
+    else:
+        yield ok(f"{format_bytes(free)} are free.")
+    mounts = [
+        each
+        for each in psutil.disk_partitions(all=True)
+        if home.current().root.is_relative_to(each.mountpoint)
+    ]
+    kind = max(reversed(mounts), key=lambda each: len(each.mountpoint)).fstype if mounts else ""
+    if kind.startswith(_NETWORK_FILE_SYSTEMS) and not settings.RUNYARD_DATABASE_URL:
+        yield failure(
+            f"The home is on {kind}, where SQLite can be corrupted.",
+            "Move it to a local disk, or run `runyard-server movetopostgres`.",
+        )
+    elif kind == "tmpfs":
+        yield warning(
+            "The home is in memory, and a reboot empties it.", "Name a folder on a disk with --home."
+        )
+
+
+def database() -> Iterator[Result]:
+    bootstrap.check_database_kind()
+    if settings.RUNYARD_DATABASE_URL:
+        try:
+            upgrading.connect()
+        except RunyardError as error:
+            yield failure(str(error), "Start it, or correct RUNYARD_DATABASE_URL.")
+            return
+        if not shutil.which("pg_dump"):
+            yield warning("Backups and upgrades need pg_dump.", "Install PostgreSQL's client.")
+    elif not home.current().database.exists():
+        yield ok("The first start makes a SQLite database.")
+        return
+    elif damage := _sqlite_damage():
+        yield failure(f"SQLite's file is damaged: {damage}.", "Restore a backup.")
+        return
+    due = upgrading.backlog()
+    if due.migrations:
+        yield ok(
+            f"{connection.display_name}. The next start applies {count_of(due.migrations, 'migration')}."
+        )
+        return
+    yield ok(f"{connection.display_name}, up to date.")
+    vault.checked_keys()
+
+
+def broker() -> Iterator[Result]:
+    if not settings.RUNYARD_REDIS_URL:
+        yield ok("It is in the server's process.")
+    elif trouble := bootstrap.check_redis():
+        yield failure(f"Redis does not answer: {trouble}", "Start it, or correct RUNYARD_REDIS_URL.")
+    else:
+        yield ok("Redis answers, and asks for its password.")
+
+
+def _sqlite_damage() -> str:
+    try:
+        with connection.cursor() as cursor:
+            [verdict] = cursor.execute("PRAGMA quick_check(1)").fetchone()
+    except DatabaseError as error:
+        return str(error)
+    return "" if verdict == "ok" else " ".join(verdict.split())
+
+
+def _nearest_folder() -> Path:
+    root = home.current().root
+    return next(folder for folder in (root, *root.parents) if os.path.exists(folder))

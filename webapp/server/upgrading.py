@@ -1,0 +1,102 @@
+"""Bring the database to this release, after copying it. One that a newer release has used is refused."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+from packaging.version import Version
+
+from jobs import home
+from runyard import __version__
+from runyard.errors import RunyardError
+from webapp.server import database_copy
+
+KEPT_COPIES = 3
+# Releases are noted among the applied migrations under this name, so an older copy forgets the later ones.
+_RELEASES = "runyard"
+# Their migrations come and go with the version of a library, or with single sign-on.
+_LIBRARY_APPS = {"admin", "auth", "contenttypes", "sessions", "account", "socialaccount"}
+
+
+@dataclass(frozen=True)
+class Backlog:
+    applied: int
+    migrations: int
+    is_new_release: bool
+
+
+def backlog() -> Backlog:
+    """Only reads. Raises for a database that is ahead of this release."""
+    executor = MigrationExecutor(connection)
+    applied = set(executor.recorder.applied_migrations())
+    releases = {name for app, name in applied if app == _RELEASES}
+    refuse_newer(max(releases, key=Version, default=__version__), "The database was last used by")
+    unknown = applied - set(executor.loader.disk_migrations or ())
+    if ours := sorted(f"{app}.{name}" for app, name in unknown if app not in {*_LIBRARY_APPS, _RELEASES}):
+        raise RunyardError(f"The database has {ours[0]}, a change from a newer release. Upgrade Runyard.")
+    plan = executor.migration_plan(executor.loader.graph.leaf_nodes())
+    return Backlog(len(applied), len(plan), __version__ not in releases)
+
+
+def refuse_newer(release: str, what: str) -> None:
+    if Version(release) > Version(__version__):
+        raise RunyardError(f"{what} Runyard {release}, and this is {__version__}. Upgrade Runyard.")
+
+
+def migrate(*, copy_first: bool = True) -> None:
+    with _one_at_a_time():
+        due = backlog()
+        if not (due.migrations or due.is_new_release):
+            return
+        if due.applied and copy_first and settings.RUNYARD_UPGRADE_BACKUP:
+            _copy_database(due)
+        if due.migrations:  # `migrate` is slow even with nothing to do
+            call_command("migrate", verbosity=0, interactive=False)
+        if due.is_new_release:
+            MigrationExecutor(connection).recorder.record_applied(_RELEASES, __version__)
+        copies = sorted(
+            home.current().database_copies.glob("before-*"), key=lambda each: each.stat().st_mtime
+        )
+        for copy in copies[:-KEPT_COPIES]:
+            copy.unlink()
+
+
+def _copy_database(due: Backlog) -> None:
+    folder = home.current().database_copies
+    # A start that follows a half-done migration has applied more, and so leaves the first copy alone.
+    path = folder / f"before-{__version__}-at-{due.applied}{database_copy.SUFFIXES[database_copy.kind()]}"
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        database_copy.save(path)
+    except (OSError, RunyardError) as error:
+        raise RunyardError(
+            f"The database is not upgraded, since it could not be backed up first. {error} "
+            "If you have a backup of your own, set RUNYARD_UPGRADE_BACKUP=off."
+        ) from None
+    print(f"Upgrading the database. Its former state is in {path}", flush=True)
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    if not settings.RUNYARD_DATABASE_URL:
+        yield
+        return
+    from webapp.postgres.base import START_LOCK  # SQLite homes need not load the driver
+
+    connect()
+    try:
+        connection.cursor().execute("SELECT pg_advisory_lock(%s)", [START_LOCK])
+        yield
+    finally:
+        connection.close()
+
+
+def connect() -> None:
+    try:
+        connection.ensure_connection()
+    except OperationalError as error:
+        raise RunyardError(f"PostgreSQL cannot be reached: {str(error).partition(chr(10))[0]}") from None
