@@ -18,15 +18,11 @@ def import_job(
     as_json: AsJson = False,
 ) -> None:
     """Print the spec for a job of NGC, FlexAI, Perian or MosaicML. Launches nothing."""
-    from runyard.errors import SpecError
     from runyard.spec import documents
 
     if file.isatty():
         print("Paste the command or file, then press Ctrl-D on a new line.", file=sys.stderr)
-    raw = file.read(documents.MAX_DOCUMENT_BYTES + 1)
-    if len(raw) > documents.MAX_DOCUMENT_BYTES:
-        raise SpecError({"text": "This is too long to be a job. Give only its command or file."})
-    imported = connect().import_spec(documents.decode(raw))
+    imported = connect().import_spec(documents.read(file))
     if as_json:
         print_json(imported)
         return

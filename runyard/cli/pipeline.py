@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from enum import StrEnum
 from functools import partial
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import typer
 
@@ -40,13 +40,13 @@ def glue(
 
     Example: runyard glue -f examples/glue.yaml --scheme all --wait
     """
-    _launch(file.read(), scheme.value, wait, dry_run, as_json)
+    _launch(file, scheme.value, wait, dry_run, as_json)
 
 
 @app.command(epilog="Example: runyard pipeline run -f examples/pipeline.yaml --wait")
 def run(file: File, wait: Wait = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Launch a pipeline file."""
-    _launch(file.read(), None, wait, dry_run, as_json)
+    _launch(file, None, wait, dry_run, as_json)
 
 
 @app.command("list", epilog="Example: runyard pipeline list")
@@ -93,10 +93,10 @@ def retry(
     print(_headline(connect().retry_pipeline_step(pipeline_id, step, checkpoint)))
 
 
-def _launch(content: bytes, scheme: str | None, wait: bool, dry_run: bool, as_json: bool) -> None:
+def _launch(file: BinaryIO, scheme: str | None, wait: bool, dry_run: bool, as_json: bool) -> None:
     from runyard.spec import documents
 
-    client, text = connect(), documents.decode(content)
+    client, text = connect(), documents.read(file)
     plan = client.plan_pipeline(text, scheme=scheme)
     for warning in plan["warnings"]:
         print("Warning:", printable(warning), file=sys.stderr)

@@ -26,7 +26,7 @@ def pretrain(
     """
     from runyard.spec import documents
 
-    plan = connect().plan_pretraining(documents.decode(file.read()))
+    plan = connect().plan_pretraining(documents.read(file))
     if plan["estimate"]:
         print(_summary(plan["estimate"]), file=sys.stderr)
     for warning in plan["warnings"]:

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from runyard.cli.common import Team, connect
+from runyard.cli.spec_files import read_spec, read_variables
 from runyard.errors import SpecError
 from runyard.units import count_of, format_bytes
 
@@ -86,6 +86,9 @@ class SpecOptions:
     port: Annotated[list[int] | None, _option("N", "Expose a port, behind sign-in.")] = None
     access: Annotated[str | None, _option("WHO", "Who may open ports and exec: owner or team.")] = None
     env: Annotated[list[str] | None, _option("NAME=VALUE", "Set a variable.")] = None
+    env_file: Annotated[
+        list[str] | None, _option("FILE", "Set a .env file's variables. Your team sees them; see --secret.")
+    ] = None
     secret: Annotated[list[str] | None, _option("VARIABLE=NAME", "Set a variable to a secret.")] = None
     metrics_folder: Annotated[
         list[str] | None, _option("PATH", "Also read TensorBoard files and profiler traces here.")
@@ -133,19 +136,23 @@ class SpecOptions:
     watch_rollbacks: Annotated[int | None, _option("N", "At most so many rollbacks.")] = None
 
     def merged(self, base: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Flags over the file, over the template, over `base`. Empty if nothing was given."""
+        """Flags over .env files, over the file, over the template, over `base`. Empty if none was given."""
         from runyard.spec import flags
 
         given = self._flags()
-        from_file = _read(self.file) if self.file else {}
+        if [self.file, *(self.env_file or [])].count("-") > 1:
+            raise typer.BadParameter("Only one file can come from standard input.")
+        from_file = read_spec(self.file) if self.file else {}
         data = base or {}
         if self.template:
             team = self.team or from_file.get("team")
             saved = connect().template(self.template, team=team, scope=self.template_scope)
             # A team's template launches in that team, since its names mean that team's data.
             data = flags.override(data, saved["spec"] | {"team": saved["team"] or saved["spec"].get("team")})
-        data = flags.override(flags.override(data, from_file), given)
-        return flags.with_script_from_arguments(data)
+        data = flags.override(data, from_file)
+        for file in self.env_file or []:
+            data = flags.override(data, _given(env=read_variables(file)))
+        return flags.with_script_from_arguments(flags.override(data, given))
 
     def with_code_sent(self, spec: dict[str, Any], *, dry_run: bool = False) -> dict[str, Any]:
         """A spec from `merged` that has been checked, with the digest of --code's folder."""
@@ -228,19 +235,3 @@ def with_spec_options(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
     return wrapper
-
-
-def read_bytes(file: str) -> bytes:
-    try:
-        return sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-    except OSError as error:
-        raise typer.BadParameter(f"Cannot read {file}: {error.strerror}.") from None
-
-
-def _read(file: str) -> dict[str, Any]:
-    from runyard.spec import documents
-
-    data = documents.load(read_bytes(file))
-    if not isinstance(data, dict):
-        raise SpecError({"spec": f"{file} must hold keys and values, such as `name: my-job`."})
-    return data

@@ -18,7 +18,8 @@ from runyard.cli.common import (
     print_listing,
     printable,
 )
-from runyard.cli.spec_options import Scope, SpecOptions, read_bytes, with_spec_options
+from runyard.cli.spec_files import read_text
+from runyard.cli.spec_options import Scope, SpecOptions, with_spec_options
 
 app = group("Saved job specs: your own, your teams', and one for each recipe.")
 
@@ -133,7 +134,7 @@ def import_template(
     as_json: AsJson = False,
 ) -> None:
     """Add a template from a file. The data that it names need not be here yet."""
-    document = read_bytes(file)
+    document = read_text(file).encode()
     _report(
         connect().import_template(document, name=name, team=team, personal=personal, replace=replace), as_json
     )

@@ -11,6 +11,7 @@ from runyard.spec.documents import Bare
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 NAME_RULE = "Use up to 100 letters, digits, dots, dashes and underscores, starting with a letter or digit."
+VARIABLE_PATTERN = r"[A-Za-z_][A-Za-z0-9_]*"
 SYSTEM_FOLDERS = (
     *("/bin", "/boot", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/libx32"),
     *("/proc", "/run", "/sbin", "/sys", "/usr"),
@@ -156,8 +157,7 @@ VersionedName = Annotated[
 WorkspaceName = Annotated[Text, _matching(f"({NAME_PATTERN}/)?{NAME_PATTERN}", NAME_RULE)]
 Label = Annotated[Line, _matching("[^,]{1,100}", "A label has up to 100 characters and no comma.")]
 Variable = Annotated[
-    Text,
-    _matching(r"[A-Za-z_][A-Za-z0-9_]*", "Name it with letters, digits and underscores, not a digit first."),
+    Text, _matching(VARIABLE_PATTERN, "Name it with letters, digits and underscores, not a digit first.")
 ]
 Option = Annotated[Text, _matching(r"[A-Za-z_][A-Za-z0-9_.-]{0,99}", "Give a name such as learning_rate.")]
 Pattern = Annotated[Line, Field(max_length=1000), AfterValidator(_pattern)]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -13,6 +12,7 @@ from runyard.spec.validation import FieldErrors, Location, Section, validate
 
 DEFAULT_RESULTS = "/results"
 CODE_MOUNT = "/code"
+MOST_ITEMS = 100  # in a list of mounts, outputs, ports or labels
 RUN_KEYS = ("command", "script", "recipe")
 
 PRIORITIES = ("low", "normal", "high")
@@ -180,11 +180,11 @@ class JobSpec(Section):
     accelerator: Accelerator | None = None
     image: sources.ImageName | None = None
     code: Code | None = None
-    datasets: list[DatasetMount] = Field(default=[], max_length=100)
-    workspaces: list[WorkspaceMount] = Field(default=[], max_length=100)
-    inputs: list[InputMount] = Field(default=[], max_length=100)
+    datasets: list[DatasetMount] = Field(default=[], max_length=MOST_ITEMS)
+    workspaces: list[WorkspaceMount] = Field(default=[], max_length=MOST_ITEMS)
+    inputs: list[InputMount] = Field(default=[], max_length=MOST_ITEMS)
     results: fields.MountPoint = DEFAULT_RESULTS
-    outputs: list[fields.Line] = Field(default=[], max_length=100)
+    outputs: list[fields.Line] = Field(default=[], max_length=MOST_ITEMS)
     export_results: fields.S3Url | None = None
     workdir: fields.AbsolutePath | None = None
     command: fields.ShellText | None = None
@@ -193,14 +193,14 @@ class JobSpec(Section):
     recipe: fields.Name | None = None
     params: dict[fields.Variable, fields.Param] = {}
     processes: fields.Count | None = None
-    ports: list[fields.Port] = Field(default=[], max_length=100)
+    ports: list[fields.Port] = Field(default=[], max_length=MOST_ITEMS)
     access: Literal["owner", "team"] = "owner"
     env: dict[fields.Variable, fields.Text] = {}
     secrets: dict[fields.Variable, fields.Name] = {}
     metrics: Metrics | None = None
     max_runtime: fields.Duration | None = None
     idle_timeout: fields.Duration | None = None
-    labels: list[fields.Label] = Field(default=[], max_length=100)
+    labels: list[fields.Label] = Field(default=[], max_length=MOST_ITEMS)
 
     replicas: fields.Count = 1
     run_on: Literal["all", "first"] = "all"
@@ -223,7 +223,8 @@ class JobSpec(Section):
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        return cls.from_yaml(Path(path).read_bytes())
+        with open(path, "rb") as file:
+            return cls.from_yaml(documents.read(file))
 
     def to_dict(self) -> dict[str, Any]:
         """The keys that were given, also those changed in place afterwards."""
@@ -287,9 +288,15 @@ class JobSpec(Section):
     def _mount_errors(self) -> Iterator[tuple[str, str]]:
         taken: list[str] = []
         for field, path in self.mount_points():
-            if clash := next((other for other in taken if fields.overlap(path, other)), None):
-                yield field, f"{path} overlaps the mount at {clash}. Give each mount a separate folder."
+            if clash := mount_clash(path, taken):
+                yield field, clash
             taken.append(path)
+
+
+def mount_clash(path: str, taken: Iterable[str]) -> str:
+    """Why nothing can be mounted there; empty if something can."""
+    other = next((other for other in taken if fields.overlap(path, other)), None)
+    return f"{path} overlaps the mount at {other}. Give each mount a separate folder." if other else ""
 
 
 def _keys_at(location: Location) -> Iterable[str]:

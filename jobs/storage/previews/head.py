@@ -13,7 +13,8 @@ from typing import Any, BinaryIO
 
 from jobs.storage.previews.columnar import unpack_zstd
 from jobs.storage.previews.table import Malformed, sentences
-from training.formats.encodings import OPENING_SIZE, UNDECODED, as_windows_1252, has_utf8, unicode_encoding
+from runyard.unicode import OPENING_SIZE, unicode_encoding
+from training.formats.encodings import UNDECODED, as_windows_1252, has_utf8
 
 HEAD_SIZE = 2 << 20
 ROW_TOO_LONG = f"The first row does not end within {HEAD_SIZE >> 20} MiB, so the file is shown as text."
@@ -36,7 +37,7 @@ class Head:
 def read_head(file: BinaryIO, expects_text: bool) -> Head | None:
     """None if the file is not text."""
     data, is_cut, damage = _unpacked(file)
-    encoding = unicode_encoding(data[:OPENING_SIZE])
+    encoding = unicode_encoding(data)
     decoder = codecs.getincrementaldecoder(encoding)("surrogateescape" if encoding == "utf-8" else "replace")
     # Unless told that this is the end, the decoder holds back a character that the limit has cut.
     text = decoder.decode(data, final=not is_cut)

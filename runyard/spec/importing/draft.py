@@ -1,4 +1,4 @@
-"""What a translator gathers, and the check that keeps one bad value from spoiling the rest."""
+"""What a translator gathers, and the spec and warnings that come of it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runyard.errors import SpecError
-from runyard.spec.importing.shell import BLANK
-from runyard.spec.model import RUN_KEYS, JobSpec
+from runyard.spec.importing.shell import BLANK, LONG_DASH
+from runyard.spec.importing.sieve import Sieve, checked, with_piece
+from runyard.spec.model import MOST_ITEMS, RUN_KEYS, JobSpec
 
-MOST_ITEMS = 200
 MOST_WARNINGS = 200
 _CREDENTIAL = re.compile(r"(?i)^([\w.-]{0,100}(?:password|token|api.?key):? ).+", re.DOTALL)
 # For a blank that other keys depend on, so that those can be judged.
@@ -80,12 +80,11 @@ class Draft:
 
     def finish(self) -> Imported:
         kept: dict[str, Any] = {}
-        valid: dict[str, Any] = {}
+        sieve = Sieve()
         for key, name, value in self._pieces():
             path = key if name is None else f"{key}.{name}"
             try:
-                _checked(_with(valid, key, name, value))
-                valid = _with(valid, key, name, value)
+                sieve.add(key, name, value)
             except SpecError as error:
                 reason = next(iter(error.errors.values()))[0]
                 if not BLANK.search(f"{name} {value}"):
@@ -94,8 +93,8 @@ class Draft:
                 # Left in place, where it is easy to mend and stops a launch until then.
                 self.warn(f"The job cannot launch until {quoted(f'{path}: {_shown(value)}')} is filled in.")
                 if path in _STAND_INS:
-                    valid = _with(valid, key, name, _STAND_INS[path])
-            kept = _with(kept, key, name, value)
+                    sieve.passed = with_piece(sieve.passed, key, name, _STAND_INS[path])
+            kept = with_piece(kept, key, name, value)
         self._warn_of_pitfalls("\n".join([kept.get("command", ""), *kept.get("args", [])]))
         if "name" not in kept:
             self.warn('It has no name, so it is called "imported".')
@@ -107,27 +106,29 @@ class Draft:
             warnings[MOST_WARNINGS:] = [f"There are {len(more):,} more warnings."]
         kept = {"name": "imported"} | kept
         spec = {key: kept[key] for key in JobSpec.model_fields if key in kept}
-        gpus = self.gpus if self.gpus and (not self.gpus.type or "accelerator" in valid) else None
-        return Imported(spec, warnings, _checked(valid), self.instance, gpus)
+        gpus = self.gpus if self.gpus and (not self.gpus.type or "accelerator" in sieve.passed) else None
+        return Imported(spec, warnings, checked(sieve.passed), self.instance, gpus)
 
     def _warn_of_pitfalls(self, command: str) -> None:
         if re.search(r"\bmpirun\b", command):
             self.warn("mpirun cannot reach other replicas here. Use bcprun or torchrun.")
         if re.search("[“”„]", command):
             self.warn("The command has curly quotes inside it, which a shell takes for letters.")
+        if re.search(rf"(?<!\S){LONG_DASH}[A-Za-z]", command):
+            self.warn("The command has a long dash inside it. If that begins a flag, retype it as - or --.")
 
     def _pieces(self) -> Iterator[tuple[str, str | None, Any]]:
         """Each value that can be judged alone, after those that it depends on."""
         for key in sorted(self.spec, key=lambda key: (key != "results", [*JobSpec.model_fields].index(key))):
             value = self.spec[key]
-            pieces: list[tuple[str | None, Any]] = [(None, value)]
             if key in ("env", "secrets", "code"):
-                pieces = list(value.items())
+                yield from ((key, name, item) for name, item in value.items())
             elif isinstance(value, list) and key != "args":
-                pieces = [(None, [item]) for item in value]
-            if len(pieces) > MOST_ITEMS:
-                self.warn(f"Only the first {MOST_ITEMS} of the {len(pieces):,} {key} were read.")
-            yield from ((key, name, item) for name, item in pieces[:MOST_ITEMS])
+                if len(value) > MOST_ITEMS:
+                    self.warn(f"Only the first {MOST_ITEMS} of the {len(value):,} {key} were read.")
+                yield from ((key, None, [item]) for item in value[:MOST_ITEMS])
+            else:
+                yield key, None, value
 
 
 def whole(text: str) -> int | str:
@@ -145,17 +146,6 @@ def listed(texts: Iterable[str]) -> str:
     if len(others) > 30:
         others, last = others[:30], f"{len(others) - 29:,} more"
     return f"{', '.join(others)} and {last}" if others else last
-
-
-def _with(spec: dict[str, Any], key: str, name: str | None, value: Any) -> dict[str, Any]:
-    if name is not None:
-        return spec | {key: spec.get(key, {}) | {name: value}}
-    return spec | {key: spec.get(key, []) + value if isinstance(value, list) else value}
-
-
-def _checked(part: dict[str, Any]) -> JobSpec:
-    runs = {} if part.keys() & {*RUN_KEYS, "image"} else {"command": "true"}
-    return JobSpec.from_dict({"name": "imported"} | runs | part)
 
 
 def _shown(value: Any) -> str:

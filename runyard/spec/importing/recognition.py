@@ -22,7 +22,6 @@ _PRETRAINING = "This is a pretraining file. Take it to the Pretrain page, or to 
 
 _SPACES = dict.fromkeys(map(ord, "\xa0\u2002\u2003\u2007\u2009\u202f\u3000"), " ")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\xad"), "")
-_LONG_DASH = re.compile(r"(?<!\S)-?[–—−‑]{1,2}-?(?=([A-Za-z]{1,3}))")
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~).*\n?", re.MULTILINE)
 _LOOKS_LIKE_A_FILE = re.compile(
     r'\A\s*[\[{]|^"?(?:name|run_name|image|command|model|compute)"?[ \t]*:|"dockerImageName"', re.MULTILINE
@@ -66,12 +65,8 @@ def _from_any(text: str, draft: Draft) -> Imported:
             continue
         if imported := _from_file(data, file, draft, is_alone=is_alone):
             return imported
-    mended = _LONG_DASH.sub(lambda dash: "-" if len(dash[1]) == 1 or dash[1] == "in" else "--", text)
-    if not scripts.from_text(mended, draft):
+    if not scripts.from_text(text, draft):
         raise SpecError({"text": [*(fault.errors["spec"] if fault else ["No job was found."]), ACCEPTED]})
-    if mended != text:
-        words = (quoted(text[dash.start() :][:40].split()[0]) for dash in _LONG_DASH.finditer(text))
-        draft.warn(f"Long dashes were read as those of flags, in {listed(words)}.")
     return draft.finish()
 
 

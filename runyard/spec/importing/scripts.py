@@ -5,14 +5,15 @@ from collections.abc import Callable
 
 from runyard.spec.importing import flexai, ngc, perian, shell
 from runyard.spec.importing.draft import Draft, listed, quoted
+from runyard.spec.importing.shell import DASH, LONG_DASH
 
 _GAP = r"(?:[ \t]|\\\n){1,200}"
-_NGC_OPTIONS = rf"(?:{_GAP}--[\w-]{{1,30}}(?:(?:=|{_GAP})[^\s-]\S{{0,99}})?){{0,6}}"
+_NGC_OPTIONS = rf"(?:{_GAP}(?:--|{LONG_DASH})\w[\w-]{{0,29}}(?:(?:=|{_GAP})(?!{DASH})\S{{1,100}})?){{0,6}}"
 _LAUNCH = re.compile(
     rf"(?<![\w-])(?:(?P<ngc>ngc)(?:\.exe)?{_NGC_OPTIONS}{_GAP}(?:batch|base-command{_GAP}job){_GAP}run"
     rf"|(?P<flexai>flexai){_GAP}training{_GAP}run|(?P<perian>perian){_GAP}job{_GAP}create)(?![\w-])"
     # A sentence that only names the command has no flags after it.
-    r"(?![ \t]+(?:-h|--help)\b)(?=[^\n`]{0,300}?(?:\s[-–—]|[\\^`]\n))"
+    rf"(?![ \t]+{DASH}{{1,2}}(?:h|help)\b)(?=[^\n`]{{0,300}}?(?:\s{DASH}|[\\^`]\n))"
 )
 _PLATFORMS: dict[str | None, Callable[[list[str], Draft], None]] = {
     "ngc": ngc.from_words,
@@ -37,6 +38,8 @@ def from_text(text: str, draft: Draft) -> bool:
         draft.warn(f"Nothing is expanded, so fill in {listed(map(quoted, command.blanks))}.")
     if command.has_curly_quotes:
         draft.warn("Curly quotes were read as straight ones.")
+    if command.long_dashes:
+        draft.warn(f"Long dashes were read as those of flags, in {listed(map(quoted, command.long_dashes))}.")
     if command.has_joined_lines:
         draft.warn("A line that starts with a flag was read as part of the command, with no \\ before it.")
     if unread := [before.strip()] * (not _PROMPT.fullmatch(before.strip("`"))) + command.unread:

@@ -8,16 +8,20 @@ from runyard.errors import SpecError
 # What a shell would have filled in, or the reader of a tutorial.
 BLANK = re.compile(r"\$[\w{(@*]|<[^<>\n]+>|`|\{\{")
 PLACEHOLDER = re.compile(r"<[A-Za-z](?:[\w .|/-]{0,80}\w)?>|\{\{[^{}\n]{1,80}\}\}")
+# What editors and web pages make of a flag's - or --.
+LONG_DASH = "-?[–—−‑]{1,2}-?"
+DASH = "[-–—−‑]"
 
+_LONG_DASH_FLAG = re.compile(rf"{LONG_DASH}([A-Za-z]+)[\w-]*")
 _VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|[0-9@*#?])|`[^`\n]+`")
 _CLOSERS = {'"': '"', "'": "'", "“": '”“"', "”": '”"', "„": "“”", "‘": "’'", "’": "’'"}
 _CURLY_REST = re.compile(r"[^“”\n]*”")
 _SINGLE = "'‘’"
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 # A continuation as sh, cmd and PowerShell write it, or what is left of one once lines were joined.
-_GAP = re.compile(r"[ \t]+|`#[^`\n]*`|(?:\\(?:[ \t]+#.*)?|[\^`])\n(?: *> (?= *-))?|\\(?= +-)|\\\Z")
+_GAP = re.compile(rf"[ \t]+|`#[^`\n]*`|(?:\\(?:[ \t]+#.*)?|[\^`])\n(?: *> (?= *{DASH}))?|\\(?= +{DASH})|\\\Z")
 _NO_WORDS = re.compile(r"(?:[ \t]*(?:#.*)?\n)*")
-_FLAG = re.compile(r"[ \t]*(?:--?[A-Za-z]|--\s)")
+_FLAG = re.compile(rf"[ \t]*(?:(?:--?|{LONG_DASH})[A-Za-z]|--\s)")
 _REDIRECTION = re.compile(r"(?:[0-9]|&)?(?:>>?|<{1,3})&?[ \t]*[^\s;|&)]*")
 _REST = re.compile(r"(?:\\\n|.)*")
 
@@ -29,6 +33,8 @@ class Command:
     """Variables, substitutions and placeholders, which the words hold as they were written."""
     unread: list[str] = field(default_factory=list)
     """Redirections, and whatever follows on the command's line."""
+    long_dashes: list[str] = field(default_factory=list)
+    """Flags that began with one, as they were written."""
     has_curly_quotes: bool = False
     has_joined_lines: bool = False
     end: int = 0
@@ -80,8 +86,8 @@ class _Reader:
         return False
 
     def _word(self) -> str:
-        parts: list[str] = []
         start = self.at
+        parts = [self._mended_dashes()]
         while self.at < len(self.text):
             char = self.text[self.at]
             is_apostrophe = char == "’" and self.text[self.at - 1].isalnum()
@@ -101,6 +107,14 @@ class _Reader:
                 parts.append(char)
                 self.at += 1
         return "--" if self.text[start : self.at] in ("–", "—") else "".join(parts)
+
+    def _mended_dashes(self) -> str:
+        """Only at the start of a word and outside quotes: anywhere else a long dash is the user's text."""
+        if not (flag := _LONG_DASH_FLAG.match(self.text, self.at)):
+            return ""
+        self.found.long_dashes.append(flag[0])
+        self.at = flag.start(1)
+        return "-" if len(flag[1]) == 1 or flag[1] == "in" else "--"
 
     def quoted(self, *, has_escapes: bool = False) -> str:
         start, opener = self.at, self.text[self.at]

@@ -53,7 +53,7 @@ def test_any_text_survives_export(text):
     assert documents.load(documents.dump({"key": text, "list": [text]})) == {"key": text, "list": [text]}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     text = "# a comment\n---\nname: café\ncommand: |\n  echo one\n  echo two\n\n"
@@ -62,6 +62,11 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
         "name": "café",
         "command": "echo one\necho two\n",
     }
+
+
+@pytest.mark.parametrize("layout", ["---\n{}", "{}---\n", "---\n---\n{}...\n---\n# the end\n---"])
+def test_empty_documents_do_not_count(layout):
+    assert documents.load(layout.format("name: a\n")) == {"name": "a"}
 
 
 def test_json_indented_with_tabs_is_read():
@@ -83,17 +88,21 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\
     [
         ("name: a\nname: b", '"name" is given twice'),
         ('{"name": "a", "name": "b"}', '"name" is given twice'),
+        ('{"\\ud800": 1, "\\ud800": 2}', '"?" is given twice'),
         ("name: a\ncommand: echo a: b", "line 2"),
         ("name: a\n\tcommand: ls", "Line 2 is indented with a tab"),
         ("name:\xa0a\ncommand: ls", "Line 1 has a no-break space"),
         ("```yaml\nname: a\n```", "Line 1 is a Markdown fence"),
-        ("name: a\n---\nname: b", "line 2"),
+        ("name: a\n---\nname: b", "second YAML document begins on line 3"),
         ("name: a\ncommand: !ls", "Put the value in quotes"),
         ("name: a\ncommand: {{ x }}", "must be plain text"),
         ("name: a\nlabels: [caf\xe9]".encode("cp1252"), "Line 2 is not valid UTF-8"),
-        (BOMB, "aliases"),
+        ("名前\n\u0a05\nb".encode("utf-16")[:-1], "Line 3 is not valid UTF-16"),
+        ('name: "\\UFFFFFFFF"', "Not valid YAML"),
+        (BOMB, "20,000 values, with any YAML aliases"),
+        (f"a: &a {'x' * 10_000}\nb: [{'*a, ' * 500}]", "4,194,304 characters, with any YAML aliases"),
         ("a: &a [*a]", "aliases"),
-        ("[" * 5000, "deep"),
+        ("[" * 5000, "32 levels deep"),
         ("#" * (2 << 20), "1 MiB"),
         ("", "mapping"),
         ("- a", "mapping"),
@@ -104,3 +113,29 @@ def test_an_unreadable_document_names_the_cause(document, cause):
     with pytest.raises(SpecError) as refusal:
         JobSpec.from_yaml(document)
     assert cause in refusal.value.errors["spec"][0]
+
+
+@pytest.mark.parametrize("write", [json.dumps, documents.dump])
+def test_json_and_yaml_have_the_same_limits(write, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_NODES", 50)
+    wide, deep = {f"k{n}": "a" for n in range(49)}, "a"
+    for _ in range(documents.MAX_DEPTH):
+        deep = {"k": deep}
+    for at_the_limit, limit in ((wide, "values"), (deep, "levels")):
+        assert documents.load(write(at_the_limit)) == at_the_limit
+        with pytest.raises(SpecError, match=limit):
+            documents.load(write({"k": at_the_limit}))
+
+
+def test_reading_stops_at_a_limit(monkeypatch):
+    monkeypatch.setattr(documents, "MAX_NODES", 50)
+    with pytest.raises(SpecError, match="50 values"):
+        documents.load("- a\n" * 60 + "}not: YAML")
+    with pytest.raises(SpecError, match="1 MiB"):
+        JobSpec.from_file("/dev/zero")
+
+
+def test_a_refusal_names_at_most_a_hundred_faults():
+    with pytest.raises(SpecError) as refusal:
+        JobSpec.from_dict({f"k{n}": 1 for n in range(5000)})
+    assert len(refusal.value.errors) == 100

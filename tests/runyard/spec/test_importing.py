@@ -28,6 +28,7 @@ def test_an_ngc_command_is_carried_over_whole():
     assert (imported.instance, imported.gpus) == ("dgxa100.80g.8.norm", Gpus(8, "A100-80GB"))
 
 
+DASHED = NGC.replace("--", "–").replace("–data ", "--data ")
 SPELLINGS = {
     "long name": (NGC.replace("batch", "base-command job"), ""),
     "global flag first": (NGC.replace(" --ace west-2", "").replace("ngc", "ngc --ace west-2"), ""),
@@ -48,7 +49,9 @@ SPELLINGS = {
     "commented out": ("# " + NGC.replace("\\\n", "\\\n# "), '"#"'),
     "lost backslashes": (NGC.replace("\\\n", "\n"), "no \\ before it"),
     "curly quotes": (NGC.replace(' "', " “").replace('"', "”"), "Curly quotes"),
-    "long dashes": (NGC.replace("--", "–"), "Long dashes"),
+    "long dashes": (DASHED, "Long dashes"),
+    "long dash first": (DASHED.replace(" –ace west-2", "").replace("ngc", "ngc —ace west-2"), '"—ace"'),
+    "long dashes, lost backslashes": (DASHED.replace("\\\n", "\n"), "Long dashes"),
     "pipe": (NGC.strip() + " 2>&1 >log | tee 'a b'", '"2>&1", ">log" and "| tee \'a b\'"'),
     "substitution": (f"ID=$({NGC.strip()})", '"ID=$("'),
     "string": (f"os.system('{NGC.strip()}')", "os.system"),
@@ -114,6 +117,43 @@ def test_what_cannot_be_carried_over_is_named_and_the_rest_stays(flags, named):
     imported = ngc(f"{flags} --label kept")
     assert imported.spec == {"name": "a", "image": "b", "labels": ["kept"]}
     assert len(imported.warnings) == 1 and named in imported.warnings[0]
+
+
+def test_a_long_dash_in_quotes_is_the_users_text():
+    imported = translate("ngc batch run –n 'A –b test' –in ngcv1 —commandline \"echo —so –x\"")
+    assert imported.spec == {"name": "A –b test", "command": "echo —so –x"}
+    assert imported.instance == "ngcv1"
+    assert imported.warnings == [
+        'Long dashes were read as those of flags, in "–n", "–in" and "—commandline".',
+        "The command has a long dash inside it. If that begins a flag, retype it as - or --.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "kept", "reason"),
+    [
+        ("--datasetid 1:/a -w w:/a/b", {"datasets": [{"name": "1", "mount": "/a"}]}, "the mount at /a."),
+        ("--result /a -w w:/a/b", {"results": "/a"}, "the mount at /a."),
+        ("--env-var A:1 --secret s:A", {"env": {"A": "1"}}, "set in env too"),
+        ("-p 8 -p +8", {"ports": [8]}, "each port once"),
+    ],
+)
+def test_of_two_values_that_clash_the_first_stays(flags, kept, reason):
+    imported = ngc(flags)
+    assert imported.spec == {"name": "a", "image": "b"} | kept
+    assert len(imported.warnings) == 1 and reason in imported.warnings[0]
+
+
+def test_the_work_grows_only_with_the_number_of_variables_and_mounts(monkeypatch):
+    checked, from_dict = [], JobSpec.from_dict
+    monkeypatch.setattr(JobSpec, "from_dict", lambda data: checked.append(len(str(data))) or from_dict(data))
+    flags = " ".join(f"--env-var V{n}:1 --datasetid {n}:/d{n} -w w{n}" for n in range(300))
+    imported = ngc(flags)
+    assert [len(imported.spec[key]) for key in ("env", "datasets", "workspaces")] == [300, 100, 100]
+    assert imported.warnings == [
+        f"Only the first 100 of the 300 {key} were read." for key in ("datasets", "workspaces")
+    ]
+    assert sum(checked) < 10 * len(flags)
 
 
 def test_a_blank_stays_in_its_place():
@@ -227,6 +267,17 @@ def test_a_mosaic_command_finds_its_clone_parameters_and_variables(tmp_path):
     assert yaml.safe_load(parameters) == yaml.safe_load(MOSAIC)["parameters"]
 
 
+@pytest.mark.parametrize("layout", ["---\n{}", "{}---\n", "---\n{}...\n---\n# the end\n"])
+def test_empty_yaml_documents_change_nothing(layout):
+    assert translate(layout.format(MOSAIC)) == translate(MOSAIC)
+
+
+def test_mosaic_parameters_in_json_with_tabs_stay_numbers():
+    text = '{\n\t"command": "a",\n\t"parameters": {"rates": [0.5], "name": "0.5"}\n}\t'
+    written = translate(text).spec["command"].split("END")[1].partition("\n")[2]
+    assert yaml.safe_load(written) == {"rates": [0.5], "name": "0.5"}
+
+
 def test_a_spec_of_our_own_passes_through():
     spec = {"name": "a", "command": "ngc batch run -n b"}
     assert translate(yaml.safe_dump(spec)).spec == spec
@@ -241,6 +292,7 @@ def test_a_spec_of_our_own_passes_through():
         ('{"dockerImageName": "a" "name": "b"}', "line 1"),
         ("model: a\ntrain_data: b\nsave_folder: c", "Pretrain page"),
         ("name: a\ncommand: b\nports: [0]", "ports.0"),
+        pytest.param(f"{MOSAIC}---\n{MOSAIC}", "Give one at a time", id="two documents"),
         ("\nngc batch run -c 'a", "' on line 2 is never closed"),
         (b"\x89PNG\xff", "UTF-8"),
         pytest.param(NGC + " " * 50_000, "At most 50,000", id="long"),

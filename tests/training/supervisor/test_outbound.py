@@ -163,7 +163,7 @@ class AsNobody(LocalExecutor):
     def __init__(self, folder, on_node):
         self.folder, self.on_node = folder, on_node
         shutil.copytree(interpreter.PACKAGES["training"], folder / "code/training")
-        (folder / "code/runyard").mkdir()
+        shutil.copytree(interpreter.PACKAGES["runyard"], folder / "code/runyard")
 
     def render(self, spool, launch):
         subprocess.run(["chown", "-R", "65534:65534", self.folder], check=True)

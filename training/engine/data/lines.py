@@ -3,16 +3,10 @@
 import io
 from collections.abc import Iterator
 
+from runyard.unicode import OPENING_SIZE, unicode_encoding
 from training.engine.console import UserError, say
 from training.engine.data.files import DataFile
-from training.formats.encodings import (
-    LFS_POINTER,
-    OPENING_SIZE,
-    UNDECODED,
-    as_windows_1252,
-    has_utf8,
-    unicode_encoding,
-)
+from training.formats.encodings import LFS_POINTER, UNDECODED, as_windows_1252, has_utf8
 
 
 def read_lines(file: DataFile, longest: int = -1, quietly: bool = False) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
-from training.formats.encodings import OPENING_SIZE, unicode_encoding
+from runyard.unicode import decode
 from training.supervisor.job_files import JobFiles
 from training.supervisor.launch import SetupError
 from training.supervisor.near_paths import near_match
@@ -95,7 +95,7 @@ class RequirementFiles:
             raise SetupError(f"{path} is too large to be a requirements file.")
         self._data[path] = data
         try:
-            text = data.decode(unicode_encoding(data[:OPENING_SIZE]))
+            text = decode(data)
         except UnicodeDecodeError:
             text = data.decode("cp1252", "replace")
         # Files that were joined have a byte order mark in the middle.
