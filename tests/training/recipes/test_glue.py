@@ -85,7 +85,15 @@ def test_every_published_file_has_the_rows_that_its_source_states():
     ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")]
 )
 def test_a_file_is_read_however_it_was_saved(tmp_path, encoding, newline):
-    lines = ["Label\tSentence\t", '1\t"Café, she said\t', "", '0\t"a ""fine"" film"', '1\t"so" "so"']
+    lines = [
+        "Reviews\t\t",
+        "",
+        "Label\tSentence\t",
+        '1\t"Café, she said\t',
+        "",
+        '0\t"a ""fine"" film"',
+        '1\t"so" "so"',
+    ]
     (tmp_path / "a.tsv").write_bytes(newline.join(lines).encode(encoding))
     assert data.read_tsv(tmp_path / "a.tsv", TASKS["sst2"]) == [
         data.Row((text,), label)
@@ -101,6 +109,8 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, encoding, newline):
         ("sst2", "sentence\tlabel\n\na\t2\n", "a.tsv, line 3: the label '2' is none of 0, 1"),
         ("sst2", "index\tsentence\n0\ta\n", "a.tsv, line 1: has no column 'label'"),
         ("sst2", "sentence\tlabel\n", "a.tsv has no rows"),
+        ("sst2", "Export\nsentence;label\na;1\n", "a.tsv, line 2: has ';' between its columns, not tabs"),
+        ("cola", "src,1,,a\n", "a.tsv, line 1: has 1 columns, not 4, with tabs between them"),
         ("cola", "src\t1\ta\n", "a.tsv, line 1: has 3 columns, not 4"),
         ("stsb", "sentence1\tsentence2\tscore\na\tb\tnan\n", "line 2: the score 'nan' is not a number"),
     ],

@@ -46,6 +46,8 @@ def _find_header(file: DataFile, text_column: str | None) -> _Layout | None:
     """The header is the first line that names the text column; a title may stand above it."""
     opening = islice(read_lines(file, quietly=True), LINES_SEARCHED_FOR_HEADER)
     lines = [(number, line) for number, line in enumerate(opening, 1) if line.strip()]
+    if len(lines) > 1 and _is_title_over_header(lines[0][1], lines[1][1], text_column or "text"):
+        del lines[0]
     for number, line in lines:
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             cells = _cells(line, delimiter)
@@ -65,6 +67,13 @@ def _find_header(file: DataFile, text_column: str | None) -> _Layout | None:
         return None
     number, line = lines[0]
     raise no_such_column(_cells(line, max(DELIMITERS, key=line.count)), text_column, f"{file}, line {number}")
+
+
+def _is_title_over_header(first: str, second: str, column: str) -> bool:
+    """A sheet that is named after its text column would pass for a table of that one column."""
+    cells = _cells(second, max(DELIMITERS, key=second.count))
+    is_header = len(cells) > 1 and any(same_name(cell, column) for cell in cells)
+    return is_header and same_name(first.strip(f'{DELIMITERS}"\n'), column)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

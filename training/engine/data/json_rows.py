@@ -26,6 +26,13 @@ def read_json(file: DataFile, text_column: str | None, quietly: bool) -> Iterato
 
 
 def json_records(file: DataFile, text_column: str | None, quietly: bool) -> Iterator[tuple[str, Any]]:
+    try:
+        yield from _records(file, text_column, quietly)
+    except RecursionError:
+        raise UserError(f"{file}: its JSON is nested too deeply.") from None
+
+
+def _records(file: DataFile, text_column: str | None, quietly: bool) -> Iterator[tuple[str, Any]]:
     if _has_a_value_per_line(file):
         for number, line in enumerate(read_lines(file, quietly=quietly), 1):
             if line.strip():

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import Any
 
 from training.catalog.glue import HIGHEST_SIMILARITY, TASKS, GlueTask, task_key
-from training.engine.console import UserError, brief
+from training.engine.console import UserError, brief, say
 from training.engine.data.files import DataFile
 from training.engine.data.lines import read_lines
 from training.engine.data.rows import UNREADABLE
 from training.engine.data.sources import hub_dataset, is_on_the_hub
+from training.formats.delimiters import DELIMITERS, LINES_SEARCHED_FOR_HEADER
 
 # Its files have no header.
 _COLA_COLUMNS = ["source", "label", "mark", "sentence"]
@@ -68,29 +69,50 @@ def _tsv_rows(path: Path, task: GlueTask) -> Iterator[Row]:
     """Quotes do not group: many sentences open one that they never close."""
     numbered = enumerate(read_lines(DataFile(path, PurePath(path.name), "tsv")), 1)
     lines = ((number, line.rstrip("\n").split("\t")) for number, line in numbered if line.strip())
-    if (first := next(lines, None)) is None:
+    if not (opening := list(islice(lines, LINES_SEARCHED_FOR_HEADER))):
         return
     wanted = [name.casefold() for name in (*task.texts, task.label)]
-    header = [name.strip().strip('"').casefold() for name in first[1]]
-    if task.title == "CoLA" and not set(wanted) <= set(header):
-        header, lines = _COLA_COLUMNS, chain([first], lines)  # type: ignore[assignment]
-    while header and not header[-1]:
-        header = header[:-1]
-    if missing := [name for name in wanted if name not in header]:
-        raise UserError(
-            f"{path}, line {first[0]}: has no column {missing[0]!r}, as the tab-separated header of "
-            f"{task.title} should. GLUE's test files have no labels."
-        )
-    quotes_all = all(cell[:1] == cell[-1:] == '"' for cell in first[1] if cell)
+    found = next((at for at, (_, cells) in enumerate(opening) if set(wanted) <= set(_names(cells))), None)
+    if found is None and task.title != "CoLA":
+        raise _no_header(path, opening, wanted, task)
+    number, first = opening[found or 0]
+    if found:
+        say(f"{path}: the header is on line {number}; what stands above it is left out.")
+    header, rows = (_COLA_COLUMNS, opening) if found is None else (_names(first), opening[found + 1 :])
+    quotes_all = all(cell[:1] == cell[-1:] == '"' for cell in first if cell)
     *texts, label = (header.index(name) for name in wanted)
-    for number, cells in lines:
+    for number, cells in chain(rows, lines):
         origin = f"{path}, line {number}"
         if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
-            raise UserError(f"{origin}: has {len(cells)} columns, not {len(header)}.")
+            raise UserError(f"{origin}: has {len(cells)} columns, not {len(header)}, with tabs between them.")
         yield Row(
             tuple(_unquoted(cells[column], quotes_all) for column in texts),
             _label(cells[label], task, origin),
         )
+
+
+def _names(cells: list[str]) -> list[str]:
+    names = [cell.strip().strip('"').casefold() for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def _no_header(
+    path: Path, opening: list[tuple[int, list[str]]], wanted: list[str], task: GlueTask
+) -> UserError:
+    for number, cells in opening:
+        for delimiter in DELIMITERS:
+            if set(wanted) <= set(_names(cells[0].split(delimiter))):
+                return UserError(
+                    f"{path}, line {number}: has {delimiter!r} between its columns, not tabs. Save it as TSV."
+                )
+    number, cells = opening[0]
+    missing = next(name for name in wanted if name not in _names(cells))
+    return UserError(
+        f"{path}, line {number}: has no column {missing!r}, as the tab-separated header of "
+        f"{task.title} should. GLUE's test files have no labels."
+    )
 
 
 def _unquoted(cell: str, quotes_all: bool) -> str:
