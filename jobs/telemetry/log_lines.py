@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jobs.telemetry.logs import uncoloured
-from jobs.telemetry.records import Record, read_records, record_start
+from jobs.telemetry.records import Record, read_records, record_start, size_of
 
 # A search that finds little stops after this much, and says where to go on.
 SCAN_BYTES = 64 << 20
@@ -59,10 +59,7 @@ class Lines:
 
 
 def end_of(log: Path) -> Place:
-    try:
-        return Place(log.stat().st_size)
-    except FileNotFoundError:
-        return Place(0)
+    return Place(size_of(log))
 
 
 def after(log: Path, start: Place, wanted: Filter, limit: int) -> Lines:

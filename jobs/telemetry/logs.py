@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from jobs.telemetry.records import Record, read_records, record_start
+from jobs.telemetry.records import Record, read_records, record_start, size_of
 from training.supervisor.masking import COLOUR
 from training.supervisor.spool import Spool
 
@@ -25,7 +25,7 @@ def read_page(spool: Spool, cursor: int) -> Page:
     # The screen is read first: a line that settles meanwhile is then in the log, and is never missed.
     screen = _screen(spool)
     settled, end = read_records(spool.log, cursor, PAGE_BYTES)
-    at_end = not read_records(spool.log, end, 1)[0]
+    at_end = read_records(spool.log, end, 1)[1] == end  # by offset, since the next record may be damaged
     live = screen["lines"] if screen["offset"] == end else []
     return Page(
         settled, end, [line | {"text": line["text"].removesuffix("\n") + "\n"} for line in live], at_end
@@ -38,11 +38,7 @@ def is_cursor(spool: Spool, cursor: int) -> bool:
 
 def tail_cursor(spool: Spool) -> int:
     """Where the last page or so begins."""
-    try:
-        size = spool.log.stat().st_size
-    except FileNotFoundError:
-        return 0
-    return record_start(spool.log, max(0, size - PAGE_BYTES)) or 0
+    return record_start(spool.log, max(0, size_of(spool.log) - PAGE_BYTES)) or 0
 
 
 def plain_text(records: list[Record], rank: int | None = None) -> str:
@@ -55,7 +51,7 @@ def uncoloured(text: str) -> str:
 
 def whole_text(spool: Spool, rank: int | None = None) -> Iterator[str]:
     """All that a terminal would show now. It ends even if the job prints faster than it is read."""
-    cursor, stop_after = 0, tail_cursor(spool) + 2 * PAGE_BYTES
+    cursor, stop_after = 0, size_of(spool.log) + PAGE_BYTES
     while True:
         page = read_page(spool, cursor)
         yield plain_text(page.settled + page.live, rank)

@@ -43,3 +43,10 @@ def record_start(path: Path, offset: int) -> int | None:
             return file.tell() if file.readline().endswith(b"\n") else None
     except FileNotFoundError:
         return None
+
+
+def size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0

@@ -3,7 +3,9 @@
 import bz2
 import gzip
 import hashlib
+import io
 import json
+import re
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
@@ -20,6 +22,8 @@ INDEX = "index.json"
 _ARROW_CODECS = {"zstd": "zstd", "br": "brotli", "snappy": "snappy"}
 COMPRESSIONS = (*_ARROW_CODECS, "gz", "bz2")
 _INTEGER_TYPES = {8: "u1", 9: "i1", 16: "u2", 17: "i2", 32: "u4", 33: "i4", 64: "u8", 65: "i8"}
+_READABLE = re.compile(r"str|bytes|ndarray(:u?int(8|16|32|64)(:[0-9, ]*)?)?")
+MAX_SHARD_BYTES = 2**32 - 1  # a sample's offset has 32 bits
 
 Sample = str | NDArray[np.int64]
 
@@ -52,8 +56,7 @@ class Shard:
             found = ", ".join(self.columns)
             raise MdsError(f"it has no column {' or '.join(names)} (found {found}). Set text_column")
         index = self.columns.index(name)
-        kind, *details = self.encodings[index].split(":")
-        if kind not in ("str", "bytes", "ndarray") or (details and "int" not in details[0]):
+        if not _READABLE.fullmatch(self.encodings[index]):
             raise MdsError(f"its column {name} is {self.encodings[index]}, neither text nor token ids")
         return index
 
@@ -72,7 +75,7 @@ def read_index(content: bytes) -> list[Shard]:
         return [_shard(entry) for entry in index["shards"]]
     except MdsError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise MdsError(f"it is not an MDS index ({type(error).__name__}: {error})") from None
 
 
@@ -151,6 +154,8 @@ def _shard(entry: dict[str, Any]) -> Shard:
         raise MdsError(f"its shards are {entry['format']}, not mds")
     columns, encodings = tuple(entry["column_names"]), tuple(entry["column_encodings"])
     for name, encoding, _ in zip(columns, encodings, entry["column_sizes"], strict=True):
+        if not (isinstance(name, str) and isinstance(encoding, str)):
+            raise TypeError("a column's name or encoding is not text")
         if encoding == "pkl":
             raise MdsError(f"its column {name} is pickled, and reading a pickle can run code")
     compression = entry["compression"] and entry["compression"].partition(":")[0]
@@ -158,16 +163,19 @@ def _shard(entry: dict[str, Any]) -> Shard:
         raise MdsError(f"its compression {compression} is not one of {', '.join(COMPRESSIONS)}")
     packed = _file(entry["zip_data"]) if compression else None
     widths = tuple(None if width is None else int(width) for width in entry["column_sizes"])
-    return Shard(
-        int(entry["samples"]), columns, encodings, widths, compression, _file(entry["raw_data"]), packed
-    )
+    samples = int(entry["samples"])
+    if min(samples, *(width or 0 for width in widths), 0) < 0:
+        raise ValueError("a count or width is negative")
+    return Shard(samples, columns, encodings, widths, compression, _file(entry["raw_data"]), packed)
 
 
 def _file(entry: dict[str, Any]) -> ShardFile:
     name = PurePosixPath(entry["basename"])
     if name.is_absolute() or ".." in name.parts:
         raise MdsError(f"its shard {name} lies outside the folder")
-    return ShardFile(str(name), int(entry["bytes"]), dict(entry["hashes"]))
+    if not 0 <= (size := int(entry["bytes"])) <= MAX_SHARD_BYTES:
+        raise MdsError(f"its shard {name} cannot have {size:,} bytes")
+    return ShardFile(str(name), size, dict(entry["hashes"]))
 
 
 def _described(name: str, content: bytes) -> dict[str, Any]:
@@ -186,8 +194,10 @@ def _unpacked(shard: Shard, content: bytes) -> bytes:
     try:
         if codec := _ARROW_CODECS.get(str(shard.compression)):
             return bytes(pyarrow.decompress(content, shard.raw.size, codec, asbytes=True))
-        return gzip.decompress(content) if shard.compression == "gz" else bz2.decompress(content)
-    except (OSError, EOFError, ValueError, zlib.error) as error:
+        packed = io.BytesIO(content)
+        with gzip.open(packed) if shard.compression == "gz" else bz2.open(packed) as stream:
+            return stream.read(shard.raw.size + 1)  # a few kilobytes can unpack to gigabytes
+    except (OSError, EOFError, ValueError, MemoryError, zlib.error) as error:
         raise MdsError(f"it cannot be decompressed: {error}") from None
 
 

@@ -15,6 +15,8 @@ SETTLE_SECONDS = 0.2
 PARKED_SETTLE_SECONDS = 15.0
 HEIGHT = 100
 WIDTH = 16000
+# Past a row's text the cursor stops at this column. Else ten bytes could store WIDTH spaces.
+MARGIN = 500
 
 _CONTROL = re.compile(
     r"([\n\r\x08])"
@@ -170,11 +172,11 @@ class Terminal:
             self._row = min(self._row + distance, HEIGHT - 1)
             self._rows += [_Row(self._now) for _ in range(self._row + 1 - len(self._rows))]
         elif action == "C":
-            self._column = min(WIDTH, self._column + distance)
+            self._move_to(self._column + distance)
         elif action == "D":
             self._column = max(0, self._column - distance)
         elif action == "G":
-            self._column = min(WIDTH, distance - 1)
+            self._move_to(distance - 1)
         elif action == "K":
             self._erase(self._rows[self._row], number)
         elif action == "J" and number == 0:
@@ -183,6 +185,9 @@ class Terminal:
             del self._rows[self._row + 1 :]
         if action in "EF":
             self._column = 0
+
+    def _move_to(self, column: int) -> None:
+        self._column = min(column, max(MARGIN, self._column, len(self._rows[self._row].text)))
 
     def _erase(self, row: _Row, part: int) -> None:
         if part == 1:

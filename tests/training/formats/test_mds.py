@@ -1,4 +1,6 @@
 import json
+import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -84,3 +86,37 @@ def test_damage_gives_our_error_or_none(name, in_index, place, bits):
         assert samples_of(read)
     except (mds.MdsError, FileNotFoundError) as error:
         assert str(error)
+
+
+ODD_VALUES = [None, True, -1, 0, 2**40, 2**70, "", "gz", "ndarray:point", "ndarray:int8", [], [1], {}]
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(["text-snappy", "tokens"]), st.sampled_from(ODD_VALUES), st.randoms())
+def test_any_value_in_the_index_gives_our_error_or_none(name, value, chance):
+    index = json.loads((MOSAIC / name / mds.INDEX).read_bytes())
+    shard = index["shards"][0]
+    places = [(shard, key) for key in shard] + [(shard["raw_data"], "bytes")] * 4
+    places += [(shard[f"column_{part}"], 0) for part in ("names", "encodings", "sizes")] * 4
+    holder, key = chance.choice(places)
+    holder[key] = value
+    files = {path.name: path.read_bytes() for path in (MOSAIC / name).iterdir()}
+    try:
+        assert samples_of((files | {mds.INDEX: json.dumps(index).encode()}).__getitem__)
+    except mds.MdsError as error:
+        assert str(error)
+    except KeyError as error:  # with no compression, it names the unpacked file
+        assert key == "compression", error
+
+
+@pytest.mark.parametrize("compression", ["gz", "bz2"])
+def test_a_shard_is_unpacked_no_further_than_its_index_says(compression):
+    [shard] = mds.read_index(token_files([[1]], 1, compression)[mds.INDEX])
+    bomb = mds._packed(bytes(1 << 20), compression) * 100
+    tracemalloc.start()
+    try:
+        with pytest.raises(mds.MdsError, match="does not match the index"):
+            list(mds.read_samples(shard, replace(shard.packed, size=len(bomb), hashes={}), bomb, 0))
+        assert tracemalloc.get_traced_memory()[1] < 20 << 20
+    finally:
+        tracemalloc.stop()

@@ -84,6 +84,23 @@ def test_a_damaged_byte_costs_at_most_its_record_and_never_gives_a_wrong_value(t
         assert all((entry.tag, entry.value) == ("loss", entry.step) for entry in entries)
 
 
+def test_any_message_under_a_right_checksum_gives_a_storable_entry_or_none(tmp_path):
+    chance, messages = random.Random(0), []
+    for plugin, value in (("scalars", np.float16(1)), ("scalars", np.int64(1)), ("text", "hi")):
+        metadata = {"plugin_data": {"plugin_name": plugin}}
+        summary = {"value": [{"tag": "a", "tensor": make_tensor_proto(value), "metadata": metadata}]}
+        messages.append(Event(wall_time=1.5, step=3, summary=summary).SerializeToString())
+    with (tmp_path / "f").open("wb") as file:
+        for _ in range(3000):
+            message = bytearray(chance.choice(messages))
+            message[chance.randrange(len(message))] = chance.randrange(256)
+            RecordWriter(file).write(bytes(message))
+    entries = read(tmp_path / "f", reader := EventFile())
+    assert reader.records == 3000 and reader.damaged
+    assert {type(entry.value) for entry in entries} == {float, str, type(None)}
+    assert all(-(2**63) <= entry.step < 2**63 for entry in entries)
+
+
 def test_a_running_jobs_files_are_followed_and_corrupt_ones_give_one_notice(each_mode, tmp_path):
     data = write(tmp_path / "f", map(scalar, range(4))).read_bytes()
     (length,) = struct.unpack_from("<Q", data)

@@ -178,3 +178,9 @@ def test_the_time_left_follows_the_pace_and_the_best_source(events):
         (20, 40),
         (25, 60),
     ]
+
+
+def test_parameters_that_cannot_be_stored_cost_only_themselves(file, events):
+    file.write(b'{"_params": {"a\\u0000": 1, "": 2, "kept": 3}}\n')
+    assert [event["values"] for event in events.of("params")] == [{"kept": "3"}]
+    assert len(events.of("notice")) == 1

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from training.supervisor.curves import printed_forms
 from training.supervisor.curves.printed import Printed
+from training.supervisor.curves.printed_steps import Count, Sighting
 from training.supervisor.curves.progress import Progress
 
 
@@ -125,3 +126,19 @@ def test_any_line_gives_numbers_and_a_step_that_can_be_stored(words):
     line = printed_forms.read("".join(words))
     assert line.step is None or abs(line.step) < 2**63
     assert all(type(value) is float for value in line.values.values())
+
+
+def test_letters_that_only_fold_to_those_of_a_number_are_none(printed):
+    assert printed("step 1 loss=ınf acc=0.5", '{"loss": "İnfinity", "f1": "infınity"}') == {"acc": [(1, 0.5)]}
+
+
+def test_steps_that_keep_falling_stay_within_64_bits():
+    count = Count()
+    steps = [count.step_of(Sighting(-(10**17) - n % 2, None, None, n, 2 * n, False)) for n in range(600)]
+    assert min(steps) == -(2**63)
+
+
+def test_a_total_beyond_64_bits_is_no_progress(events):
+    progress = Progress(events)
+    progress.note("printed", 3, 2**63)
+    assert not progress.flush(at_once=True) and not events.of("progress")

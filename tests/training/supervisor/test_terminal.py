@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tqdm import tqdm
 
-from training.supervisor.terminal import HEIGHT, WIDTH, Terminal
+from training.supervisor.terminal import HEIGHT, MARGIN, WIDTH, Terminal
 
 
 def text(lines):
@@ -117,3 +117,12 @@ def test_a_giant_line_is_split_as_it_arrives_and_nothing_is_lost(unit):
     pieces += terminal.close()
     assert text(pieces).count("x") == 50_000 * unit.count("x")
     assert max(len(piece) for _, piece in pieces) <= WIDTH + 1
+
+
+@pytest.mark.parametrize("move", [b"\x1b[99999C", b"\x1b[15000G"])
+def test_a_few_bytes_cannot_make_a_giant_line(move):
+    assert shown(move + b"x\n") == " " * MARGIN + "x\n"
+
+
+def test_the_cursor_reaches_all_of_a_line_that_is_wider_than_the_margin():
+    assert shown(b"a" * 2000 + b"\r\x1b[1999Cb\n") == "a" * 1999 + "b\n"

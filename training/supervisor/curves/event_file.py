@@ -17,6 +17,9 @@ _HEADER = struct.Struct("<QI")
 _READ_BYTES = 1 << 16
 # Anything longer is an image, a graph or the like, and is stepped over.
 _LONGEST_RECORD = 4 << 20
+# Whose plugins are remembered. Well over the series and texts that a job may have.
+_MOST_TAGS = 50_000
+_LONGEST_TAG = 1000
 # A length of under 16 MiB, a checksum, and the wall time with which every Event begins.
 _LIKE_A_RECORD = re.compile(rb"(?=(?!\0\0\0)...\0{5}....\x09)", re.DOTALL)
 _HALF, _BFLOAT = 19, 14
@@ -112,11 +115,13 @@ class EventFile:
     def _entry(self, message: Any, step: int, time: float) -> Entry:
         value: dict[int, Any] = dict(fields(message))
         tag = value.get(1, b"").decode(errors="replace")
+        plugin = self._plugins.get(tag, "")
         if 9 in value:
             plugin_data: Any = dict(fields(value[9])).get(1, b"")
             name: Any = dict(fields(plugin_data)).get(1, b"")
-            self._plugins[tag] = name.decode(errors="replace")
-        plugin = self._plugins.get(tag, "")
+            plugin = name[:_LONGEST_TAG].decode(errors="replace")
+            if len(tag) <= _LONGEST_TAG and len(self._plugins) < _MOST_TAGS:
+                self._plugins[tag] = plugin
         if 2 in value:
             return Entry(tag, "simple_value", plugin, step, time, struct.unpack("<f", value[2])[0])
         if 8 not in value:

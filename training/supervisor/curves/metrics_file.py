@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
-from training.supervisor.curves.points import MAX_NAME_LENGTH, MAX_STEP, Column, Points
+from training.supervisor.curves.points import MAX_NAME_LENGTH, MAX_STEP, MIN_STEP, Column, Points
 from training.supervisor.curves.progress import Progress
 from training.supervisor.curves.tail import Tail
 from training.supervisor.links import MOST_LINKS, Links
@@ -23,7 +23,7 @@ MAX_PARAMS = 500
 _MAX_PARAM_LENGTH = 500
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _PACKED = b',"_packed":"'
-_NO_STEP = -MAX_STEP - 1
+_NO_STEP = MIN_STEP
 _CLOCK_TOLERANCE_SECONDS = 60
 _MOST_LAYOUT_BYTES = 1 << 20
 
@@ -161,7 +161,9 @@ class MetricsFile:
         for given, value in params.items():
             name = self._events.mask(given)[:MAX_NAME_LENGTH]
             text = self._events.mask(value if isinstance(value, str) else json.dumps(value))
-            if name not in self._params and len(self._params) >= MAX_PARAMS:
+            if not (name and name.isprintable()):
+                self._events.skipped("param name", "A parameter's name is not printable text", name)
+            elif name not in self._params and len(self._params) >= MAX_PARAMS:
                 self._events.skipped("params", f"A job can note at most {MAX_PARAMS} parameters", name)
             elif self._params.get(name) != (text := text[:_MAX_PARAM_LENGTH]):
                 self._params[name] = changed[name] = text
@@ -177,7 +179,7 @@ class MetricsFile:
     def _step(self, step: Any) -> int | None:
         if type(step) is float and step.is_integer():
             step = int(step)
-        if step is None or (type(step) is int and -MAX_STEP - 1 <= step <= MAX_STEP):
+        if step is None or (type(step) is int and MIN_STEP <= step <= MAX_STEP):
             return step
         problem = "A step is not a 64-bit whole number, so the next step was used"
         self._events.notice("step", f"{problem}: {self._events.excerpt(step)}")

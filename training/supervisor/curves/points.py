@@ -12,7 +12,7 @@ MAX_SERIES = 10_000
 MAX_PRINTED_SERIES = 200
 MAX_TEXTS = 10_000
 MAX_TEXT_LENGTH = 20_000
-MAX_STEP = 2**63 - 1
+MIN_STEP, MAX_STEP = -(2**63), 2**63 - 1
 
 # The source, the run within it (a TensorBoard folder or a printing rank), and the name.
 Key = tuple[str, str, str]

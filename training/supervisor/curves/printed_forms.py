@@ -19,7 +19,8 @@ CUES = tuple({*_KNOWN, "step", "iter", "epoch"} - {"accuracy", "rmse"})
 _SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|eval(?:uation)?|test"
 _GROUPED = "[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])"
 _COUNT = f"{_GROUPED}|[0-9]{{1,18}}"
-_NUMBER = rf"[-+]?(?:(?:{_GROUPED}|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|[-+]?(?:nan|inf)"
+# In ASCII: ignoring case would otherwise take a dotless i, which `float` does not.
+_NUMBER = rf"[-+]?(?:(?:{_GROUPED}|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|[-+]?(?a:nan|inf)"
 _COUNTER = re.compile(
     r"(?<![\w/.-])(?P<name>global[_ ]step|step|iter(?:ation)?|batch|epoch|rank|default)"
     r"['\"]?\ ?[:=#]?\ ?\[?\ ?['\"]?"
@@ -120,7 +121,7 @@ def _numbers(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, fl
         elif (
             isinstance(value, str)
             and _is_known(key)
-            and re.fullmatch(f"(?:{_NUMBER})(?:inity)?", value, re.IGNORECASE)
+            and re.fullmatch(f"(?:{_NUMBER})|[-+]?(?a:infinity)", value, re.IGNORECASE)
         ):
             yield prefix + key, float(value.replace(",", ""))
 

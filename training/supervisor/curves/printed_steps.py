@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from training.supervisor.curves.points import MAX_STEP
+from training.supervisor.curves.points import MAX_STEP, MIN_STEP
 
 # Ranks that share a pipe print a step within this long of each other.
 ECHO_SECONDS = 1.0
@@ -35,7 +35,7 @@ class Count:
             self._offset += last.total or last.step + (seen.step == 0)
             self._recent.clear()
         self._recent.append(seen)
-        return min(self._offset + seen.step, MAX_STEP)
+        return max(MIN_STEP, min(self._offset + seen.step, MAX_STEP))
 
     def _is_repeat(self, seen: Sighting) -> bool:
         last = self._recent[-1]

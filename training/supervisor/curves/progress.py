@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from training.supervisor.curves.points import MAX_STEP
 from training.supervisor.records import Events
 
 _SOURCES = ("track", "trainer", "printed")
@@ -21,7 +22,8 @@ class Progress:
         self._reported_at = -_REPORT_SECONDS
 
     def note(self, source: str, step: int, total: int) -> None:
-        if _SOURCES.index(source) > _SOURCES.index(self._source) or not 0 <= step <= total or not total:
+        is_outranked = _SOURCES.index(source) > _SOURCES.index(self._source)
+        if is_outranked or not 0 <= step <= total <= MAX_STEP or not total:
             return
         if (source, total) != (self._source, self._total) or (self._past and step < self._past[-1][1]):
             self._past.clear()
