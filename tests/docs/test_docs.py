@@ -1,6 +1,5 @@
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
@@ -10,20 +9,28 @@ from runyard import JobSpec
 from runyard.spec import documents
 from runyard.spec.pipeline import read_pipeline
 from runyard.spec.pretraining import translate
+from tests.docs import manual
+from tests.docs.manual import PAGES, ROOT
+from tests.support import command_lines
 from training.catalog.pretrain import PretrainParams
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("examples/*/README.md"))], ids=manual.name_of)
+def test_links_lead_to_a_file_and_a_heading(page):
+    links = manual.links(page)
+    assert [path for path, _ in links if not path.exists()] == []
+    assert [(path, anchor) for path, anchor in links if anchor and anchor not in manual.anchors(path)] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_links_lead_somewhere_and_specs_are_valid(page, request):
-    text = page.read_text()
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-    for document in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
+def test_every_page_is_reached_from_the_readme_through_its_chapter():
+    assert sorted(manual.reading_order()) == sorted(PAGES)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=manual.name_of)
+def test_specs_are_valid(page, request):
+    for document in manual.fences(page, "yaml"):
         assert JobSpec.from_yaml(document).name
-    for document in re.findall(r"```yml\n(.*?)```", text, re.DOTALL):  # files of other kinds
+    for document in manual.fences(page, "yml"):  # files of other kinds
         if "steps" in (keys := documents.load(document)):
             assert read_pipeline(keys).steps
         elif "pretrain_hparams" in keys:
@@ -35,6 +42,11 @@ def test_links_lead_somewhere_and_specs_are_valid(page, request):
 def test_every_spec_key_is_documented():
     text = (ROOT / "docs/jobs.md").read_text()
     assert [key for key in JobSpec.model_fields if f"`{key}`" not in text] == []
+
+
+def test_every_command_group_is_documented():
+    text = (ROOT / "docs/cli.md").read_text()
+    assert [name for name in command_lines.ROOT.commands if f"`{name}`" not in text] == []
 
 
 def test_the_wikitext_example_is_accepted(site):
