@@ -25,7 +25,7 @@ from runyard.units import count_of, format_bytes, format_price
 SIZE = ("cpus", "memory_bytes", "gpus", "gpu_kind")
 # Less is a number whose unit was left out.
 LEAST_MEMORY = 1 << 20
-MOST_CPUS, MOST_GPUS = 65536, 1024
+MOST_CPUS, MOST_GPUS, MOST_MEMORY = 65536, 1024, 1 << 50
 
 
 @transaction.atomic
@@ -189,8 +189,9 @@ def _fit(instance: InstanceType) -> None:
 
 def _describe_gpus(instance: InstanceType) -> None:
     """Only the engine knows whether it fits, and says so of each job."""
-    if instance.gpus > MOST_GPUS or instance.cpus > MOST_CPUS:
-        raise SpecError({"gpus" if instance.gpus > MOST_GPUS else "cpus": "No node has that many."})
+    for field, most in (("gpus", MOST_GPUS), ("cpus", MOST_CPUS), ("memory_bytes", MOST_MEMORY)):
+        if getattr(instance, field) > most:
+            raise SpecError({field: "No node has that many."})
     instance.gpu_kind = (instance.gpu_kind or "gpu") if instance.gpus else ""
     check_name("gpu_kind", instance.gpu_kind or "none")
     instance.gpu_memory_bytes = (stated_gigabytes(instance.gpu_kind) or 0) << 30

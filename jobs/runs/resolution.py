@@ -127,6 +127,8 @@ def _params(recipe: str, spec: JobSpec) -> dict[str, Any]:
     if isinstance(checked, PretrainParams | MaskedLMParams):
         pretraining_checks.check(checked, spec)
     params = checked.model_dump()
+    if huge := [name for name, value in params.items() if isinstance(value, int) and abs(value) >= 2**63]:
+        raise SpecError({f"params.{name}": "This number is too large." for name in huge})
     only_evaluates = (params["max_steps"] == 0 and params["eval_data"]) or params.get("question")
     if spec.datasets and not str(spec.params.get("train_data") or "").strip() and not only_evaluates:
         params["train_data"] = _training_mount(spec, [params[name] for name in model.path_fields()])

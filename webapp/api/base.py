@@ -8,11 +8,12 @@ from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.generics import GenericAPIView
 from rest_framework.negotiation import DefaultContentNegotiation
-from rest_framework.renderers import BaseRenderer
+from rest_framework.renderers import BaseRenderer, JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.accounts.models import User
+from webapp.api.parsers import ShallowJsonParser
 
 
 class _IgnoreAccept(DefaultContentNegotiation):
@@ -23,6 +24,16 @@ class _IgnoreAccept(DefaultContentNegotiation):
     ) -> tuple[BaseRenderer, str]:
         renderer = next(iter(renderers))
         return renderer, renderer.media_type
+
+
+class _AnyTextRenderer(JSONRenderer):
+    """A refusal may quote what was sent, and JSON can spell half a character, which UTF-8 cannot."""
+
+    def render(self, *args: Any, **kwargs: Any) -> bytes:
+        try:
+            return super().render(*args, **kwargs)
+        except UnicodeEncodeError as error:
+            return error.object.encode(errors="replace")
 
 
 class FiniteField(serializers.FloatField):
@@ -39,6 +50,8 @@ class NameFilter(serializers.Serializer[Any]):
 
 class ApiView(GenericAPIView[Any]):
     content_negotiation_class = _IgnoreAccept
+    parser_classes = [ShallowJsonParser]
+    renderer_classes = [_AnyTextRenderer]
 
     @property
     def user(self) -> User:

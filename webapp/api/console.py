@@ -59,8 +59,7 @@ class RetentionRuleSerializer(serializers.Serializer[Any]):
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         # A misspelt `team` would otherwise delete every team's results.
         if unknown := sorted(self.initial_data.keys() - self.fields.keys()):
-            key = unknown[0].encode(errors="replace").decode()
-            raise serializers.ValidationError({key: "A rule has only team, days and inherit."})
+            raise serializers.ValidationError({unknown[0]: "A rule has only team, days and inherit."})
         return attrs
 
 

@@ -37,7 +37,7 @@ class LogQuery(WhoseQuery):
 def _line_id(help_text: str) -> serializers.RegexField:
     messages = {"invalid": "Give a line's id, as in 1024-0."}
     return serializers.RegexField(
-        r"^[0-9]{1,15}-[0-9]{1,6}$", default=None, help_text=help_text, error_messages=messages
+        r"^[0-9]{1,12}-[0-9]{1,6}$", default=None, help_text=help_text, error_messages=messages
     )
 
 

@@ -13,6 +13,6 @@ class NewestFirst(CursorPagination):
 
     def decode_cursor(self, request: Request) -> Cursor | None:
         cursor = super().decode_cursor(request)
-        if cursor and cursor.position is not None and not re.fullmatch("-?[0-9]+", str(cursor.position)):
+        if cursor and cursor.position is not None and not re.fullmatch("-?[0-9]{1,19}", str(cursor.position)):
             raise NotFound(self.invalid_cursor_message)
         return cursor

@@ -19,6 +19,8 @@ class Keys:
         self._asked: set[str] = set()
         self._read: set[str] = set()
         self._sections: dict[str, Keys] = {}
+        for name in self._data:
+            self._one(repr(name), name)  # a warning may quote it, and PostgreSQL stores no NUL
 
     def __contains__(self, name: str) -> bool:
         self._asked.add(name)
