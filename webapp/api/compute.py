@@ -99,7 +99,7 @@ class InstanceSerializer(serializers.Serializer[Any]):
         return settings.RUNYARD_CURRENCY
 
 
-@extend_schema_field({"type": ["number", "string", "null"], "description": "Null clears it."})
+@extend_schema_field({"type": ["number", "string"], "description": "Null clears it."})
 class PriceField(serializers.CharField):
     pass
 
