@@ -73,11 +73,22 @@ def allow_open_ports(user: User, cluster: Cluster, allowed: bool) -> None:
 def warning_for(cluster: Cluster, in_image: bool) -> str:
     """What someone who is about to ask for ports should know."""
     exposure = on_cluster(cluster, in_image)
-    try:
-        _check_allowed(cluster, exposure)
-    except SpecError as refusal:
-        return refusal.errors["ports"][0]
-    return exposure.warning
+    return refusal(cluster, exposure) or exposure.warning
+
+
+def refusal(cluster: Cluster, exposure: Exposure, way_round: str = "Leave the ports out") -> str:
+    """Why a job that is connected so may have no ports. Empty if it may."""
+    if exposure.own_network or cluster.allows_open_ports:
+        return ""
+    if exposure is _SHARED:
+        advice = "To keep its ports behind sign-in, run it on the first replica only, with --run-on first."
+        return f"{advice} On all they would be open, which an admin can allow."
+    parts = [
+        f"The job can get no network of its own on {cluster}, so its ports would need no sign-in.",
+        exposure.advice,
+        f"{way_round}, or ask an admin to allow open ports on {cluster}.",
+    ]
+    return " ".join(filter(None, parts))
 
 
 def check_ports(cluster: Cluster, spec: JobSpec) -> None:
@@ -104,13 +115,5 @@ def _shares(cluster: Cluster, spec: JobSpec) -> bool:
 
 
 def _check_allowed(cluster: Cluster, exposure: Exposure) -> None:
-    if exposure is _SHARED and not cluster.allows_open_ports:
-        advice = "To keep its ports behind sign-in, run it on the first replica only, with --run-on first."
-        raise SpecError({"ports": f"{advice} On all they would be open, which an admin can allow."})
-    if not exposure.own_network and not cluster.allows_open_ports:
-        parts = [
-            f"The job can get no network of its own on {cluster}, so its ports would need no sign-in.",
-            exposure.advice,
-            f"Leave the ports out, or ask an admin to allow open ports on {cluster}.",
-        ]
-        raise SpecError({"ports": " ".join(filter(None, parts))})
+    if cause := refusal(cluster, exposure):
+        raise SpecError({"ports": cause})

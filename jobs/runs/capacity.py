@@ -1,6 +1,6 @@
 """What each cluster has free, as the live replicas tell it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,10 +21,9 @@ class Offer:
     total: int | None
 
 
-def request_for(instance: InstanceType, job: int = 0, ports: Iterable[int] = ()) -> Request:
-    return Request(
-        job, instance.cpus, instance.memory_bytes, instance.gpus, instance.gpu_kind, frozenset(ports)
-    )
+def request_for(instance: InstanceType, needs: frozenset[str] = frozenset()) -> Request:
+    """Of no job in particular."""
+    return Request(0, instance.cpus, instance.memory_bytes, instance.gpus, instance.gpu_kind, needs=needs)
 
 
 def whole(node: Node) -> Room:

@@ -16,6 +16,9 @@ _READING = ("max_length", "stride", "max_question_length", "max_answer_length")
 _ENVIRONMENT = ("image", "code")
 _MOST_CONFIG_BYTES = 1 << 16
 
+# The keys of a spec, and the recipe's parameters, that lead to a model.
+_Way = tuple[dict[str, Any], dict[str, Any]]
+
 
 def job_can_answer(job: Job) -> bool:
     if job.spec.get("recipe") != "squad" or job.state != State.SUCCEEDED:
@@ -39,20 +42,9 @@ def version_may_answer(version: ModelVersion) -> bool:
 def ask_job(user: User, job: Job, question: str, context: str) -> Job:
     if not job_can_answer(job):
         raise Conflict(f"Job {job.pk} has no model to ask. That takes a squad job that has succeeded.")
-    own = job.resolved["params"]
-    spec = {key: job.spec[key] for key in _ENVIRONMENT if key in job.spec}
-    params = {name: own[name] for name in _READING}
-    if _only_evaluated(job):  # the model is wherever that job found it
-        pinned = with_versions(job.spec, job.resolved)
-        spec |= {key: pinned[key] for key in ("datasets", "workspaces", "inputs", "env") if key in pinned}
-        spec["inputs"] = [
-            mount | ({"checkpoint": pins["step"]} if mount.get("checkpoint") else {})
-            for mount, pins in zip(spec.get("inputs", []), job.resolved["inputs"], strict=True)
-        ]
-        params |= {name: own[name] for name in ("model", "tokenizer", "config", "resume_from") if own[name]}
-    else:
-        spec["inputs"] = [{"job": job.pk, "path": "model", "mount": _MODEL_MOUNT}]
-        params["model"] = _MODEL_MOUNT
+    spec, params = _model_as_found_by(job) if _only_evaluated(job) else _model_saved_by(job)
+    spec |= {key: job.spec[key] for key in _ENVIRONMENT if key in job.spec}
+    params |= {name: job.resolved["params"][name] for name in _READING}
     spec |= {"name": f"ask-{job.pk}", "team": job.team.name, "cluster": job.cluster.name}
     return _submit(user, spec, params, question, context)
 
@@ -65,6 +57,21 @@ def ask_version(user: User, version: ModelVersion, question: str, context: str) 
 
 def _only_evaluated(job: Job) -> bool:
     return job.resolved["params"]["max_steps"] == 0 or bool(job.resolved["params"]["question"])
+
+
+def _model_saved_by(job: Job) -> _Way:
+    return {"inputs": [{"job": job.pk, "path": "model", "mount": _MODEL_MOUNT}]}, {"model": _MODEL_MOUNT}
+
+
+def _model_as_found_by(job: Job) -> _Way:
+    """With the same versions and checkpoints, whatever has been added since."""
+    pinned, own = with_versions(job.spec, job.resolved), job.resolved["params"]
+    spec = {key: value for key, value in pinned.items() if key in ("datasets", "workspaces", "env")}
+    spec["inputs"] = [
+        mount | ({"checkpoint": pins["step"]} if mount.get("checkpoint") else {})
+        for mount, pins in zip(pinned.get("inputs", []), job.resolved["inputs"], strict=True)
+    ]
+    return spec, {name: own[name] for name in ("model", "tokenizer", "config", "resume_from") if own[name]}
 
 
 def _submit(user: User, spec: dict[str, Any], params: dict[str, Any], question: str, context: str) -> Job:

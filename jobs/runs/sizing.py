@@ -1,6 +1,6 @@
 """Which instance a spec gets, at what price, and with how many processes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
@@ -43,7 +43,7 @@ def _on(instance: InstanceType, spec: JobSpec, team: Team | None) -> Sizing:
 
 def _check_could_start(instance: InstanceType, spec: JobSpec, team: Team | None) -> None:
     if spec.replicas > 1:
-        request = replace(capacity.request_for(instance), needs=capacity.needs_of(spec.image, spec.replicas))
+        request = capacity.request_for(instance, capacity.needs_of(spec.image, spec.replicas))
         rooms = capacity.whole_rooms(instance.cluster.nodes.serving())
         most = sum(room.copies(request) for room in rooms.values())
         if spec.replicas > most:

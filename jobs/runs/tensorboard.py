@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from jobs.accounts.models import User
+from jobs.compute import exposure
 from jobs.compute.models import Cluster, Node
 from jobs.runs import actions
 from jobs.runs.models import FINAL_STATES, Job, State
@@ -24,9 +25,7 @@ def open_on(user: User, job: Job) -> Job:
     try:
         board = _submit(user, job)
     except SpecError as error:
-        causes = " ".join(message for messages in error.errors.values() for message in messages)
-        causes = causes.replace("Leave the ports out, or ask", "Download the results, or ask")
-        raise Conflict(f"TensorBoard cannot start. {causes}") from None
+        raise Conflict(f"TensorBoard cannot start. {_causes(error, job.cluster)}") from None
     for oldest in live[MOST_PER_USER - 1 :]:
         if oldest.is_managed_by(user):
             actions.kill(user, oldest)
@@ -40,6 +39,14 @@ def _submit(user: User, job: Job) -> Job:
         with suppress(SpecError):
             return actions.submit(user, _spec(job, own), companion_of=job)
     return actions.submit(user, _spec(job, job.cluster), companion_of=job)
+
+
+def _causes(error: SpecError, cluster: Cluster) -> str:
+    """The user wrote no spec, and so cannot leave its port out."""
+    errors, network = dict(error.errors), exposure.on_cluster(cluster, in_image=False)
+    if "ports" in errors and (refusal := exposure.refusal(cluster, network, "Download the results")):
+        errors["ports"] = [refusal]
+    return " ".join(message for messages in errors.values() for message in messages)
 
 
 def _spec(job: Job, cluster: Cluster) -> JobSpec:

@@ -15,20 +15,19 @@ from jobs.scheduler.description import LASTING_FAULTS, describe
 from jobs.telemetry import store
 from training.supervisor.environments.store import prune
 
-EXECUTORS: dict[str, Executor] = {"local": LocalExecutor()}
+_executor = LocalExecutor()
 
 
-def executor_of(replica: Replica) -> Executor | None:
-    """None if it is not this process that runs the replica."""
-    is_here = replica.node.built_in and settings.RUNYARD_RUNS_JOBS
-    return EXECUTORS[replica.job.cluster.executor] if is_here else None
+def runs_here(replica: Replica) -> bool:
+    """Whether it is this process that starts, polls and stops the replica."""
+    return replica.node.built_in and settings.RUNYARD_RUNS_JOBS
 
 
 def launch(replica_id: int) -> None:
     """The executor starts a replica at most once, so this may be repeated and may race a kill."""
     replica = Replica.objects.live().filter(pk=replica_id, attempt__job__state=State.STARTING).first()
-    if replica and (executor := executor_of(replica)):
-        hand_over(replica, executor)
+    if replica and runs_here(replica):
+        hand_over(replica, _executor)
 
 
 def hand_over(replica: Replica, executor: Executor) -> None:
@@ -41,23 +40,20 @@ def hand_over(replica: Replica, executor: Executor) -> None:
 
 
 def poll(replicas: Sequence[Replica]) -> list[tuple[Replica, Status]]:
-    """One question to each executor."""
-    answers = [(replica, remote.status(replica)) for replica in replicas if executor_of(replica) is None]
-    for executor in EXECUTORS.values():
-        own = [replica for replica in replicas if executor_of(replica) is executor]
-        answers += zip(own, executor.poll([replica.spool for replica in own]), strict=True)
-    return answers
+    answers = [(replica, remote.status(replica)) for replica in replicas if not runs_here(replica)]
+    own = [replica for replica in replicas if runs_here(replica)]
+    return [*answers, *zip(own, _executor.poll([replica.spool for replica in own]), strict=True)]
 
 
 def stop(replica: Replica) -> None:
-    if executor := executor_of(replica):
-        executor.stop(replica.spool)
+    if runs_here(replica):
+        _executor.stop(replica.spool)
 
 
 def door_of(replica: Replica) -> socket.socket:
     """A connection to the replica's supervisor; see `training.supervisor.door`. Raises OSError."""
     if replica.node.built_in:
-        return EXECUTORS[replica.job.cluster.executor].door(replica.spool)
+        return _executor.door(replica.spool)
     if replica.node.is_gateway:
         return engines.executor_for(replica.job.cluster).door(replica.spool)
     return remote.door(replica)
@@ -68,7 +64,7 @@ def clean_up(replica_id: int) -> None:
     if replica is None:
         return
     if replica.node.built_in:
-        EXECUTORS[replica.job.cluster.executor].cleanup(replica.spool)
+        _executor.cleanup(replica.spool)
     put_away(replica)
 
 

@@ -19,7 +19,7 @@ def give_up_on_silent_nodes(replicas: Iterable[Replica]) -> None:
     silence_of = cache(pulses.silence_of)
     for replica in replicas:
         node, job = replica.node, replica.job
-        if node.is_online or node.is_gateway or dispatch.executor_of(replica):
+        if node.is_online or node.is_gateway or dispatch.runs_here(replica):
             continue
         seconds = silence_of(node).total_seconds()
         if seconds < settings.RUNYARD_NODE_LOST_SECONDS:

@@ -62,12 +62,6 @@ def order_of(cluster: Cluster) -> list[int]:
     return [*(request.job for request in requests), *sorted(snapshot.set_aside)]
 
 
-def waiting_for(job: Job) -> str | None:
-    """Why a queued job has not started."""
-    standing = standing_of(job)
-    return standing.summary if standing else None
-
-
 def _set_aside(job: Job, obstacle: Obstacle) -> str:
     size = f"{job.replica_count} replicas of {job.instance}" if job.replica_count > 1 else str(job.instance)
     if obstacle is Obstacle.NODES_AWAY and job.cluster.engine:

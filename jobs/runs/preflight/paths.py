@@ -8,7 +8,7 @@ from jobs.runs.preflight.findings import Finding, Unchecked
 from jobs.runs.preflight.mentions import FILE, Mention
 from jobs.runs.preflight.near import did_you_mean
 from jobs.runs.preflight.roles import Role
-from jobs.runs.preflight.trees import MOST_NAMES, Unknowable
+from jobs.runs.preflight.trees import MOST_NAMES, Unknowable, why_unchecked
 from jobs.runs.preflight.view import Place, View
 from jobs.storage.volumes import quoted
 from training.supervisor.paths import overlap
@@ -25,14 +25,14 @@ def check(view: View, mentions: list[Mention]) -> Iterator[Finding]:
             if finding := _check(view, mention):
                 yield finding
         except (Unknowable, OSError) as error:
-            reason = error if isinstance(error, Unknowable) else "the server could not read it"
+            reason = why_unchecked(error)
             if _is_surely_a_path(mention):
                 yield Unchecked("path_missing", mention.field, f"{quoted(mention.text)}, since {reason}.")
 
 
 def _check(view: View, mention: Mention) -> Finding | None:
     if (path := mention.path) is None:
-        raise Unknowable("it may be in the image" if view.spec.image else "its folder is not known")
+        raise Unknowable(view.why_no_folder)
     place = view.place_of(path)
     if place is None:
         return _outside(view, mention, path) if _is_surely_a_path(mention) else None

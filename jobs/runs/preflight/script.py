@@ -7,7 +7,7 @@ from jobs.runs.preflight.calls import Call
 from jobs.runs.preflight.findings import Finding, Unchecked
 from jobs.runs.preflight.mentions import PLAIN
 from jobs.runs.preflight.near import did_you_mean
-from jobs.runs.preflight.trees import Unknowable
+from jobs.runs.preflight.trees import Unknowable, why_unchecked
 from jobs.runs.preflight.view import Place, View, absolute
 from jobs.storage.volumes import quoted
 
@@ -22,7 +22,7 @@ def check(view: View, calls: list[Call]) -> Iterator[Finding]:
         try:
             yield from _check(view, call)
         except (Unknowable, OSError) as error:
-            reason = error if isinstance(error, Unknowable) else "the server could not read it"
+            reason = why_unchecked(error)
             yield Unchecked(
                 "script_missing", call.field, f"The script {quoted(call.script)}, since {reason}."
             )
@@ -32,7 +32,7 @@ def check(view: View, calls: list[Call]) -> Iterator[Finding]:
 
 def _check(view: View, call: Call) -> Iterator[Finding]:
     if (path := absolute(call.script, call.start)) is None:
-        raise Unknowable("it may be in the image" if view.spec.image else "its folder is not known")
+        raise Unknowable(view.why_no_folder)
     place = view.place_of(path)
     if not place and (reason := view.why_unknown(path)):
         raise Unknowable(reason)

@@ -21,6 +21,11 @@ class Unknowable(Exception):
     """Its text ends the sentence "It was not checked, since"."""
 
 
+def why_unchecked(error: Unknowable | OSError) -> str:
+    """The system's own words could name a path of the server's."""
+    return str(error) if isinstance(error, Unknowable) else "the server could not read it"
+
+
 class Tree(Protocol):
     """Paths are relative to its top and pass through no link. Each method may raise OSError or Unknowable."""
 

@@ -11,7 +11,16 @@ from jobs.registry.models import ModelVersion
 from jobs.runs.models import Job
 from jobs.runs.preflight import repository_tree, upload_tree
 from jobs.runs.preflight.findings import Finding
-from jobs.runs.preflight.trees import FolderTree, Kind, ListedTree, Tree, Unknowable, UnknownTree, follow
+from jobs.runs.preflight.trees import (
+    FolderTree,
+    Kind,
+    ListedTree,
+    Tree,
+    Unknowable,
+    UnknownTree,
+    follow,
+    why_unchecked,
+)
 from jobs.runs.resolution import Resolution
 from jobs.storage import server_folders
 from jobs.storage.models import CodeUpload, DatasetVersion, Mode, Workspace
@@ -41,8 +50,8 @@ class Place:
         """Raises Unknowable."""
         try:
             return follow(self.tree, path[len(self.target) + 1 :])
-        except OSError:
-            raise Unknowable("the server could not read it") from None
+        except OSError as error:
+            raise Unknowable(why_unchecked(error)) from None
 
 
 @dataclass
@@ -68,6 +77,11 @@ class View:
     @property
     def has_our_python(self) -> bool:
         return not self.spec.image and "" not in self.modes
+
+    @property
+    def why_no_folder(self) -> str:
+        """Of a relative path that cannot be made absolute."""
+        return "it may be in the image" if self.spec.image else "its folder is not known"
 
     def place_of(self, path: str) -> Place | None:
         return next((place for place in self.places if is_within(path, place.target)), None)

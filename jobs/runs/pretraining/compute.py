@@ -1,6 +1,5 @@
 """A number of GPUs as an instance and replicas of it."""
 
-from dataclasses import replace
 from typing import Any
 
 from jobs.accounts.models import User
@@ -26,7 +25,7 @@ def spec_keys(user: User, compute: Compute) -> dict[str, Any]:
     rooms = capacity.whole_rooms(cluster.nodes.serving()).values()
 
     def most_gpus(instance: InstanceType) -> int:
-        together = replace(capacity.request_for(instance), needs=capacity.needs_of(None, replicas=2))
+        together = capacity.request_for(instance, capacity.needs_of(None, replicas=2))
         return instance.gpus * max(1, sum(room.copies(together) for room in rooms))
 
     with_gpus = [each for each in usable_instance_types(cluster) if each.gpus]

@@ -11,7 +11,7 @@ from jobs.runs import attempts
 from jobs.runs.actions import kill
 from jobs.scheduler import fleet
 from jobs.scheduler.queue import schedule
-from jobs.scheduler.standing import waiting_for
+from jobs.scheduler.standing import standing_of
 from runyard.errors import Conflict, SpecError
 from tests.support.people import signed_in
 from training.supervisor.spool import ExitRecord
@@ -69,7 +69,7 @@ def test_only_the_quota_holds_jobs_back(site, far):
     for job in jobs:
         job.refresh_from_db()
     assert [job.state for job in jobs] == ["starting", "starting", "queued"]
-    assert waiting_for(jobs[2]) == "Waiting for the quota of default: 40 GPUs at once."
+    assert standing_of(jobs[2]).summary == "Waiting for the quota of default: 40 GPUs at once."
     with pytest.raises(SpecError, match="while jobs are on far"):
         engines.configure(site.admin, far, {"namespace": "elsewhere"})
 
@@ -78,7 +78,7 @@ def test_a_drained_cluster_keeps_its_queue(site, far):
     engines.set_drained(site.admin, far, True)
     job = site.submit(cluster="far")
     schedule()
-    assert waiting_for(job) == "far is drained."
+    assert standing_of(job).summary == "far is drained."
     kill(site.owner, job)
     with pytest.raises(Conflict, match="on record for 1 job"):
         engines.delete(site.admin, far)

@@ -10,7 +10,7 @@ from jobs.runs import attempts
 from jobs.runs.models import Attempt, Job
 from jobs.scheduler import queue
 from jobs.scheduler.queue import schedule
-from jobs.scheduler.standing import standing_of, waiting_for
+from jobs.scheduler.standing import standing_of
 from jobs.usage.teams import set_quotas
 from runyard.errors import SpecError
 from training.supervisor.spool import ExitRecord
@@ -28,8 +28,8 @@ def end(job):
 def test_a_small_job_does_not_overtake_a_large_one(site):
     first, large, small = (site.submit(instance=size) for size in ("cpu.2", "cpu.4", "cpu.1"))
     assert states_after_a_pass() == ["starting", "queued", "queued"]
-    assert waiting_for(large) == "Next in the queue, waiting for free CPUs."
-    assert waiting_for(small) == "Behind 1 job in the queue."
+    assert standing_of(large).summary == "Next in the queue, waiting for free CPUs."
+    assert standing_of(small).summary == "Behind 1 job in the queue."
     end(first)
     assert states_after_a_pass() == ["succeeded", "starting", "queued"]
 
@@ -45,7 +45,7 @@ def test_repeated_passes_place_each_job_once_with_its_own_rendezvous_port(site):
 def test_a_job_that_waits_for_a_port_holds_back_only_those_that_want_its_ports(site):
     first, second, _, _ = (site.submit(ports=ports) for ports in ([8888], [6006, 8888], [6006], []))
     assert states_after_a_pass() == ["starting", "queued", "queued", "starting"]
-    assert waiting_for(second) == "Waiting for port 8888, which another job holds."
+    assert standing_of(second).summary == "Waiting for port 8888, which another job holds."
     end(first)
     assert states_after_a_pass() == ["succeeded", "starting", "queued", "starting"]
 
@@ -54,7 +54,7 @@ def test_a_job_whose_hardware_has_gone_waits_without_blocking_others(site):
     large, _ = site.submit(instance="cpu.4"), site.submit()
     site.set_hardware(cpus=2)
     assert states_after_a_pass() == ["queued", "starting"]
-    assert "No node fits cpu.4" in waiting_for(large)
+    assert "No node fits cpu.4" in standing_of(large).summary
 
 
 def test_a_large_job_starts_in_a_stream_of_small_ones_from_another_team(site):
@@ -93,7 +93,10 @@ def test_a_quota_holds_a_team_back_and_refuses_what_could_never_start(site):
     *_, third = (site.submit() for _ in range(3))
     site.submit(site.outsider)
     assert states_after_a_pass() == ["starting", "starting", "queued", "starting"]
-    assert waiting_for(Job.objects.get(pk=third.pk)) == "Waiting for the quota of default: 2 CPUs at once."
+    assert (
+        standing_of(Job.objects.get(pk=third.pk)).summary
+        == "Waiting for the quota of default: 2 CPUs at once."
+    )
     with pytest.raises(SpecError, match="needs 3 CPUs, and the quota of default is 2"):
         site.submit(replicas=3)
     with pytest.raises(SpecError, match="can hold 4 replicas of cpu"):

@@ -73,13 +73,9 @@ def sight_of(row: Row | None, output: str) -> Sight:
     output = re.sub(r"(?m)^srun: .*", "", output).strip() or output
     if row is None:
         return Sight(True, _ENDINGS.get(said), last_words=last_lines(output) or "Slurm no longer lists it.")
-    state = (
-        "PREEMPTED"
-        if row.is_preempted
-        else said
-        if (row.state, said) == ("FAILED", "OUT_OF_MEMORY")
-        else row.state
-    )
+    state = "PREEMPTED" if row.is_preempted else row.state
+    if (state, said) == ("FAILED", "OUT_OF_MEMORY"):
+        state = said
     return Sight(True, _ENDINGS.get(state), last_words=last_lines(output) or f"Its reason: {row.reason}.")
 
 
