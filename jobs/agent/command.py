@@ -19,6 +19,7 @@ from jobs.agent.replicas import Replicas
 from jobs.agent.vitals import Vitals
 from jobs.compute import machine
 from runyard.errors import RunyardError
+from runyard.unicode import decode
 from runyard.units import count_of, parse_bytes
 from training.supervisor import handshake
 
@@ -92,12 +93,10 @@ def _serve(options: argparse.Namespace, link: Link, home: Path, redis_url: str |
 def _token(file: str | None) -> str:
     """Never an argument, which other users of the machine could read."""
     try:
-        token = (
-            Path(file).read_text("utf-8-sig", "replace") if file else os.environ.get("RUNYARD_NODE_TOKEN", "")
-        )
+        text = decode(Path(file).read_bytes(), "replace") if file else os.getenv("RUNYARD_NODE_TOKEN", "")
     except OSError as error:
         raise RunyardError(f"Cannot read {file}: {error.strerror}.") from None
-    token = token.replace("\0", "").strip().lstrip("\ufffd")  # what is left of UTF-16
+    token = text.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise RunyardError(
             "Give the node's token in RUNYARD_NODE_TOKEN or with --token-file. Admin > Clusters makes one."
