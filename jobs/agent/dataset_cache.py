@@ -8,7 +8,7 @@ import threading
 from collections.abc import Collection
 from pathlib import Path
 
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from jobs.agent.dataset_cache import DatasetCache
 from jobs.executors.base import Phase, Status
 from jobs.executors.local import LocalExecutor
 from training.supervisor.launch import Launch, Secrets
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 from training.supervisor.spool import Spool
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from jobs.compute import machine
 from training.supervisor.launch import JOB_PORTS
 from training.supervisor.meters.gpu import GpuMeter
-from training.supervisor.network import listeners
+from training.supervisor.tcp_sockets import listeners
 
 _SAMPLE_SECONDS = 2.0
 _STALE_SECONDS = 15

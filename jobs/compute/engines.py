@@ -25,10 +25,10 @@ from jobs.executors.engines.executor import EngineExecutor
 from jobs.executors.engines.opening import open_engine
 from jobs.executors.engines.settings import OPTIONS, SETTINGS
 from runyard.errors import Conflict, SpecError
-from runyard.spec.validation import validate
+from runyard.spec.validation import Section, validate
 from runyard.units import count_of
 from training.supervisor.launch import POD
-from training.supervisor.networking import Networking
+from training.supervisor.networking import UNDER_PYXIS, Networking
 
 # With another value, the jobs that are there would seem to have vanished.
 _WHERE_JOBS_ARE = ("namespace", "context", "claim")
@@ -135,11 +135,26 @@ def checked_options(cluster: Cluster, options: Mapping[str, Any]) -> dict[str, A
         if options:
             raise SpecError({"options": f"Only Slurm and Kubernetes take options, and {cluster} is neither."})
         return {}
-    return validate(OPTIONS[cluster.executor], dict(options), ("options",)).model_dump(exclude_defaults=True)
+    return _storable(OPTIONS[cluster.executor], options, "options")
 
 
 def _checked(executor: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    return validate(SETTINGS[executor], dict(settings), ("settings",)).model_dump(exclude_defaults=True)
+    return _storable(SETTINGS[executor], settings, "settings")
+
+
+def _storable(model: type[Section], given: Mapping[str, Any], field: str) -> dict[str, Any]:
+    """PostgreSQL's JSON holds neither NUL nor half a character."""
+    checked = validate(model, dict(given), (field,)).model_dump(exclude_defaults=True)
+    for key, value in checked.items():
+        if any(re.search("[\0\ud800-\udfff]", text) for text in _texts_in(value)):
+            raise SpecError({f"{field}.{key}": "Remove the NUL or invalid Unicode character."})
+    return checked
+
+
+def _texts_in(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    return [text for each in value for text in _texts_in(each)] if isinstance(value, list) else [str(value)]
 
 
 def _abilities(cluster: Cluster) -> dict[str, Any]:
@@ -148,7 +163,7 @@ def _abilities(cluster: Cluster) -> dict[str, Any]:
     runtime = cluster.settings.get("images", "apptainer") if cluster.executor == "slurm" else POD
     containers = network | {"runtime": runtime, "engine": "", "rootless": True, "limits": ["cpu", "memory"]}
     if runtime == "pyxis":
-        containers |= asdict(Networking(False, "", "Pyxis gives a container none."))
+        containers |= asdict(UNDER_PYXIS)
     isolation = cluster.settings.get("isolation", "")
     return {
         "isolation": isolation,

@@ -19,7 +19,8 @@ from training.supervisor.interpreter import supervisor_command
 from training.supervisor.launch import SECRETS_DESCRIPTOR, Launch
 from training.supervisor.output import salvage_screen
 from training.supervisor.records import drop_torn_record
-from training.supervisor.scratch import ANNEX, remove_temp_link, remove_tree
+from training.supervisor.removal import remove_tree
+from training.supervisor.scratch import ANNEX, remove_temp_link
 from training.supervisor.spool import ExitRecord, Spool, publish
 
 logger = logging.getLogger(__name__)

@@ -25,7 +25,7 @@ def check(team: Team, code: Code) -> dict[str, Any]:
         base = {"commit": upload.commit, "dirty": upload.dirty} if upload.commit else {}
         return {"upload": upload.digest, "files": upload.files, "size": upload.size} | base
     pinned: dict[str, Any] = {"repository": code.repository, "revision": code.revision}
-    if _is_local(code.repository):
+    if git.is_local(code.repository):
         server_folders.allowed_repository(code.repository)
     elif connection := git_logins.connection_for(team, code.repository):
         pinned["connection"] = connection.name
@@ -95,8 +95,4 @@ def _login(team: Team, pinned: dict[str, Any]) -> git.Login | None:
 def _url(pinned: dict[str, Any]) -> str:
     """A path is checked at each use, since the roots or a link may have changed."""
     url = pinned["repository"]
-    return str(server_folders.allowed_repository(url)) if _is_local(url) else url
-
-
-def _is_local(url: str) -> bool:
-    return url.startswith(("/", "file://"))
+    return str(server_folders.allowed_repository(url)) if git.is_local(url) else url

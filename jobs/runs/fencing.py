@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jobs.runs.models import Attempt
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 
 logger = logging.getLogger(__name__)
 

@@ -19,15 +19,11 @@ class Outcome:
     phase: str = ""
 
 
-def is_success(record: ExitRecord) -> bool:
-    return (record.cause, record.exit_code) == ("exit", 0)
-
-
 def of_replicas(records: Mapping[int, ExitRecord], replicas: int, first_decides: bool) -> Outcome:
     """`records` may lack those that still run. With `first_decides`, the others only wait for commands."""
-    if all(map(is_success, records.values())) or (first_decides and 0 in records and is_success(records[0])):
+    faulty = [index for index, record in records.items() if not record.is_success]
+    if not faulty or (first_decides and 0 in records and records[0].is_success):
         return Outcome(State.SUCCEEDED, Reason.EXIT, exit_code=0)
-    faulty = [index for index, record in records.items() if not is_success(record)]
     faulty.sort(key=lambda index: (CAUSES.index(records[index].cause), records[index].time))
     record = records[faulty[0]]
     message = record.message

@@ -19,8 +19,8 @@ from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 from runyard.spec.model import CODE_MOUNT
 from training.catalog import RECIPES
-from training.supervisor.keeper import CONTAINER
 from training.supervisor.launch import (
+    CONTAINER,
     PEER_KEY,
     WAIT_FOR_EVER,
     Hosting,

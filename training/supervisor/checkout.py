@@ -5,7 +5,7 @@ import re
 
 from training.supervisor import mirrors
 from training.supervisor.git import Git, GitError
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 from training.supervisor.set_up import SetUp
 
 _MOST_DEPTH = 8

@@ -21,15 +21,15 @@ _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
 
 class Dialler:
-    def __init__(self, pid: int, prepare: bool = False) -> None:
-        """`prepare` a new namespace: bring its loopback up and free its ports below 1024. Raises OSError."""
+    def __init__(self, pid: int) -> None:
+        """Brings the namespace's loopback up and frees its ports below 1024. Raises OSError."""
         self._lock = threading.Lock()
         self._line, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with far_end:
             # It is in the network namespace and in the user namespace that owns it.
             self.pid = os.fork()
             if not self.pid:
-                _serve(far_end, pid, prepare)
+                _serve(far_end, pid)
         if (answer := self._line.recv(1000)) != b"ok":
             self.close()
             raise OSError(answer.decode(errors="replace") or "the helper that enters it died")
@@ -54,7 +54,7 @@ class Dialler:
             os.waitpid(self.pid, 0)
 
 
-def _serve(line: socket.socket, pid: int, prepare: bool) -> NoReturn:
+def _serve(line: socket.socket, pid: int) -> NoReturn:
     """Until the supervisor closes the line or dies."""
     try:
         # The job's grace period goes on after a shutdown has signalled every process.
@@ -64,8 +64,7 @@ def _serve(line: socket.socket, pid: int, prepare: bool) -> NoReturn:
         os.closerange(3, line.fileno())
         os.closerange(line.fileno() + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
         _enter(pid)
-        if prepare:
-            _prepare()
+        _prepare()
         # Sockets need none, and pasta, having shed its own, could not look at a process that has more.
         namespaces.drop_capabilities()
         line.send(b"ok")

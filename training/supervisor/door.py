@@ -22,10 +22,10 @@ from training.supervisor import handshake
 from training.supervisor.guest import Guest, Refused, Terminal
 from training.supervisor.job_network import JobNetwork
 from training.supervisor.launch import Launch
-from training.supervisor.network import listeners
 from training.supervisor.records import Events
 from training.supervisor.spool import Spool
 from training.supervisor.stacks import Unreadable
+from training.supervisor.tcp_sockets import listeners
 from training.supervisor.visit import Visit
 
 _MOST_REQUEST_BYTES = 1 << 20

@@ -18,7 +18,7 @@ class Ending:
     def __init__(self, launch: Launch, keeper: Keeper) -> None:
         self._launch = launch
         self._keeper = keeper
-        self.started = self.ended_leftovers = self._out_of_memory = False
+        self.started = self.lacks_script = self.ended_leftovers = self._out_of_memory = False
         self._code: int | None = None
         self._setup_error = ""
         self._request: tuple[str, str] | None = None
@@ -32,6 +32,8 @@ class Ending:
                 self._time_limit_at = time.monotonic() + self._launch.max_runtime - self._launch.used_runtime
         elif word == "setup":
             self._setup_error = rest
+        elif word == "no_script":
+            self.lacks_script = True
         elif word == "out_of_memory":
             self._out_of_memory = True
         elif word == "terminating":

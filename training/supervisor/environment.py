@@ -29,7 +29,7 @@ _CREDENTIAL_WORDS = ("TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL", "AUTH", "CO
 # These name the operator's own folders.
 _OPERATOR_PATHS = ("_HOME", "_CACHE", "_DIR", "_PATH", "_CONFIG_FILE", "_TARGET", "_PREFIX", "_LOG")
 _LOOPBACK_ONLY = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-_SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
+SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
 
 
 def inherited(host: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
@@ -54,7 +54,7 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
     host_path = [entry for entry in os.environ.get("PATH", "").split(":") if entry.startswith("/")]
     if launch.isolation != "none":
         host_path = [entry for entry in host_path if entry.startswith(("/usr/", "/opt/", "/nix/"))]
-    path = [*scratch.programs, os.path.dirname(sys.executable), *host_path, *_SYSTEM_PATH]
+    path = [*scratch.programs, os.path.dirname(sys.executable), *host_path, *SYSTEM_PATH]
 
     variables = {
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",

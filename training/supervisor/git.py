@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
 from training.supervisor.launch import SetupError
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 
 # Takes a command and its variables, and gives the exit code and what was printed.
 Runner = Callable[[Sequence[str], Mapping[str, str]], tuple[int, str]]
@@ -65,6 +65,10 @@ class Login:
         if {".", ".."} & set(re.split(r"[/\\;]", unquote(unquote(place)))):
             return False
         return f"{place}/".startswith((f"{self.prefix}/", f"{self.prefix}.git/"))
+
+
+def is_local(url: str) -> bool:
+    return url.startswith(("/", "file://"))
 
 
 def canonical(url: str) -> str:
@@ -167,7 +171,7 @@ class Git:
             ) from None
 
     def _way_to(self, url: str, login: Login | None) -> dict[str, str]:
-        if url.startswith(("/", "file://")):
+        if is_local(url):
             return {}
         env = {"GIT_ALLOW_PROTOCOL": "https:http:git"}
         if login and login.ssh_key:

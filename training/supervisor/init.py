@@ -4,7 +4,8 @@ In a sandbox this file runs alone as process 1, so it imports only `usher`, and 
 It talks to the supervisor over a socket. In: an order (a length, then a marshalled dict), then a
 byte for each request: T to terminate, E with an usher's line for an exec. When the socket closes, for
 whatever reason, every process is killed.
-Out, a line each: `ready`, `started`, `setup MESSAGE`, `exit CODE` and `terminating`.
+Out, a line each: `ready`, `started`, `setup MESSAGE`, `exit CODE` and `terminating`. Where the script is
+missing, `no_script` comes before `setup`.
 """
 
 from __future__ import annotations
@@ -27,6 +28,10 @@ if TYPE_CHECKING:
     from typing import Any
 else:
     import _signal as signal  # `signal` imports `enum`, which takes as long as the rest of the start
+
+
+class _NoScript(OSError):
+    pass
 
 
 def run(
@@ -52,6 +57,8 @@ def run(
         order["env"].setdefault("SHELL", usher.shell())
         command = _spawn(order)
     except (OSError, ValueError, EOFError) as error:
+        if isinstance(error, _NoScript):
+            report(control, "no_script")
         report(control, "setup " + " ".join(str(error).splitlines()))
         return
     report(control, "started")
@@ -100,7 +107,7 @@ def _spawn(order: dict[str, Any]) -> int:
     except OSError as error:
         raise OSError(f"The working directory {workdir} cannot be used: {error.strerror}.") from None
     if script is not None and not os.path.exists(script):
-        raise OSError(f"The script {os.path.join(workdir, script)} does not exist.")
+        raise _NoScript(f"The script {os.path.join(workdir, script)} does not exist.")
     try:
         return os.posix_spawn(
             order["argv"][0],

@@ -19,17 +19,12 @@ class JobNetwork:
         self._dialler: Dialler | None = None
         self._outbound: outbound.Outbound | None = None
 
-    def join(self, pid: int, prepare: bool = False) -> None:
-        """Reach into the namespace of this process from now on. Enough for one that a runtime has set up."""
+    def equip(self, pid: int) -> None:
+        """Join the bare namespace of this process, and give it a loopback and the launch's way out."""
         try:
-            self._dialler = Dialler(pid, prepare)
+            self._dialler = Dialler(pid)
         except OSError as error:
             raise SetupError(f"The job's own network could not be entered: {error}.") from None
-
-    def equip(self, pid: int) -> None:
-        """Join a bare namespace, and give it a loopback and the launch's way out."""
-        self.join(pid, prepare=True)
-        assert self._dialler
         if not self._launch.outbound:
             return
         try:

@@ -21,11 +21,11 @@ from typing import Any, NoReturn
 
 from training.supervisor import bubblewrap, init, interpreter, namespaces, processes
 from training.supervisor.guest import Guest, Terminal, UsheredGuest
+from training.supervisor.launch import CONTAINER
 from training.supervisor.scratch import Scratch
 from training.supervisor.view import Entry
 
 _STEPS_TO_INIT = {"none": 0, "namespaces": 1, "bubblewrap": 2}
-CONTAINER = "container"
 MODES = (*_STEPS_TO_INIT, CONTAINER)
 
 

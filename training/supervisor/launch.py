@@ -13,6 +13,8 @@ SECRETS_DESCRIPTOR = 4
 CODE_VARIABLE = "RUNYARD_CODE"
 PEER_KEY = "peer_key"
 DOOR_KEY = "door_key"
+# The isolation mode of a job with an image.
+CONTAINER = "container"
 # The runtime of an image whose container the supervisor is itself in.
 POD = "pod"
 # For torchrun and the replicas' supervisors: below torchrun's default, 29500, and the ports that the

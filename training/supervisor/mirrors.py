@@ -8,13 +8,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from training.supervisor.git import FULL_COMMIT, Git, GitError, Runner
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 from training.supervisor.set_up import SetUp
 
 
 def check_out(set_up: SetUp, git: Git, mirrors: str, url: str, wanted: str, folder: str) -> str:
     """Fill an empty folder with a commit, which may be abbreviated, and give its full name."""
-    path = Path(mirrors, hashlib.sha256(url.encode()).hexdigest()[:32])
+    path = path_of(mirrors, url)
     mirror = _Mirror(set_up, git, path, url)
     with locked(set_up, path):
         was_there = path.exists()
@@ -27,6 +27,16 @@ def check_out(set_up: SetUp, git: Git, mirrors: str, url: str, wanted: str, fold
         remove_tree(path)
         remove_tree(folder)
         return mirror.check_out(wanted, folder)
+
+
+def path_of(mirrors: str | Path, url: str) -> Path:
+    return Path(mirrors, hashlib.sha256(url.encode()).hexdigest()[:32])
+
+
+def kept_commit(mirror: Path, wanted: str) -> str | None:
+    """The full name of a commit that may be abbreviated, if the mirror has all of it."""
+    found = [ref.name for ref in mirror.glob(f"refs/kept/{wanted}*") if FULL_COMMIT.fullmatch(ref.name)]
+    return found[0] if len(found) == 1 else None
 
 
 def lock_of(mirror: Path) -> Path:
@@ -45,7 +55,7 @@ class _Mirror:
         self._set_up, self._git, self._path, self._url = set_up, git, path, url
 
     def check_out(self, wanted: str, folder: str) -> str:
-        commit = self._kept(wanted) or self._keep(wanted)
+        commit = kept_commit(self._path, wanted) or self._keep(wanted)
         self._copy(commit, folder)
         return commit
 
@@ -55,10 +65,6 @@ class _Mirror:
         except GitError:
             return False
         return True
-
-    def _kept(self, wanted: str) -> str | None:
-        found = list(self._path.glob(f"refs/kept/{wanted}*"))
-        return found[0].name if len(found) == 1 and FULL_COMMIT.fullmatch(found[0].name) else None
 
     def _keep(self, wanted: str) -> str:
         # A git that was killed leaves these, and none is running now.

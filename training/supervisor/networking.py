@@ -24,6 +24,9 @@ class Networking:
     network_advice: str
 
 
+UNDER_PYXIS = Networking(False, "", "Pyxis gives a container none.")
+
+
 def detect(mode: str, wanted: str | None = None) -> Networking:
     """What a trial job gets in that isolation mode. `wanted` is a program or "none"."""
     choices = (*outbound.PROGRAMS, "none")

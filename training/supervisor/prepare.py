@@ -9,8 +9,8 @@ from training.supervisor.images.entry import fit
 from training.supervisor.images.order import for_image
 from training.supervisor.images.users_container import UsersContainer
 from training.supervisor.job_network import JobNetwork
-from training.supervisor.keeper import CONTAINER, MODES, Keeper
-from training.supervisor.launch import POD, Launch, SetupError
+from training.supervisor.keeper import MODES, Keeper
+from training.supervisor.launch import CONTAINER, POD, Launch, SetupError
 from training.supervisor.paths import is_within
 from training.supervisor.records import Events
 from training.supervisor.scratch import Scratch

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from training.supervisor import processes
 from training.supervisor.meters.gpu import GpuMeter
-from training.supervisor.network import NetworkMeter, OpenSocket
+from training.supervisor.tcp_sockets import NetworkMeter, OpenSocket
 from training.supervisor.usage import ProcMeter, PsutilMeter, Usage
 
 

@@ -4,12 +4,11 @@ import copy
 import os
 import pwd
 import re
-import stat
 import sys
 from contextlib import suppress
 
 from training.supervisor import interpreter, outbound
-from training.supervisor.launch import Launch
+from training.supervisor.launch import CONTAINER, Launch
 from training.supervisor.spool import Spool
 
 INTERNAL = "/run/runyard"
@@ -41,7 +40,7 @@ class Scratch:
         _write(self.metrics, "")
         with open(f"{interpreter.SUPERVISOR}/curves/job_site.py") as source:
             _write(f"{self.given}/python/sitecustomize.py", source.read())
-        in_container = self._launch.isolation == "container"
+        in_container = self._launch.isolation == CONTAINER
         if in_container and interpreter.EXAMPLES:
             os.makedirs(f"{self.given}/examples/bert")  # a mount point
         for name, folder in interpreter.PACKAGES.items():
@@ -93,26 +92,6 @@ def user_name() -> str:
 def remove_temp_link(mark: str) -> None:
     with suppress(OSError):
         os.unlink(_temp_link(mark))
-
-
-def remove_tree(top: str | os.PathLike[str]) -> None:
-    import shutil  # it loads three compression libraries, which most launches do not need
-
-    shutil.rmtree(top, ignore_errors=True)
-    if os.path.exists(top):
-        with suppress(OSError):
-            os.chmod(top, 0o700)
-        unlock_folders(top)
-        shutil.rmtree(top, ignore_errors=True)
-
-
-def unlock_folders(top: str | os.PathLike[str]) -> None:
-    """Undo any chmod by the job that would stop its files from being removed."""
-    for parent, names, _ in os.walk(top):
-        for name in names:
-            with suppress(OSError):
-                if stat.S_ISDIR(os.lstat(path := os.path.join(parent, name)).st_mode):
-                    os.chmod(path, 0o700)
 
 
 def _hosts(launch: Launch, own_network: bool) -> str:

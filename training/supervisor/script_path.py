@@ -21,22 +21,12 @@ def check(launch: Launch) -> None:
             with files.opened(path):
                 return
     except (FileNotFoundError, NotADirectoryError):
-        raise SetupError(f"The script {_path(launch)} does not exist. {_advice(launch)}") from None
+        raise SetupError(f"The script {_path(launch)} does not exist. {advice(launch)}") from None
     except OSError:
         return
 
 
-def with_advice(message: str, launch: Launch) -> str:
-    """For what init reports."""
-    is_missing = message.startswith("The script ") and message.endswith(" does not exist.")
-    return f"{message} {_advice(launch)}" if is_missing else message
-
-
-def _path(launch: Launch) -> str:
-    return os.path.normpath(os.path.join(launch.workdir or "/", launch.script or ""))
-
-
-def _advice(launch: Launch) -> str:
+def advice(launch: Launch) -> str:
     path, code = _path(launch), launch.code
     files = JobFiles(launch.mounts, launch.hidden)
     # The code comes first, so that a large dataset cannot use up the search.
@@ -56,3 +46,7 @@ def _advice(launch: Launch) -> str:
         f"A job sees only its code and mounts, and starts in {launch.workdir}: give a repository, "
         "send your folder with --code, or mount a workspace that has the script."
     )
+
+
+def _path(launch: Launch) -> str:
+    return os.path.normpath(os.path.join(launch.workdir or "/", launch.script or ""))

@@ -61,6 +61,10 @@ class ExitRecord:
     # What failed, with the cause "setup": "image", "code", "requirements" or "start".
     phase: str = ""
 
+    @property
+    def is_success(self) -> bool:
+        return (self.cause, self.exit_code) == ("exit", 0)
+
 
 class Spool:
     def __init__(self, folder: str | os.PathLike[str]) -> None:

@@ -8,14 +8,14 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from training.supervisor import changes, prepare, script_path, steps
 from training.supervisor.annex import Annex
 from training.supervisor.checkpoints import Checkpoints
+from training.supervisor.chores import Chores
 from training.supervisor.command import with_host_paths
 from training.supervisor.curves.sources import Sources
 from training.supervisor.door import Door
@@ -91,7 +91,6 @@ class Supervisor:
         self._masker = masker
         prepare.check(launch)
         self._stop_file, self._own_fence = os.fspath(spool.stop), os.fspath(spool.fence)
-        self._finished = threading.Event()
         self._signalled = self._idle = False
         self._fatal: tuple[str, str] | None = None
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -102,6 +101,7 @@ class Supervisor:
         scratch = Scratch(spool, launch, mark)
         scratch.create()
         self._events = Events(spool.events, self._masker)
+        self._chores = Chores(self._events)
         self._output = Output(spool, self._masker)
         set_up = SetUp(launch, scratch, self._output, self._events, self._end_wanted)
         for step in steps.needed_by(launch):
@@ -114,8 +114,8 @@ class Supervisor:
         self._pace, self._stacks = Pace(launch.replica == 0), Stacks(self._pids, masker.text)
         self._curves.on_steps, self._checkpoints.on_saved = self._pace.note_steps, self._pace.note_checkpoint
         self._xids = Xids(launch.gpus, launch.attempt, self._events)
-        self._output.on_settled = self._surviving("Reading printed metrics", self._curves.take_settled)
-        self._output.on_open = self._surviving("Reading printed metrics", self._curves.take_open)
+        self._output.on_settled = self._chores.surviving("Reading printed metrics", self._curves.take_settled)
+        self._output.on_open = self._chores.surviving("Reading printed metrics", self._curves.take_open)
         self._rank_failure = scratch.open_pipe("failure")
         if launch.script or launch.module:
             for local_rank in range(launch.processes):
@@ -162,10 +162,10 @@ class Supervisor:
             if self._fatal:
                 self._ending.cut_short(*self._fatal)
 
-            with self._survived("Recording output"):
+            with self._chores.survived("Recording output"):
                 behind = self._output.read() >= _BULK_BYTES
                 self._output.flush()
-            with self._survived("Recording metrics"):
+            with self._chores.survived("Recording metrics"):
                 behind |= self._ending.started and self._curves.read_metrics_file()
                 self._curves.flush()
             if self._output.has_endless_line:
@@ -173,24 +173,19 @@ class Supervisor:
                     "endless line", "A line of over 1 MB was printed. The log has it in pieces."
                 )
             if self._keeper.connected and not self._ending.ending:
-                with self._survived("Watching the network"):
+                with self._chores.survived("Watching the network"):
                     self._network.check()
-            self._events.flush()
-            for file in (self._output.file, self._events.file):
-                if file.error:
-                    self._events.notice("disk", f"Output could not be stored for a time: {file.error}.")
-                if file.dropped_bytes:
-                    self._events.notice("dropped", "Some output was lost while it could not be stored.")
+            self._store_events()
 
     def finish(self) -> ExitRecord:
-        self._finished.set()
+        self._chores.finish()
         self._door.close()
         if self._annex:
             self._annex.close()
         self._hear_init()
-        with self._survived("Recording output"):
+        with self._chores.survived("Recording output"):
             self._output.close()
-        with self._survived("Recording metrics"):
+        with self._chores.survived("Recording metrics"):
             self._curves.close()
         rank_failure = ""
         with suppress(BlockingIOError):
@@ -202,21 +197,21 @@ class Supervisor:
                 "Processes still running when the job exited were ended. If they should finish, "
                 "drop the & or add `wait`.",
             )
-        if record.cause == "setup":
-            record = replace(record, message=script_path.with_advice(record.message, self._outputs.launch))
+        if record.cause == "setup" and self._ending.lacks_script:
+            record = replace(record, message=f"{record.message} {script_path.advice(self._outputs.launch)}")
         self._check_fence()
         if self._ending.started and self._fatal != _FENCED:
-            with self._survived("Copying the outputs"):
+            with self._chores.survived("Copying the outputs"):
                 self._outputs.collect()
-            with self._survived("Recording metrics"):
+            with self._chores.survived("Recording metrics"):
                 self._curves.read_collected()
-            self._checkpoints.scan(ended=True, succeeded=(record.cause, record.exit_code) == ("exit", 0))
+            self._checkpoints.scan(ended=True, succeeded=record.is_success)
         if self._ending.started:
             self._events.add("pace", **self._pace.report(self._output.last_heard))
             last_look = threading.Thread(target=self._xids.check, daemon=True)  # the driver may hang
             last_look.start()
             last_look.join(_DRIVER_PATIENCE_SECONDS)
-        if self._outputs.losses and (record.cause, record.exit_code) == ("exit", 0):
+        if self._outputs.losses and record.is_success:
             record = replace(record, cause="lost", message=" ".join(self._outputs.losses))
         self._events.flush()
         self._events.file.close()
@@ -225,6 +220,14 @@ class Supervisor:
             loss = f"{dropped:,} bytes of its log and metrics were lost because the disk refused them."
             record = replace(record, message=f"{record.message} {loss}".strip())
         return replace(record, message=self._masker.text(record.message)[:2000])
+
+    def _store_events(self) -> None:
+        self._events.flush()
+        for file in (self._output.file, self._events.file):
+            if file.error:
+                self._events.notice("disk", f"Output could not be stored for a time: {file.error}.")
+            if file.dropped_bytes:
+                self._events.notice("dropped", "Some output was lost while it could not be stored.")
 
     def _wait(self, behind: bool) -> None:
         if not self._keeper.connected:
@@ -256,31 +259,30 @@ class Supervisor:
         self._door.open(self._keeper.admit, self._stacks.study)
         if self._fan_out:
             self._fan_out.open((self._annex or self._keeper).admit)
-        sampler = Sampler(self._pids, self._launch.gpus, self._network.open_socket)
-        idleness = Idleness(self._launch.idle_timeout or math.inf)
-
-        def measure() -> None:
-            readings = sampler.sample()
-            self._events.add("sample", devices=readings)
-            used_at = max(self._door.used_at, self._fan_out.used_at if self._fan_out else 0)
-            idleness.observe(readings, used_at, self._output.file.size)
-            self._idle = idleness.is_over()
-            self._pace.observe(readings, self._output.file.size)
-            self._xids.check()
-            if self._launch.cores:
-                self._limits.pin(pids := self._pids())
-                if excess := self._limits.excess(pids, readings["job"]["memory_bytes"]):
-                    self._fatal = self._fatal or ("out_of_memory", excess)
-
+        self._sampler = Sampler(self._pids, self._launch.gpus, self._network.open_socket)
+        self._idleness = Idleness(self._launch.idle_timeout or math.inf)
         if self._launch.fence:
-            self._repeat("Looking for the fence", self._check_fence, every=_FENCE_SECONDS)
-        self._repeat("Measuring the hardware", measure)
-        self._repeat(
+            self._chores.repeat("Looking for the fence", self._check_fence, every=_FENCE_SECONDS)
+        self._chores.repeat("Measuring the hardware", self._measure)
+        self._chores.repeat(
             "Noting the pace", self._note_pace, every=max(_LEAST_PACE_SECONDS, self._launch.patience / _LOOKS)
         )
-        self._repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)
-        self._repeat("Looking for event files", self._curves.search_files, budget=_SCAN_BUDGET)
-        self._repeat("Reading event files", self._curves.read_files, every=_EVENT_FILE_SECONDS)
+        self._chores.repeat("Looking for checkpoints", self._checkpoints.scan, budget=_SCAN_BUDGET)
+        self._chores.repeat("Looking for event files", self._curves.search_files, budget=_SCAN_BUDGET)
+        self._chores.repeat("Reading event files", self._curves.read_files, every=_EVENT_FILE_SECONDS)
+
+    def _measure(self) -> None:
+        readings = self._sampler.sample()
+        self._events.add("sample", devices=readings)
+        used_at = max(self._door.used_at, self._fan_out.used_at if self._fan_out else 0)
+        self._idleness.observe(readings, used_at, self._output.file.size)
+        self._idle = self._idleness.is_over()
+        self._pace.observe(readings, self._output.file.size)
+        self._xids.check()
+        if self._launch.cores:
+            self._limits.pin(pids := self._pids())
+            if excess := self._limits.excess(pids, readings["job"]["memory_bytes"]):
+                self._fatal = self._fatal or ("out_of_memory", excess)
 
     def _note_pace(self) -> None:
         # Or the looks could fall in step with the job's own rhythm.
@@ -295,36 +297,6 @@ class Supervisor:
         # The node's agent passes the server's word on, for a node that no longer sees the home.
         if self._launch.fence and any(map(os.path.exists, (self._own_fence, self._launch.fence))):
             self._fatal = _FENCED
-
-    def _repeat(self, activity: str, task: Callable[[], None], budget: float = 1, every: float = 1) -> None:
-        """Run a task on a thread: a driver or a filesystem that hangs must not block output."""
-
-        def loop() -> None:
-            pause = every
-            while not self._finished.wait(pause):
-                began, used = time.monotonic(), time.thread_time()
-                with self._survived(activity):
-                    task()
-                pause = max(
-                    0.1, every - (time.monotonic() - began), min(30, (time.thread_time() - used) / budget)
-                )
-
-        threading.Thread(target=loop, daemon=True).start()
-
-    @contextmanager
-    def _survived(self, activity: str) -> Iterator[None]:
-        """The job dies with its supervisor, and no fault in watching it is worth that."""
-        try:
-            yield
-        except Exception as error:
-            self._events.notice(activity, f"{activity} failed: {error!r}")
-
-    def _surviving(self, activity: str, listener: Callable[[Any], None]) -> Callable[[Any], None]:
-        def listen(news: Any) -> None:
-            with self._survived(activity):
-                listener(news)
-
-        return listen
 
     def _on_signal(self, *_: object) -> None:
         self._signalled = True

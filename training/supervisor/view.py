@@ -60,9 +60,7 @@ def job_view(launch: Launch, scratch: Scratch, files: Iterable[str], devices: It
         ("dev", "/dev", ""),
         ("write", "/tmp", scratch.temp),
         *(("read", f"/etc/{name}", f"{scratch.folder}/{name}") for name in made),
-        ("read", INTERNAL, scratch.given),
-        ("write", f"{INTERNAL}/home", f"{scratch.given}/home"),
-        ("write", f"{INTERNAL}/metrics.jsonl", scratch.metrics),
+        *given(scratch),
         *(("device", device, device) for device in devices),
         *host.entries.values(),
     ]
@@ -74,6 +72,15 @@ def job_view(launch: Launch, scratch: Scratch, files: Iterable[str], devices: It
     for mount in (Mount(launch.cache, scratch.cache_in_job, True, ""), *mounts):
         entries += mounted(mount, hidden)
     return sorted(entries, key=lambda entry: entry[1].count("/"))
+
+
+def given(scratch: Scratch) -> list[Entry]:
+    """What the supervisor makes for every job, in a sandbox or a container."""
+    return [
+        ("read", INTERNAL, scratch.given),
+        ("write", f"{INTERNAL}/home", f"{scratch.given}/home"),
+        ("write", f"{INTERNAL}/metrics.jsonl", scratch.metrics),
+    ]
 
 
 def mounted(mount: Mount, hidden: set[str]) -> Iterator[Entry]:

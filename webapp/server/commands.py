@@ -15,7 +15,7 @@ from jobs.compute.actions import default_cluster
 from jobs.runs.models import Job
 from jobs.storage import space
 from runyard.errors import RunyardError
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 from webapp.server import address, bootstrap
 
 _DAY_SECONDS = 86400

@@ -85,9 +85,7 @@ def _first(job: Job, replicas: list[Replica], findings: dict[str, Finding]) -> t
     failed = {
         each.index: record
         for each in replicas
-        if (record := each.record)
-        and record.cause == job.reason
-        and (record.cause, record.exit_code) != ("exit", 0)
+        if (record := each.record) and record.cause == job.reason and not record.is_success
     }
     if not failed:
         return None

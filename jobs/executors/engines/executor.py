@@ -18,7 +18,7 @@ from jobs.executors.engines.gang import Gang
 from training.supervisor import handshake
 from training.supervisor.launch import DOOR_KEY, Launch
 from training.supervisor.output import salvage_screen
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 from training.supervisor.spool import SHUT_DOWN, ExitRecord, Spool, publish
 
 logger = logging.getLogger(__name__)

@@ -1,6 +1,5 @@
 """The commit that a job would get, if the server already has it. Nothing is fetched."""
 
-import hashlib
 import os
 import threading
 import time
@@ -16,7 +15,7 @@ from jobs.runs.preflight import children
 from jobs.runs.preflight.trees import MOST_BYTES, Kind, ListedTree, Tree, Unknowable
 from jobs.secrets import git_logins
 from jobs.storage import server_folders
-from training.supervisor import git
+from training.supervisor import git, mirrors
 
 # How long a host's answer is used, so that it is not asked at each pause in the typing.
 ANSWER_SECONDS = 5
@@ -28,10 +27,10 @@ _KINDS: dict[str, Kind] = {"040": "folder", "100": "file", "120": "link"}
 def tree_of(team: Team, pinned: dict[str, Any]) -> Tree:
     """Raises Unknowable, or the GitError that a launch would fail with."""
     url, revision = pinned["repository"], pinned["revision"]
-    if url.startswith(("/", "file://")):
+    if git.is_local(url):
         folder = server_folders.allowed_repository(url)
         return _listed(folder, _commit(str(folder), revision, None))
-    mirror = home.current().mirrors / str(team.pk) / hashlib.sha256(url.encode()).hexdigest()[:32]
+    mirror = mirrors.path_of(home.current().mirrors / str(team.pk), url)
     if not mirror.is_dir():
         raise Unknowable("the team has not fetched this repository yet")
     # Only the host knows where a branch is now. An older commit would show faults that are long mended.
@@ -40,10 +39,9 @@ def tree_of(team: Team, pinned: dict[str, Any]) -> Tree:
         commit = _asked(url, revision, login, time.monotonic() // ANSWER_SECONDS).result(_PATIENCE_SECONDS)
     except TimeoutError:
         raise Unknowable("the repository's host is slow to answer") from None
-    kept = [ref.name for ref in mirror.glob(f"refs/kept/{commit}*") if git.FULL_COMMIT.fullmatch(ref.name)]
-    if len(kept) != 1:
+    if not (kept := mirrors.kept_commit(mirror, commit)):
         raise Unknowable(f"the team has not fetched commit {commit[:10]} yet")
-    return _listed(mirror, kept[0])
+    return _listed(mirror, kept)
 
 
 def _commit(url: str, revision: str | None, login: git.Login | None) -> str:

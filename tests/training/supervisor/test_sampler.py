@@ -13,8 +13,8 @@ import pytest
 from tests.support.replicas import need_linux
 from tests.support.waiting import wait_for
 from training.supervisor import processes
-from training.supervisor.network import NetworkMeter
 from training.supervisor.sampler import Sampler
+from training.supervisor.tcp_sockets import NetworkMeter
 from training.supervisor.usage import ProcMeter
 
 BURN = "import time\nwhile time.process_time() < 0.3: pass\n"

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 
 UNUSED_SECONDS = 14 * 86400
 

@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from training.supervisor import code, interpreter, stacks
@@ -83,7 +82,7 @@ def _note_images_command(set_up: SetUp) -> None:
     launch, image = set_up.launch, set_up.launch.image
     assert image and launch.hosting
     name = names.parse(image.name)
-    wanted = replace(name, digest=image.digest or name.digest)
+    wanted = name.pinned_to(image.digest)
     with set_up.phase("image"):
         try:
             found = Registry(wanted, launch.secrets.set_up, launch.hosting.insecure_registries).look_up()

@@ -18,7 +18,8 @@ from training.supervisor.hosted.addresses import Address
 from training.supervisor.images import container
 from training.supervisor.launch import JOB_PORTS, LAUNCH_FORMAT, Launch, Peer, SetupError
 from training.supervisor.masking import Masker
-from training.supervisor.scratch import ANNEX, remove_tree
+from training.supervisor.removal import remove_tree
+from training.supervisor.scratch import ANNEX
 from training.supervisor.set_up import SET_UP_FAULTS, record_of
 from training.supervisor.spool import Spool
 
@@ -96,7 +97,7 @@ def _with_network(launch: Launch) -> Launch:
     if not (launch.own_network and launch.hosting):
         return launch
     if launch.image and launch.image.runtime == "pyxis":
-        found = networking.Networking(False, "", "Pyxis gives a container none.")
+        found = networking.UNDER_PYXIS
     elif launch.image:
         found = networking.of_bare_namespace()
     else:

@@ -88,7 +88,7 @@ class Tenant:
         self._clear_up()
         supervise.publish_patiently(self._spool, record)
         # Both engines end all replicas when one fails, and with less grace than Runyard does.
-        has_failed = (record.cause, record.exit_code) != ("exit", 0) and self._launch.replicas == 1
+        has_failed = not record.is_success and self._launch.replicas == 1
         return 1 if self._signalled or has_failed else 0
 
     def _supervise(self, settle: Callable[[Launch], Launch], writer: int) -> None:

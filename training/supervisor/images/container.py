@@ -20,8 +20,8 @@ from pathlib import Path
 
 from training.supervisor import init, processes
 from training.supervisor.images import fetching, options, order, runtimes
-from training.supervisor.keeper import CONTAINER, Keeper
-from training.supervisor.launch import Image, Launch
+from training.supervisor.keeper import Keeper
+from training.supervisor.launch import CONTAINER, Image, Launch
 from training.supervisor.records import Events
 from training.supervisor.scratch import Scratch
 from training.supervisor.spool import Spool

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from training.supervisor.images import runtimes
 from training.supervisor.launch import Image
-from training.supervisor.scratch import remove_tree
+from training.supervisor.removal import remove_tree
 
 _ABSENT = re.compile("no such|could not (be found|find)", re.IGNORECASE)
 

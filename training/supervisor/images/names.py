@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 HUB = "docker.io"
 # Podman's name for "built here". It is never asked for an image.
@@ -24,6 +24,10 @@ class Name:
     @property
     def on_loopback(self) -> bool:
         return bool(re.fullmatch(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?", self.registry))
+
+    def pinned_to(self, digest: str) -> Name:
+        """Unchanged if the digest is empty."""
+        return replace(self, digest=digest or self.digest)
 
     def __str__(self) -> str:
         return f"{self.repository}@{self.digest}" if self.digest else f"{self.repository}:{self.tag}"

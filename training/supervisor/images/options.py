@@ -7,7 +7,7 @@ from training.supervisor import interpreter
 from training.supervisor.images import lent_python, runtimes
 from training.supervisor.launch import Image, Launch, Mount
 from training.supervisor.scratch import INTERNAL, Scratch
-from training.supervisor.view import Entry, mounted
+from training.supervisor.view import Entry, given, mounted
 
 # Podman's own limit of 2,048 counts threads, and a large job has more.
 _ALWAYS = ("--pull=never", "--pids-limit=-1", "--no-healthcheck", "--log-driver=none", "--sig-proxy=false")
@@ -64,9 +64,7 @@ def view(launch: Launch, scratch: Scratch, files: Mapping[str, str]) -> list[Ent
     entries = [
         ("read", lent_python.HAND_OVER, f"{scratch.folder}/hand-over"),
         *(("read", f"/etc/{name}", f"{scratch.folder}/{name}") for name in made),
-        ("read", INTERNAL, scratch.given),
-        ("write", f"{INTERNAL}/home", f"{scratch.given}/home"),
-        ("write", f"{INTERNAL}/metrics.jsonl", scratch.metrics),
+        *given(scratch),
         *(("read", f"{INTERNAL}/python/{name}", folder) for name, folder in interpreter.PACKAGES.items()),
         *(("read", f"{INTERNAL}/examples/bert", folder) for folder in interpreter.EXAMPLES),
         *(("read", target, source) for target, source in files.items()),

@@ -11,7 +11,6 @@ from training.supervisor.images import lent_python
 from training.supervisor.launch import Image, Launch, SetupError
 from training.supervisor.scratch import Scratch
 
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # These describe the node's files, which are not the image's.
 _NODES_OWN = ("LD_LIBRARY_PATH", "CUDA_HOME", "LANG", "LANGUAGE", "LC_")
 # Runyard's defaults, where an image may know better: it can hold its models, for one.
@@ -95,7 +94,7 @@ def _variables(launch: Launch, image: Image, scratch: Scratch, passed: Mapping[s
         "TAR_OPTIONS": image.env.get("TAR_OPTIONS", "--no-same-owner"),
         **ours,
         **{name: image.env[name] for name in kept if name in image.env},
-        "PATH": ":".join([*scratch.programs, image.env.get("PATH") or _SYSTEM_PATH]),
+        "PATH": ":".join([*scratch.programs, image.env.get("PATH") or ":".join(environment.SYSTEM_PATH)]),
         **asked,
     }
     if image.env.get("PYTHONPATH") and "PYTHONPATH" not in asked:

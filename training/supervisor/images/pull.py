@@ -9,7 +9,6 @@ import json
 import os
 import re
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +72,7 @@ class _Source:
         raise SetupError(f"There is no image {name} on the node. Build it there, or name one in a registry.")
 
     def pull(self) -> dict[str, Any]:
-        wanted = replace(self._name, digest=self._image.digest or self._name.digest)
+        wanted = self._name.pinned_to(self._image.digest)
         self._set_up.say(f"Pulling {wanted}")
         pulled = self._run_pull(wanted)
         if pulled.code:
@@ -83,7 +82,7 @@ class _Source:
         digest = wanted.digest or _digest_of(found, wanted)
         pins = {"name": str(self._name), "digest": digest, "id": _id_of(found)}
         os.makedirs(self._image.store, exist_ok=True)
-        for name in (wanted, replace(wanted, digest=digest)):
+        for name in (wanted, wanted.pinned_to(digest)):
             publish(self._consent(name), json.dumps(pins))
         return found | {"pins": pins}
 

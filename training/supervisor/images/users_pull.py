@@ -29,7 +29,7 @@ def provide(set_up: SetUp) -> None:
     launch, image = set_up.launch, set_up.launch.image
     assert image and launch.hosting
     name = names.parse(image.name)
-    wanted = replace(name, digest=image.digest or name.digest)
+    wanted = name.pinned_to(image.digest)
     registry = Registry(wanted, launch.secrets.set_up, launch.hosting.insecure_registries)
     with set_up.phase("image"):
         if image.runtime == "apptainer" and not shutil.which("apptainer"):
@@ -37,7 +37,7 @@ def provide(set_up: SetUp) -> None:
         found = _look_up(set_up, image, wanted, registry)
         image = replace(image, digest=found["pins"]["digest"])
         if image.runtime == "apptainer":
-            _pull(set_up, image, replace(name, digest=image.digest), registry.is_plain)
+            _pull(set_up, image, name.pinned_to(image.digest), registry.is_plain)
         set_up.events.add("resolved", values={"image": {"name": str(name), **found["pins"]}})
         set_up.say(f"Using {name}, {image.digest}")
     set_up.launch = with_settings(replace(launch, image=image), found["pins"]["id"], found["settings"])

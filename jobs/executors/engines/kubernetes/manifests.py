@@ -155,7 +155,7 @@ def _image(image: Image) -> Json:
     name = names.parse(image.name)
     if name.registry == names.LOCAL:
         return {"image": str(name), "imagePullPolicy": "Never"}
-    return {"image": str(replace(name, digest=image.digest or name.digest)), "imagePullPolicy": "Always"}
+    return {"image": str(name.pinned_to(image.digest)), "imagePullPolicy": "Always"}
 
 
 def _filled(**values: object) -> Json:

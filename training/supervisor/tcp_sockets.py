@@ -1,4 +1,4 @@
-"""Count a job's TCP traffic from the kernel's counters for each of its sockets (Linux sock_diag).
+"""A job's TCP traffic and listening ports, from the kernel's list of sockets (Linux sock_diag).
 
 Most jobs share the host's interfaces, whose totals would include everyone else's traffic.
 """
