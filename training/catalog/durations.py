@@ -86,6 +86,12 @@ def checked_time(time: object) -> int | str:
     return text
 
 
+def checked_duration(text: str | None, max_steps: int | None) -> str | None:
+    if text and parse_duration(text) and max_steps is not None:
+        raise ValueError("Give a duration or max_steps, not both")
+    return text
+
+
 def parse_duration(text: str) -> Duration:
     units = ", ".join(f"{unit} ({meaning})" for unit, meaning in UNITS.items())
     if not (match := _FORM.fullmatch(text)) or not match[2]:

@@ -1,11 +1,11 @@
 """BERT's shapes, and the parameters that the recipes for encoders have in common."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import ValidationInfo, field_validator
 
-from training.catalog.durations import Duration, checked_time, parse_duration
-from training.catalog.params import RecipeParams, param
+from training.catalog.durations import Duration, checked_duration, checked_time, parse_duration
+from training.catalog.params import RecipeParams, like, param
 
 Optimizer = Literal["adamw", "decoupled_adamw", "lamb"]
 Schedule = Literal["linear", "cosine", "constant", "polynomial"]
@@ -22,16 +22,7 @@ BERT_PRESETS = {
     "bert-base": (12, 768, 30522),
     "bert-large": (24, 1024, 30522),
 }
-_RULES = ("ge", "gt", "le", "lt")
 A_TIME = "Steps, or a time such as 1ep or 0.1dur"
-
-
-def like(base: type[RecipeParams], name: str, default: Any) -> Any:
-    """The field of `base` with another default."""
-    field = base.model_fields[name]
-    rules = {key: getattr(rule, key) for rule in field.metadata for key in _RULES if hasattr(rule, key)}
-    hints = {"json_schema_extra": field.json_schema_extra, "examples": field.examples}
-    return Field(default, title=field.title, description=field.description, **hints, **rules)  # type: ignore[call-overload]
 
 
 class EncoderParams(RecipeParams):
@@ -89,9 +80,7 @@ class EncoderParams(RecipeParams):
     @field_validator("training_duration")
     @classmethod
     def _is_a_duration(cls, text: str | None, info: ValidationInfo) -> str | None:
-        if text and parse_duration(text) and info.data.get("max_steps") is not None:
-            raise ValueError("Give a duration or max_steps, not both")
-        return text
+        return checked_duration(text, info.data.get("max_steps"))
 
     def duration(self, usual: str) -> Duration:
         return parse_duration(f"{self.max_steps}ba" if self.max_steps else self.training_duration or usual)

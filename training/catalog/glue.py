@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import field_validator
 
-from training.catalog.encoders import A_TIME, EncoderParams, FineTuningParams, Optimizer, Time, like
-from training.catalog.params import param
+from training.catalog.encoders import A_TIME, EncoderParams, FineTuningParams, Optimizer, Time
+from training.catalog.params import like, param
 
 HUB_DATASET = "nyu-mll/glue"
 SCORE = "eval/score"

@@ -10,10 +10,10 @@ from pydantic import ValidationInfo, field_validator
 from runyard.errors import suggest
 from training.catalog.causal_lm import BUILT_IN_TEXT
 from training.catalog.durations import checked_time
-from training.catalog.encoders import BERT_BASE, BERT_PRESETS, EncoderParams, Time, like
+from training.catalog.encoders import BERT_BASE, BERT_PRESETS, EncoderParams, Time
 from training.catalog.locations import checked_location
 from training.catalog.mixtures import parse_mixture
-from training.catalog.params import param
+from training.catalog.params import like, param
 from training.catalog.pretrain import PretrainParams, checked_run_name
 
 TEMPLATE_PARAMS: dict[str, Any] = {"model": "bert-tiny", "max_steps": 300, "eval_every": 50}

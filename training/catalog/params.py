@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Schedule = Literal["cosine", "linear", "constant"]
+_RULES = ("ge", "gt", "le", "lt")
 
 
 def param(
@@ -131,3 +132,11 @@ class RecipeParams(BaseModel):
         if isinstance(steps, int) and max_steps and steps > max_steps:
             raise ValueError(f"must not exceed max_steps ({max_steps})")
         return steps
+
+
+def like(base: type[RecipeParams], name: str, default: Any) -> Any:
+    """The field of `base` with another default."""
+    field = base.model_fields[name]
+    rules = {key: getattr(rule, key) for rule in field.metadata for key in _RULES if hasattr(rule, key)}
+    hints = {"json_schema_extra": field.json_schema_extra, "examples": field.examples}
+    return Field(default, title=field.title, description=field.description, **hints, **rules)  # type: ignore[call-overload]

@@ -6,7 +6,7 @@ from pydantic import ValidationInfo, field_validator
 
 from runyard.errors import suggest
 from training.catalog.causal_lm import BUILT_IN_TEXT
-from training.catalog.durations import parse_duration
+from training.catalog.durations import checked_duration
 from training.catalog.locations import checked_location
 from training.catalog.mixtures import parse_list, parse_mixture
 from training.catalog.params import RecipeParams, param
@@ -167,9 +167,7 @@ class PretrainParams(RecipeParams):
     @field_validator("training_duration")
     @classmethod
     def _is_a_duration(cls, text: str | None, info: ValidationInfo) -> str | None:
-        if text and parse_duration(text) and info.data.get("max_steps") is not None:
-            raise ValueError("Give a duration or max_steps, not both")
-        return text
+        return checked_duration(text, info.data.get("max_steps"))
 
     @field_validator("run_name")
     @classmethod

@@ -2,8 +2,8 @@
 
 from pydantic import ValidationInfo, field_validator
 
-from training.catalog.encoders import EncoderParams, FineTuningParams, Time, like
-from training.catalog.params import param
+from training.catalog.encoders import EncoderParams, FineTuningParams, Time
+from training.catalog.params import like, param
 
 HUB_DATASET = "rajpurkar/squad"
 DEFAULT_DURATION = "2ep"
