@@ -3,7 +3,8 @@
 import time
 from functools import partial
 
-from benchmarks.first_line import HANG_SECONDS, JobService, wait_until
+from benchmarks.first_line import JobService
+from benchmarks.waiting import HANG_SECONDS, wait_until
 
 
 def measure(service: JobService, jobs: int) -> float:

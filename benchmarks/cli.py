@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.first_line import wait_until
 from benchmarks.report import figure, table
 from benchmarks.server import Server
+from benchmarks.waiting import wait_until
 
 TARGET_MS = 300
 JOBS = 20

@@ -18,7 +18,7 @@ from jobs.compute.placement import place  # noqa: E402
 from jobs.runs.models import Job, Replica, State  # noqa: E402
 from jobs.runs.snapshot import Snapshot  # noqa: E402
 from jobs.scheduler import queue  # noqa: E402
-from webapp.server import bootstrap  # noqa: E402
+from webapp.server import bootstrap, upgrading  # noqa: E402
 
 NODES, WAITING, TEAMS, PASSES = 1000, 10_000, 20, 5
 KINDS = ("h100.80g", "a100.80g", "a100.40g", "l4.24g")
@@ -26,7 +26,7 @@ KINDS = ("h100.80g", "a100.80g", "a100.40g", "l4.24g")
 
 def main() -> None:
     home.current().prepare()
-    bootstrap.migrate()
+    upgrading.migrate()
     owner, cluster, dice = bootstrap.first_admin(), default_cluster(), random.Random(0)
     hints.send_task = lambda *_, **__: None  # no worker listens
     teams = Team.objects.bulk_create(

@@ -6,9 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.first_line import wait_until
 from benchmarks.report import Row, figure, table
 from benchmarks.server import Server
+from benchmarks.waiting import wait_until
 
 TARGET_MS = 2000
 # Rank 1 raises before or after rank 0's flood. It exits once told to, and notes when.

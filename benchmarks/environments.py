@@ -9,9 +9,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.first_line import LINE, wait_until
+from benchmarks.first_line import LINE
 from benchmarks.report import figure, machine, table
 from benchmarks.server import Server
+from benchmarks.waiting import wait_until
 
 TARGET_MS = 1000
 # Packages that the node lacks, one of them with compiled code, beside some that it has.

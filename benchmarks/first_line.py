@@ -1,14 +1,13 @@
 """Time from submitting a shell job to reading its first line, the same way for every system."""
 
 import time
-from collections.abc import Callable
 from typing import Protocol
+
+from benchmarks.waiting import wait_until
 
 LINE = "first line"
 # The job outlasts its line, so a system that shows output only at exit would be seen to be slow.
 COMMAND = f"echo {LINE}; sleep 0.5"
-POLL_SECONDS = 0.01
-HANG_SECONDS = 120
 
 
 class JobService(Protocol):
@@ -22,14 +21,6 @@ class JobService(Protocol):
 def measure(service: JobService, jobs: int) -> list[float]:
     """Seconds for each job. One runs at a time, so none waits for a slot."""
     return [_time_one_job(service) for _ in range(jobs)]
-
-
-def wait_until(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + HANG_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"Waited {HANG_SECONDS} s for {what}.")
-        time.sleep(POLL_SECONDS)
 
 
 def _time_one_job(service: JobService) -> float:

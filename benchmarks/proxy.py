@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 
 from websockets.sync.client import ClientConnection, connect
 
-from benchmarks.first_line import wait_until
 from benchmarks.report import Row, figure, machine, table
 from benchmarks.server import Server
+from benchmarks.waiting import wait_until
 from runyard.home import ADMIN_TOKEN_FILE
 
 TARGET_MS = 10

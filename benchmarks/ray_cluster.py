@@ -12,6 +12,7 @@ from typing import Any
 import httpx
 
 from benchmarks import burst, first_line, loopback, peer_environments
+from benchmarks.waiting import HANG_SECONDS, wait_until
 
 VERSION = "2.61.0"
 DASHBOARD_PORT = 8265
@@ -23,7 +24,7 @@ class RayJobs:
             base_url=f"http://127.0.0.1:{DASHBOARD_PORT}",
             headers={"Authorization": f"Bearer {token}"},
             trust_env=False,
-            timeout=first_line.HANG_SECONDS,
+            timeout=HANG_SECONDS,
         )
 
     def submit(self, command: str) -> str:
@@ -51,7 +52,7 @@ def main(environment: Path, jobs: int, home: Path, scenario: str) -> None:
     token = secrets.token_hex(32)
     head = _start_head(environment, home, token, output)
     try:
-        first_line.wait_until(
+        wait_until(
             lambda: head.poll() is not None or "Ray runtime started" in output.read_text(), "Ray to start"
         )
         if head.poll() is not None:

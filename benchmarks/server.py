@@ -12,7 +12,7 @@ from typing import Self
 
 import httpx
 
-from benchmarks.first_line import wait_until
+from benchmarks.waiting import wait_until
 from runyard import Client
 from runyard.home import ADMIN_TOKEN_FILE, URL_FILE
 from training.catalog import STARTER_PARAMS

@@ -16,9 +16,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks import plain_upload
-from benchmarks.first_line import wait_until
 from benchmarks.report import Row, figure, machine, table
 from benchmarks.server import Server
+from benchmarks.waiting import wait_until
 
 LARGE_BYTES = 2_000_000_000
 ROUNDS = 15

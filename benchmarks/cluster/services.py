@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.first_line import wait_until
+from benchmarks.waiting import wait_until
 
 PASSWORD = "only-for-this-run"
 

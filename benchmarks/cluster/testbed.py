@@ -10,7 +10,7 @@ from typing import Self
 
 from benchmarks.cluster.network import HUB_ADDRESS, Network
 from benchmarks.cluster.services import Postgres, Redis, Service
-from benchmarks.first_line import wait_until
+from benchmarks.waiting import wait_until
 from jobs.executors.base import Phase
 from jobs.executors.local import LocalExecutor
 from runyard import Client

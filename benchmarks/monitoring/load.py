@@ -11,10 +11,10 @@ import psutil
 from websockets.asyncio.client import connect
 
 from benchmarks import footprint
-from benchmarks.first_line import wait_until
 from benchmarks.monitoring.side_by_side import p95
 from benchmarks.report import Row, figure
 from benchmarks.server import Server
+from benchmarks.waiting import wait_until
 
 JOBS, SOCKETS_EACH, CLIENTS, SECONDS = 50, 4, 20, 120
 SERIES, STEPS_PER_SECOND = 10, 10

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.first_line import wait_until
 from benchmarks.monitoring import writers
 from benchmarks.monitoring.side_by_side import Answer
 from benchmarks.server import Server
+from benchmarks.waiting import wait_until
 
 
 def writing(work: str, run: str) -> dict[str, object]:

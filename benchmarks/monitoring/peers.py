@@ -15,9 +15,9 @@ import httpx
 import psutil
 
 from benchmarks import loopback, peer_environments
-from benchmarks.first_line import wait_until
 from benchmarks.monitoring import side_by_side, writers
 from benchmarks.monitoring.side_by_side import Answer
+from benchmarks.waiting import wait_until
 
 VERSIONS = {"trackio": "0.47.0", "tensorboard": "2.22.0", "aim": "3.29.1", "mlflow": "3.18.0"}
 PORT = "7000"

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from benchmarks.first_line import wait_until
 from benchmarks.monitoring import writers
+from benchmarks.waiting import wait_until
 
 ROUNDS = 5
 # A slow system is given fewer rounds.
