@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -72,8 +73,19 @@ class Home:
         folder = self.results(job_id).parent
         if folder.exists():
             # An older database was restored, so its ids come round again.
-            folder.rename(folder.with_name(f"{job_id}.orphaned-{os.urandom(4).hex()}"))
+            _set_aside(folder)
         self.results(job_id).mkdir(parents=True)
+
+    def set_aside_earlier_run(self, job_id: int, attempt: int) -> None:
+        """A restored home may hold an attempt that its database never saw, whose processes may be alive."""
+        if (folder := self.spool(job_id, attempt, 0).parent).exists():
+            if attempt == 1:
+                self.make_job_folder(job_id)
+            else:
+                _set_aside(folder)
+
+    def holds_work(self) -> bool:
+        return any(any(self.root.glob(f"{kind}/*")) for kind in ("jobs", "datasets", "models", "workspaces"))
 
     def prepare(self) -> None:
         """Make the home on first use, and refuse one that this version would misread."""
@@ -102,8 +114,17 @@ class Home:
                 if not path.exists() and (former := self.root / path.name).exists():
                     write_private(path, former.read_text().strip())
                     former.unlink()
+            if (
+                not self.database_copies.exists()
+                and (former := self.root / self.database_copies.name).exists()
+            ):
+                shutil.move(former, self.database_copies)
             if not self.secret_key.exists():
                 write_private(self.secret_key, os.urandom(48).hex())
+
+
+def _set_aside(folder: Path) -> None:
+    folder.rename(folder.with_name(f"{folder.name}.orphaned-{os.urandom(4).hex()}"))
 
 
 def current() -> Home:

@@ -8,7 +8,7 @@ from itertools import count, islice
 
 from django.db import transaction
 
-from jobs import hints
+from jobs import hints, home
 from jobs.compute.models import Cluster, Node
 from jobs.compute.placement import Placement, place
 from jobs.runs import lifecycle
@@ -116,6 +116,7 @@ def _start(placement: Placement, snapshot: Snapshot, allotter: _Allotter) -> int
     attempt = job.attempts.create(
         number=job.attempts.count() + 1, master_port=allotter.port(slots[0].node, exposed)
     )
+    home.current().set_aside_earlier_run(job.pk, attempt.number)
     for index, slot in enumerate(slots):
         replica = attempt.replicas.create(
             index=index,

@@ -3,7 +3,7 @@
 backup.json   The `Manifest`.
 database.*    A SQLite file, or pg_dump's custom format.
 keys/         The files that sign sessions and decrypt secrets, and `admin.token`.
-files.tar     The rest of the home, less what can be made again.
+files/        A tar of each other entry of the home, less what can be made again.
 """
 
 import hashlib
@@ -35,20 +35,20 @@ class BackupFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.keys = root / "keys"
-        self.files = root / "files.tar"
+        self.files = root / "files"
         self._manifest = root / "backup.json"
 
     def database(self, kind: str) -> Path:
         return self.root / f"database{database_copy.SUFFIXES[kind]}"
 
     def parts(self) -> list[Path]:
-        return [*self.root.glob("database.*"), *self.keys.glob("*"), *self.root.glob(self.files.name)]
+        return [*self.root.glob("database.*"), *self.keys.glob("*"), *self.files.glob("*")]
 
     def clear(self) -> None:
         for path in self.parts():
             path.unlink()
-        if self.keys.exists():
-            self.keys.rmdir()
+        for folder in filter(Path.exists, (self.keys, self.files)):
+            folder.rmdir()
 
     def seal(self, time: float) -> None:
         sums = {str(path.relative_to(self.root)): _sha256(path, flush=True) for path in self.parts()}

@@ -30,7 +30,8 @@ def restore(source: Path) -> tuple[Manifest, set[int]]:
     here.root.mkdir(parents=True, exist_ok=True)
     here.root.chmod(0o700)
     here.restoring.touch()
-    tar.unpack(backup.files, here.root)
+    for archive in backup.files.glob("*.tar"):
+        tar.unpack(archive, here.root)
     here.keys.mkdir(mode=0o700, parents=True, exist_ok=True)
     for key in backup.keys.iterdir():
         home.write_private(here.keys / key.name, key.read_text().strip())

@@ -3,19 +3,24 @@
 import time
 from pathlib import Path
 
+from django.conf import settings
+
 from jobs import home
 from jobs.secrets import keys
 from jobs.storage.backup_lock import holding_off_removals
 from runyard.errors import RunyardError
-from webapp.backups import tar
+from webapp.backups import stored_folders, tar
 from webapp.backups.folder import BackupFolder, require_empty
-from webapp.server import bootstrap, database_copy
+from webapp.server import bootstrap, database_copy, upgrading
 
-_RUNNING_JOBS_TEMP = ["jobs/./*/attempt-*/replica-*/scratch", "jobs/./*/attempt-*/engine/replica-*/scratch"]
+_SPOOLS = ("*/attempt-*/replica-*", "*/attempt-*/engine/replica-*")
+_RUNNING_JOBS_TEMP = [f"{spool}/{name}" for spool in _SPOOLS for name in ("scratch", ".exit.json")]
+# Versions share files with each other, and nothing is removed from them meanwhile.
+_UNCHANGING = ("datasets", "models")
 
 
 def save(target: Path) -> list[str]:
-    """Returns a line for each file that could not be read."""
+    """Returns a line for each path that is not in it whole."""
     here, backup = home.current(), BackupFolder(target)
     here.check()
     bootstrap.check_database_kind()
@@ -23,6 +28,7 @@ def save(target: Path) -> list[str]:
         raise RunyardError(f"{here.keys} holds no keys. Set RUNYARD_KEYS as the server has it.")
     if target.is_relative_to(here.root) or target.is_relative_to(here.keys.resolve()):
         raise RunyardError(f"{target} lies in what is to be backed up. Name a folder elsewhere.")
+    is_up_to_date = not upgrading.backlog().migrations
     require_empty(target, "Name a new one.")
     target.mkdir(parents=True, exist_ok=True)
     target.chmod(0o700)
@@ -30,12 +36,31 @@ def save(target: Path) -> list[str]:
         with holding_off_removals():
             began = time.time()
             _save_database_and_keys(backup)
-            unread = tar.pack(here.root, _names_to_pack(), _RUNNING_JOBS_TEMP, backup.files)
+            gaps = _save_files(backup)
+            if is_up_to_date:
+                gaps += [f"{folder} is missing, or is a link" for folder in stored_folders.absent()]
         backup.seal(began)
     except BaseException:
         backup.clear()
         raise
-    return unread
+    return gaps
+
+
+def _save_files(backup: BackupFolder) -> list[str]:
+    root, gaps = home.current().root, []
+    backup.files.mkdir()
+    shares_disk = backup.root.stat().st_dev == root.stat().st_dev
+    for name in _names_to_pack():
+        if not (root / name).exists():
+            raise RunyardError(f"{root / name} leads nowhere. Is its disk mounted?")
+        gaps += tar.pack(
+            root / name,
+            backup.files / f"{name}.tar",
+            left_out=_RUNNING_JOBS_TEMP if name == "jobs" else (),
+            changing=name not in _UNCHANGING,
+            reserve=settings.RUNYARD_DISK_RESERVE if shares_disk else 0,
+        )
+    return gaps
 
 
 def _save_database_and_keys(backup: BackupFolder) -> None:
@@ -60,5 +85,5 @@ def _names_to_pack() -> list[str]:
         for path in sorted(here.root.iterdir())
         if path.name not in left_out
         and path.suffix != ".lock"
-        and not path.name.startswith(here.database.name)
+        and not path.name.startswith((here.database.name, "."))
     ]

@@ -15,6 +15,7 @@ from jobs import home
 from jobs.secrets import vault
 from runyard.errors import RunyardError
 from runyard.units import count_of, format_bytes
+from webapp.backups import stored_folders
 from webapp.doctor.results import Result, failure, ok, warning
 from webapp.server import bootstrap, upgrading
 
@@ -126,6 +127,11 @@ def database() -> Iterator[Result]:
         )
         return
     yield ok(f"{connection.display_name}, up to date.")
+    if absent := stored_folders.absent():
+        yield failure(
+            f"The home lacks or only links to {count_of(len(absent), 'folder')}, such as {absent[0]}.",
+            "Mount the disk, move the folder back, or restore a backup.",
+        )
     vault.checked_keys()
 
 

@@ -42,6 +42,10 @@ def check_database_kind() -> None:
         raise RunyardError(f"{here.root} holds a SQLite database. Run `runyard-server movetopostgres` first.")
     if not settings.RUNYARD_DATABASE_URL and here.uses_postgresql.exists():
         raise RunyardError(f"The database of {here.root} is in PostgreSQL. Set RUNYARD_DATABASE_URL.")
+    if not settings.RUNYARD_DATABASE_URL and not here.database.exists() and here.holds_work():
+        raise RunyardError(
+            f"{here.root} has jobs or data, but no {here.database.name}. Put that back, or restore a backup."
+        )
 
 
 def open_database() -> None:

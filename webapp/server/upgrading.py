@@ -1,5 +1,6 @@
 """Bring the database to this release, after copying it. One that a newer release has used is refused."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from django.db.migrations.executor import MigrationExecutor
 from packaging.version import Version
 
 from jobs import home
+from jobs.secrets import keys
 from runyard import __version__
 from runyard.errors import RunyardError
 from webapp.server import database_copy
@@ -31,6 +33,8 @@ class Backlog:
 
 def backlog() -> Backlog:
     """Only reads. Raises for a database that is ahead of this release."""
+    if settings.RUNYARD_DATABASE_URL:
+        connect()
     executor = MigrationExecutor(connection)
     applied = set(executor.recorder.applied_migrations())
     releases = {name for app, name in applied if app == _RELEASES}
@@ -62,22 +66,25 @@ def migrate(*, copy_first: bool = True) -> None:
             home.current().database_copies.glob("before-*"), key=lambda each: each.stat().st_mtime
         )
         for copy in copies[:-KEPT_COPIES]:
-            copy.unlink()
+            shutil.rmtree(copy)
 
 
 def _copy_database(due: Backlog) -> None:
-    folder = home.current().database_copies
+    here = home.current()
     # A start that follows a half-done migration has applied more, and so leaves the first copy alone.
-    path = folder / f"before-{__version__}-at-{due.applied}{database_copy.SUFFIXES[database_copy.kind()]}"
+    folder = here.database_copies / f"before-{__version__}-at-{due.applied}"
     try:
-        folder.mkdir(mode=0o700, exist_ok=True)
-        database_copy.save(path)
+        here.database_copies.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+        database_copy.save(folder / f"runyard{database_copy.SUFFIXES[database_copy.kind()]}")
+        if here.encryption_keys.exists():  # a later rotation drops the key that this copy needs
+            home.write_private(folder / here.encryption_keys.name, "\n".join(keys.read()))
     except (OSError, RunyardError) as error:
         raise RunyardError(
             f"The database is not upgraded, since it could not be backed up first. {error} "
             "If you have a backup of your own, set RUNYARD_UPGRADE_BACKUP=off."
         ) from None
-    print(f"Upgrading the database. Its former state is in {path}", flush=True)
+    print(f"Upgrading the database. Its former state is in {folder}", flush=True)
 
 
 @contextmanager

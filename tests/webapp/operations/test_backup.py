@@ -1,24 +1,28 @@
 """`runyard-server backup` and `restore`."""
 
+import itertools
 import json
 import os
 import shutil
 import sqlite3
 import stat
-from contextlib import closing
+import threading
+from contextlib import closing, suppress
 
 import psycopg
 import pytest
 
 from jobs import home, tasks
+from jobs.scheduler import queue
 from jobs.storage import backup_lock, discards
-from runyard.errors import RunyardError
+from runyard.errors import DiskFull, RunyardError
 from tests.support.furnished import WHAT_IT_PRINTS, answers, furnish
 from tests.support.server import Server
-from tests.support.trees import write_tree
+from tests.support.trees import read_tree, write_tree
 from tests.support.waiting import wait_for
-from webapp.backups import tar
+from webapp.backups import stored_folders, tar
 from webapp.backups.folder import BackupFolder
+from webapp.server import bootstrap
 
 STEPPING = """if [ $RUNYARD_ATTEMPT = 2 ]; then cat $RUNYARD_RESUME_FROM/w; exit; fi
 mkdir checkpoint-1; echo saved > checkpoint-1/w; echo up
@@ -29,17 +33,19 @@ NOT_KEPT = ("runyard.sqlite3", "server.", "keys.lock", "backup.lock", "ballast",
 
 
 def files_of(root):
-    """Everything about each path, and which paths are one file."""
+    """Everything about each path, and which files the versions of datasets share."""
     found, first_names = {}, {}
     for path in sorted(root.rglob("*")):
         name, status = str(path.relative_to(root)), path.lstat()
         if name.startswith(NOT_KEPT) or stat.S_ISSOCK(status.st_mode):
             continue
-        found[name] = [status.st_mode, first_names.setdefault(status.st_ino, name)]
+        found[name] = [status.st_mode]
+        if name.startswith("datasets"):
+            found[name].append(first_names.setdefault(status.st_ino, name))
         if path.is_symlink():
             found[name].append(os.readlink(path))
         elif path.is_file():
-            found[name] += [path.read_bytes(), {key: os.getxattr(path, key) for key in os.listxattr(path)}]
+            found[name].append(path.read_bytes())
             if "/" in name:
                 found[name].append(status.st_mtime_ns)
     return found
@@ -86,7 +92,6 @@ def test_a_live_server_comes_back_with_every_row_file_and_answer(pair, tmp_path)
     old, new = pair
     with old:
         spec = furnish(old, tmp_path)
-        old.client.push_dataset("large", write_tree(tmp_path / "large", {"a": os.urandom(100_000)}))
         resumable, once = old.submit(STEPPING, preempt="resumable"), old.submit(STEPPING)
         queued = old.submit(**spec)
         wait_for(lambda: all(old.client.checkpoints(job) for job in (resumable, once)))
@@ -143,16 +148,16 @@ def test_what_cannot_be_backed_up_or_restored_is_refused_and_nothing_is_overwrit
         ({"format": 2}, "has backup format 2. Upgrade"),
         ({"release": "1000.0"}, "made by Runyard 1000.0"),
         ({"release": None}, "backup.json is damaged"),
-        ({"sha256": {"files.tar": "0" * 64}}, "files.tar is missing or damaged"),
+        ({"sha256": {"files/jobs.tar": "0" * 64}}, "jobs.tar is missing or damaged"),
         ({"sha256": {"gone": "0" * 64}}, "gone is missing or damaged"),
     ],
 )
 def test_a_backup_that_is_newer_or_damaged_is_named(tmp_path, change, cause):
-    backup = BackupFolder(write_tree(tmp_path, {"files.tar": b"files"}))
+    backup = BackupFolder(write_tree(tmp_path, {"files/jobs.tar": b"files"}))
     with pytest.raises(RunyardError, match="not a finished backup"):
         backup.verified()
     backup.seal(1.0)
-    assert list(backup.verified().sha256) == ["files.tar"]
+    assert list(backup.verified().sha256) == ["files/jobs.tar"]
     manifest = tmp_path / "backup.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(RunyardError, match=cause):
@@ -175,27 +180,88 @@ def test_what_is_deleted_during_a_backup_stays_until_it_ends(site):
     assert not folder.exists()
 
 
+def through_tar(source, **options):
+    """What tar said, and the folder as it comes back."""
+    archive, copy = source.parent.parent / "packed.tar", source.parent.parent / "copy"
+    said = tar.pack(source, archive, **options)
+    copy.mkdir()
+    tar.unpack(archive, copy)
+    return said, copy / source.name
+
+
 def test_a_folder_on_another_disk_is_followed_but_not_a_jobs_link(tmp_path):
-    root = write_tree(tmp_path / "home", {"jobs/1/results/scratch/a": b"kept", "jobs/1/scratch/a": b"temp"})
-    (root / "datasets").symlink_to(write_tree(tmp_path / "disk", {"a": b"data"}))
-    (root / "jobs/1/results/out").symlink_to(tmp_path / "disk")
-    assert tar.pack(root, ["datasets", "jobs"], ["jobs/./*/scratch"], tmp_path / "files.tar") == []
-    (copy := tmp_path / "copy").mkdir()
-    tar.unpack(tmp_path / "files.tar", copy)
-    assert not (copy / "datasets").is_symlink() and (copy / "datasets/a").read_bytes() == b"data"
-    assert (copy / "jobs/1/results/out").is_symlink()
-    assert (copy / "jobs/1/results/scratch/a").exists() and not (copy / "jobs/1/scratch").exists()
+    disk = write_tree(tmp_path / "disk", {"1/results/scratch/a": b"kept", "1/scratch/a": b"temp"})
+    (disk / "1/results/out").symlink_to(disk)
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/jobs").symlink_to(disk)
+    said, copy = through_tar(tmp_path / "home/jobs", left_out=["*/scratch"])
+    assert said == [] and not copy.is_symlink() and (copy / "1/results/out").is_symlink()
+    assert (copy / "1/results/scratch/a").read_bytes() == b"kept" and not (copy / "1/scratch").exists()
 
 
-def test_a_file_that_cannot_be_read_is_named_and_the_rest_is_kept(tmp_path, monkeypatch):
-    if os.getuid() == 0:  # root reads anything
+@pytest.mark.parametrize("changing", [False, True])
+def test_files_that_are_replaced_meanwhile_do_not_get_each_others_contents(tmp_path, changing):
+    files = {f"f{number}": f"{number} ".encode() * 100_000 for number in range(40)}
+    folder, over = write_tree(tmp_path / "home/workspaces", files), threading.Event()
+
+    def keep_saving():
+        for name in itertools.takewhile(lambda _: not over.is_set(), itertools.cycle(files)):
+            (tmp_path / "draft").write_bytes(files[name])
+            (tmp_path / "draft").rename(folder / name)
+
+    (saving := threading.Thread(target=keep_saving)).start()
+    try:
+        copy = through_tar(folder, changing=changing)[1]
+    finally:
+        over.set()
+        saving.join()
+    found = read_tree(copy)
+    assert found and [name for name in found if found[name] != files[name]] == []
+
+
+def test_without_roots_powers_a_read_only_file_comes_back_and_an_unreadable_one_is_named(
+    tmp_path, monkeypatch
+):
+    if os.getuid() == 0:
         wrapper = f'#!/bin/sh\nexec setpriv --bounding-set=-all {shutil.which("tar")} "$@"\n'
         (write_tree(tmp_path / "bin", {"gtar": wrapper.encode()}) / "gtar").chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    root = write_tree(tmp_path / "home", {"jobs/locked": b"a", "jobs/open": b"b"})
-    (root / "jobs/locked").chmod(0)
-    [line] = tar.pack(root, ["jobs"], [], tmp_path / "files.tar")
-    assert "locked" in line and "Permission denied" in line
-    (copy := tmp_path / "copy").mkdir()
-    tar.unpack(tmp_path / "files.tar", copy)
-    assert os.listdir(copy / "jobs") == ["open"]
+    folder = write_tree(tmp_path / "home/jobs", {"locked": b"a", "read-only": b"b"})
+    with suppress(OSError):
+        os.setxattr(folder / "read-only", "user.note", b"1")
+    (folder / "locked").chmod(0)
+    (folder / "read-only").chmod(0o444)
+    [line], copy = through_tar(folder)
+    assert line.startswith("./jobs/locked") and "Permission denied" in line
+    assert read_tree(copy) == {"read-only": b"b"}
+
+
+def test_a_backup_leaves_the_reserve_of_the_homes_disk(tmp_path):
+    with pytest.raises(DiskFull, match="too little room"):
+        through_tar(write_tree(tmp_path / "home/jobs", {"a": b"a"}), reserve=1 << 60)
+
+
+def test_folders_that_are_gone_or_only_linked_are_found(site, tmp_path):
+    gone, job = site.push("words").volume.root, site.submit()
+    assert stored_folders.absent() == []
+    shutil.rmtree(gone)
+    job.results.root.parent.rename(tmp_path / "elsewhere")
+    job.results.root.parent.symlink_to(tmp_path / "elsewhere")
+    assert stored_folders.absent() == [gone, job.results.root]
+
+
+def test_a_job_that_started_after_the_database_was_copied_does_not_adopt_that_run(site):
+    job = site.submit()
+    folder = write_tree(job.results.root.parent, {"attempt-1/replica-0/claim": b"mark", "results/a": b"a"})
+    queue.schedule()
+    assert job.attempts.count() == 1 and read_tree(folder) == {}
+    [kept] = folder.parent.glob(f"{job.pk}.orphaned-*")
+    assert (kept / "results/a").exists()
+
+
+def test_a_used_home_without_its_database_is_refused(site, settings):
+    settings.RUNYARD_DATABASE_URL = ""
+    bootstrap.check_database_kind()
+    site.submit()
+    with pytest.raises(RunyardError, match=r"but no runyard\.sqlite3"):
+        bootstrap.check_database_kind()

@@ -1,6 +1,7 @@
 """What each release stored opens whole. `tests/fixtures/make_home.py` made these homes."""
 
 import json
+import socket
 import tarfile
 from pathlib import Path
 
@@ -31,7 +32,9 @@ def as_then(now, then):
 def test_a_kept_home_answers_as_it_did_and_its_work_goes_on(kept, tmp_path):
     with tarfile.open(kept) as archive:
         archive.extractall(tmp_path, filter="data")
-    notes = json.loads((tmp_path / "notes.json").read_text())
+    # The built-in node takes the name of the machine that it is on.
+    here = f'"node": "{socket.gethostname()}"'
+    notes = json.loads((tmp_path / "notes.json").read_text().replace('"node": "kept"', here))
     server = Server(tmp_path / "home", "--cpus", "1")
     restored = server.manage("restore", tmp_path / "backup")
     assert restored.returncode == 0, restored.stderr
@@ -52,6 +55,7 @@ def test_a_kept_home_answers_as_it_did_and_its_work_goes_on(kept, tmp_path):
         spec["inputs"] = [{"job": notes["trained"], "mount": "/earlier"}]
         spec["params"]["resume_from"] = "/earlier/checkpoint-2"
         resumed = server.run(**spec)["id"]
+        assert server.state(resumed) == "succeeded", server.text(resumed)
         before, after = (server.client.metric(job, "train/loss") for job in (notes["trained"], resumed))
         assert after["steps"] == before["steps"][2:] == [3, 4]
         assert after["values"] == pytest.approx(before["values"][2:], abs=1e-4)

@@ -1,6 +1,5 @@
 """A start copies the database before it changes it, and refuses one from a newer release."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -43,6 +42,7 @@ def test_the_database_is_copied_before_it_is_migrated_or_else_not_migrated(tmp_p
     with Server(tmp_path / "home") as server:
         database, copies = server.home / "runyard.sqlite3", server.home / "before-upgrades"
         job = server.run("echo words")["id"]
+        server.client.create_secret("key", "a value")
         server.stop()
         assert server.manage("migrate", "diagnosis", "zero").returncode == 0
         assert not copies.exists(), "a new database needs none"
@@ -55,10 +55,11 @@ def test_the_database_is_copied_before_it_is_migrated_or_else_not_migrated(tmp_p
 
         copies.mkdir()
         for age in range(upgrading.KEPT_COPIES):
-            shutil.copy(database, copies / f"before-0.0.{age}.sqlite3")
+            (copies / f"before-0.0.{age}").mkdir()
         server.start()
         newest = max(copies.iterdir(), key=lambda path: path.stat().st_mtime)
-        assert str(newest) in server.output() and dump(newest) == former != dump(database)
+        assert str(newest) in server.output() and dump(newest / database.name) == former != dump(database)
+        assert (newest / "encryption.keys").read_text() == (server.home / "encryption.keys").read_text()
         assert len(list(copies.iterdir())) == upgrading.KEPT_COPIES
         assert server.text(job) == "words\n"
         server.stop()

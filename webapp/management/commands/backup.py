@@ -20,11 +20,11 @@ class Command(commands.ServerCommand):
     def handle(self, *args: Any, folder: Path, **options: Any) -> str:
         folder = folder.expanduser().resolve()
         try:
-            unread = saving.save(folder)
+            gaps = saving.save(folder)
         except OSError as error:
             raise RunyardError(f"No backup was made: {error}.") from None
-        if unread:
-            summary = f"The backup in {folder} can be restored, but lacks {count_of(len(unread), 'path')}:"
-            raise RunyardError("\n  ".join([summary, *unread]))
+        if gaps:
+            summary = f"The backup in {folder} can be restored, but has {count_of(len(gaps), 'gap')}:"
+            raise RunyardError("\n  ".join([summary, *gaps]))
         size = sum(part.stat().st_size for part in BackupFolder(folder).parts())
         return f"Backed up {format_bytes(size)} to {folder}. It holds the keys to all secrets; keep it safe."

@@ -5,6 +5,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from jobs import home
 from jobs.secrets.rotation import rotate
 from runyard.units import count_of
+from webapp.server import upgrading
 
 
 class Command(BaseCommand):
@@ -20,6 +21,7 @@ class Command(BaseCommand):
         current = home.current()
         if not (current.database.exists() or current.uses_postgresql.exists()):
             raise CommandError(f"No server has run from {current.root}. Name its home with --home.")
+        upgrading.backlog()  # a newer release may encrypt more than this one knows of
         rotation = rotate(None, lost=lost)
         lines = [
             f"Encrypted {count_of(rotation.encrypted, 'value')} with a new key.",
