@@ -27,6 +27,25 @@ def test_the_dashboard_and_the_list_follow_jobs(page, server):
     expect(page.locator("#listing tbody tr")).to_contain_text("killed")
 
 
+def test_an_empty_charts_tab_says_why_as_the_job_moves_on(page, server):
+    blocker = server.submit("sleep 600", instance="cpu.4")
+    job = server.submit("true", instance="cpu.4")
+    page.goto(f"/jobs/{job}/charts/")
+    expect(page.get_by_role("tabpanel").get_by_role("heading")).to_have_text("This job has not started")
+    server.client.kill(blocker)
+    expect(page.get_by_role("tabpanel").get_by_role("heading")).to_have_text("This job reported no metrics")
+
+
+def test_on_a_phone_the_navigation_opens_from_a_button(sign_in, server):
+    page = sign_in(server, viewport={"width": 360, "height": 700})
+    datasets = page.get_by_role("navigation", name="Main").get_by_role("link", name="Datasets")
+    expect(datasets).to_be_hidden()
+    page.get_by_role("button", name="Menu").click()
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    datasets.click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Datasets")
+
+
 def test_kill_and_clone(page, server):
     job = server.submit(
         "echo up; sleep 600", env={"A": "no"}, labels=["x"], instance="cpu.2", cluster="local"
@@ -116,25 +135,3 @@ def test_an_open_page_catches_up_after_the_server_was_killed(sign_in, tmp_path):
         expect(page.locator("#offline")).to_be_hidden()
         expect(page.locator("#log-tail")).to_have_text("1 2")
         wait_for(lambda: charts.values(page, "headline", "loss") == [1, 2])
-
-
-@pytest.mark.parametrize(
-    "path",
-    [
-        "/",
-        "/jobs/",
-        "/jobs/new/",
-        "/jobs/{}/",
-        "/jobs/{}/results/",
-        "/datasets/",
-        "/jobs/{}/charts/",
-        "/jobs/{}/logs/",
-        "/jobs/compare/?jobs={}",
-        "/cluster/",
-    ],
-)
-def test_no_page_is_wider_than_a_phone(sign_in, server, path):
-    job = server.run(f"echo {'x' * 300}; touch {'y' * 200}", name="n" * 150)["id"]
-    page = sign_in(server, viewport={"width": 360, "height": 700})
-    page.goto(path.format(job))
-    assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -15,7 +15,7 @@ def test_an_import_is_followed_cancelled_and_retried_without_a_reload(sign_in, t
         expect(listing.get_by_text("No transfers yet")).to_be_visible()
 
         page.goto("/transfers/")
-        page.get_by_role("button", name="Import from URL").click()
+        page.get_by_role("button", name="Import from a URL").click()
         page.get_by_label("URL", exact=True).fill("ftp://files.test/a")
         page.get_by_label("Dataset", exact=True).fill("fruit")
         page.get_by_role("button", name="Import", exact=True).click()

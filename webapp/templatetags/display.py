@@ -10,7 +10,8 @@ from django import template
 from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
 from django.utils.timesince import timeuntil
 
 from jobs.registry.models import ModelVersion
@@ -45,6 +46,16 @@ _PHASES = {
     "requirements": "Installing the requirements",
     "start": "Starting the job",
 }
+# A message puts what a user wrote in double quotes, and backticks there are the user's own.
+_QUOTED_OR_CODE = re.compile(r"&quot;.*?&quot;|(?<!`)`([^`\n]+)`(?!`)")
+
+
+@register.filter
+def with_code(message: object) -> str:
+    """Messages are written for the terminal too, with commands between backticks."""
+    return mark_safe(
+        _QUOTED_OR_CODE.sub(lambda part: f"<code>{part[1]}</code>" if part[1] else part[0], escape(message))
+    )
 
 
 @register.filter
@@ -108,8 +119,8 @@ def what_runs(spec: Mapping[str, Any]) -> str:
 
 @register.inclusion_tag("shared/nav_link.html", takes_context=True)
 def nav_link(context: template.RequestContext, url: str, label: str, icon: str) -> dict[str, Any]:
-    """A link is current for every page below it, except Create Job, which has its own."""
-    here = context.request.path
+    """A link is current for every page below it, except Create Job, which has its own. Sweeps are jobs."""
+    here = context.request.path.replace("/sweeps/", "/jobs/")
     current = here == url or (url != "/" and here.startswith(url) and here != reverse("job-create"))
     return {"url": url, "label": label, "icon": icon, "current": current}
 

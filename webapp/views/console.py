@@ -97,7 +97,7 @@ def clusters_tab(request: HttpRequest) -> HttpResponse:
             for key, title in ENGINES.items()
         ],
         "home": settings.RUNYARD_HOME,
-        "join_advice": f"Save it on the node, then run: runyard-server node --url {url} --token-file FILE",
+        "join_advice": f"Save it on the node, then run `runyard-server node --url {url} --token-file FILE`",
     }
     return _tab(request, "clusters", context)
 

@@ -35,7 +35,7 @@ def paste(request: HttpRequest) -> HttpResponse:
         form = _filled(imported.spec)
         form.is_imported, form.import_warnings = True, imported.warnings
     except SpecError as error:
-        form = ImportedForm.from_spec({})
+        form = ImportedForm(request.POST) if "run" in request.POST else ImportedForm.from_spec({})
         form.import_errors = [message for messages in error.errors.values() for message in messages]
     form.pasted = text
     request.path = reverse("job-create")  # the page's form and tabs lead to the path that it is shown for

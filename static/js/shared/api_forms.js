@@ -7,6 +7,7 @@
 //   data-nests   a box named a.b is sent as {a: {b}}
 // A checkbox is true or false, a number box a number. An empty box is left out, unless it or the form has data-keep-empty.
 import { call, messagesIn, Refusal } from "./api.js";
+import { element, withCode } from "./elements.js";
 
 const DONE = "runyard-done";
 const filled = (text, values, encode = String) => text.replace(/\{(\w+)\}/g, (_, key) => encode(values?.[key] ?? ""));
@@ -30,9 +31,7 @@ export function valuesOf(form, submitter) {
   return values;
 }
 
-function line(className, text, role) {
-  return Object.assign(document.createElement("p"), { className, textContent: text, role });
-}
+const line = (className, text, role) => element("p", { className, role }, ...withCode(text));
 
 function announce(tone, text) {
   document.querySelector("main > [data-announced]")?.remove();
@@ -59,7 +58,7 @@ export function showProblem(form, error) {
   }
   form.querySelector("[aria-invalid]")?.focus();
   const slot = form.querySelector("[data-problem]");
-  if (slot) slot.textContent = unplaced.join(" ");
+  if (slot) slot.replaceChildren(...withCode(unplaced.join(" ")));
   else if (unplaced.length) announce("error", unplaced.join(" "));
 }
 

@@ -19,6 +19,9 @@ document.addEventListener("click", async (event) => {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 });
 
+const menu = document.querySelector("button.menu");
+menu.addEventListener("click", () => menu.setAttribute("aria-expanded", menu.getAttribute("aria-expanded") !== "true"));
+
 // In the capturing phase, so that it comes before whatever sends the form.
 document.addEventListener(
   "submit",

@@ -5,6 +5,12 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+// A message as children, with its commands as <code>: the same rule as the templates' `with_code`.
+export function withCode(message) {
+  const parts = message.split(/(".*?"|(?<!`)`[^`\n]+`(?!`))/);
+  return parts.map((part, index) => (index % 2 && part[0] === "`" ? element("code", {}, part.slice(1, -1)) : part));
+}
+
 export const byId = (id) => document.getElementById(id);
 
 // Moves only what is out of place, since moving a node takes its focus and its hover away.
