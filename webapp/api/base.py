@@ -1,13 +1,14 @@
 """What the API's views share."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.generics import GenericAPIView
 from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer, JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -50,8 +51,8 @@ class NameFilter(serializers.Serializer[Any]):
 
 class ApiView(GenericAPIView[Any]):
     content_negotiation_class = _IgnoreAccept
-    parser_classes = [ShallowJsonParser]
-    renderer_classes = [_AnyTextRenderer]
+    parser_classes: Sequence[type[BaseParser]] = [ShallowJsonParser]
+    renderer_classes: Sequence[type[BaseRenderer]] = [_AnyTextRenderer]
 
     @property
     def user(self) -> User:

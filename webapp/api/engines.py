@@ -15,7 +15,7 @@ from jobs.compute.models import ENGINES, Cluster
 from jobs.executors.engines.engine import Check
 from jobs.runs import submissions
 from webapp.api.base import ApiView
-from webapp.api.compute import InstanceSerializer
+from webapp.api.instances import InstanceSerializer
 from webapp.capacity import instance_use
 from webapp.lookups import visible_job
 

@@ -58,7 +58,7 @@ class _Piece(serializers.Serializer[Any]):
     def to_internal_value(self, data: Any) -> Any:
         try:
             return max(0, int(data["offset"])), b64decode(data["data"], validate=True)
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, OverflowError, TypeError, ValueError):
             raise serializers.ValidationError("Give an offset and base64 data.") from None
 
 
