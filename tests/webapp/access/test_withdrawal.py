@@ -89,3 +89,4 @@ def test_each_loss_closes_what_it_should_and_nothing_else(server):
         assert "tick" in "".join(opened["role"]["followed log"])
         for loss in ("membership", "role"):
             assert json.loads(opened[loss]["list socket"].recv(60)) == {"type": "changed"}
+            assert opened[loss]["list socket"].ping().wait(60)
