@@ -12,7 +12,7 @@ from jobs.telemetry import ingest
 def replica_of(job, attempt=1, index=0):
     number = Attempt.objects.get_or_create(job=job, number=attempt, master_port=29500)[0]
     replica = Replica.objects.create(
-        attempt=number, index=index, node=job.cluster.nodes.get(), cpus=1, memory_bytes=0
+        attempt=number, index=index, node=job.cluster.nodes.earliest("id"), cpus=1, memory_bytes=0
     )
     replica.spool.folder.mkdir(parents=True)
     return replica
