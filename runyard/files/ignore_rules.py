@@ -3,13 +3,14 @@
 pathspec lets a rule match all below a folder, so that `!data/` would bring back an ignored data/a.log.
 """
 
-import codecs
 import fnmatch
 import glob
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from runyard.unicode import decode
 
 # None stands for any number of names.
 _Part = re.Pattern[str] | None
@@ -24,9 +25,7 @@ class Rule:
 
 
 def read(file: Path, base: Path) -> list[Rule]:
-    data = file.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes it
-    lines = re.split(r"\r?\n", data.decode("utf-16" if wide else "utf-8-sig", errors="replace"))
+    lines = re.split(r"\r?\n", decode(file.read_bytes(), errors="replace"))
     lines = [re.sub(r"(?<!\\) +$", "", line) for line in lines if not line.startswith("#")]
     return [_rule(line, base) for line in lines if line.strip("!/")]
 

@@ -16,8 +16,6 @@ MOST_ITEMS = 100  # in a list of mounts, outputs, ports or labels
 RUN_KEYS = ("command", "script", "recipe")
 
 PRIORITIES = ("low", "normal", "high")
-# Every key is in use. The name stays for programs that import it.
-RESERVED_KEYS: dict[str, tuple[str, str]] = {}
 
 
 class _Strict(BaseModel):
