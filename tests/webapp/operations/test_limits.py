@@ -11,6 +11,7 @@ from runyard.units import parse_bytes
 from training.supervisor import code_archive, terminal
 from training.supervisor.curves import points, printed, tail, tensorboard
 from webapp import bodies
+from webapp.api.pagination import NewestFirst
 
 
 def test_the_manual_states_the_limits_that_the_code_has(settings):
@@ -20,8 +21,8 @@ def test_the_manual_states_the_limits_that_the_code_has(settings):
         *(documents.MAX_DOCUMENT_BYTES, documents.MAX_DEPTH, documents.MAX_NODES),
         *(documents.MAX_EXPANDED_CHARACTERS, fields.MAX_TEXT_BYTES, model.MOST_ITEMS, sweep.MOST_JOBS),
         *(pipeline.MOST_STEPS, recognition.MAX_CHARACTERS),
+        *(bodies.MAX_BODY_BYTES, documents.MAX_DEPTH, NewestFirst.max_page_size),
         *(
-            bodies.MAX_BODY_BYTES,
             settings.RUNYARD_REQUESTS_PER_MINUTE,
             guesses.PER_CLIENT,
             comparison.MOST_JOBS,
