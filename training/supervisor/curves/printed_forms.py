@@ -24,7 +24,7 @@ _NUMBER = rf"[-+]?(?:(?:{_GROUPED}|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+
 _COUNTER = re.compile(
     r"(?<![\w/.-])(?P<name>global[_ ]step|step|iter(?:ation)?|batch|epoch|rank|default)"
     r"['\"]?\ ?[:=#]?\ ?\[?\ ?['\"]?"
-    rf"(?P<count>{_COUNT})(?!\.?[0-9]|\w|%)(?:\s*/\s*(?P<total>{_COUNT}))?",
+    rf"(?P<count>{_COUNT})(?!\.?[0-9]|\w|%)(?:(?:\s*/\s*|\ (?:out\ )?of\ )(?P<total>{_COUNT}))?",
     re.IGNORECASE,
 )
 _PAIR = re.compile(
