@@ -24,6 +24,8 @@ def printed(points, events):
     ("line", "step", "values"),
     [
         ("step 10 | loss 2.31", 10, {"loss": 2.31}),
+        ("step 20 of 200, loss 2.31", 20, {"loss": 2.31}),
+        ("epoch 1 out of 3, step 20, loss 2.31", 20, {"loss": 2.31}),
         ("loss=2.31", 0, {"loss": 2.31}),
         ('{"step": 7, "loss": 0.5, "eval": {"f1": 0.25}, "note": "x"}', 7, {"loss": 0.5, "eval/f1": 0.25}),
         (
@@ -58,6 +60,7 @@ def test_common_forms_become_series(printed, line, step, values):
         "Namespace(lr=0.1, loss=2, steps=5)",
         '  File "loss.py", line 12, in step',
         "Step 3/7 : RUN pip install torch==2.1.0",
+        "reached step 20 of 200",
         "batch_size=32 workers=4",
         "Saving the checkpoint of step 100 to /results/100",
     ],
