@@ -17,7 +17,7 @@ from transformers import (
 
 from training.catalog.encoders import BERT_BASE, BERT_POSITIONS, BERT_PRESETS, WIDTH_PER_HEAD, EncoderParams
 from training.catalog.locations import split_location
-from training.engine import custom_weights, fetching
+from training.engine import fetching, weights_files
 from training.engine.checkpoints import Checkpoint, checkpoint_folders
 from training.engine.console import UserError, brief, say
 from training.engine.pretrained import could_be_hub_name, load_config
@@ -101,7 +101,7 @@ def _within(folder: Path) -> Path:
 def _from_file(
     name: str, file: Path, config_place: str | None, tokenizer: PreTrainedTokenizerBase | None
 ) -> Origin:
-    saved, embedded = custom_weights.read_file(file, f"model: {name}")
+    saved, embedded = weights_files.read_file(file, f"model: {name}")
     weights = {_current_name(key): weight for key, weight in saved.items()}
     beside = next(filter(Path.exists, map(file.with_name, ["config.json", "bert_config.json"])), None)
     if config_place and not Path(config_place).is_file():
@@ -116,7 +116,7 @@ def _from_file(
     else:
         config = _inferred(weights, name)
     _check_is_encoder(config, name)
-    config.vocab_size = custom_weights.vocabulary_of(weights) or config.vocab_size
+    config.vocab_size = weights_files.vocabulary_of(weights) or config.vocab_size
     if tokenizer is None and config.vocab_size in UNCASED_VOCABULARIES:
         say(f"{name} comes with no tokenizer, and its vocabulary has the size of {BERT_BASE}'s: taking that.")
         tokenizer = load_tokenizer(BERT_BASE, "tokenizer")

@@ -12,7 +12,7 @@ from training.catalog.mixtures import parse_list
 from training.catalog.presets import preset_named
 from training.catalog.pretrain import PretrainParams
 from training.catalog.sizes import padded
-from training.engine import causal_models, custom_weights, fetching, next_token
+from training.engine import causal_models, fetching, next_token, weights_files
 from training.engine.checkpoints import Checkpoint
 from training.engine.console import UserError, say
 from training.engine.folders import published
@@ -20,6 +20,7 @@ from training.engine.pretrained import could_be_hub_name, load_config, load_weig
 from training.engine.resume import fetched_folder
 from training.engine.tokenization import load_tokenizer, own_tokenizer, train_tokenizer
 from training.engine.world import World
+from training.recipes.pretrain import custom_weights
 
 Fetch = Callable[[str, Path, float], Path]
 
@@ -73,7 +74,7 @@ def begin(
         tokenizer = _trained_tokenizer(sample_text, preset.vocabulary, length, results, world)
     with world.together():
         if not checkpoint:
-            _fit_together(params, config, tokenizer, custom_weights.vocabulary_of(weights))
+            _fit_together(params, config, tokenizer, weights_files.vocabulary_of(weights))
     set_dropout(config, params.dropout)
     return Beginning(config, tokenizer, length, weights)
 

@@ -7,16 +7,11 @@ from typing import Any
 
 import torch
 from safetensors.torch import load_file
-from torch import Tensor, nn
-from transformers import AutoModelForCausalLM
+from torch import Tensor
 
 from training.engine.console import UserError, brief
-from training.engine.pretrained import load_config, load_weights
 
-PARAMETER = "custom_weights_path"
 _EMBEDDINGS = ("wte.weight", "embed_tokens.weight", "embed_in.weight", "word_embeddings.weight")
-# Constants that older versions of transformers saved with the weights.
-_CONSTANTS = (".attn.bias", ".attn.masked_bias", ".inv_freq")
 # How torch.save began a file before version 1.6.
 _BEFORE_ZIP = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"
 
@@ -29,15 +24,6 @@ class _Inert:
 
     def __setstate__(self, state: Any) -> None:
         pass
-
-
-def read_weights(origin: str, shown: str) -> dict[str, Tensor]:
-    """`origin` is a file, a folder or a hub name, and `shown` what the user called it."""
-    path = Path(origin)
-    if not path.is_file():
-        config = load_config(origin, PARAMETER)
-        return load_weights(AutoModelForCausalLM, origin, config, PARAMETER).state_dict()
-    return read_file(path, f"{PARAMETER}: {shown}")[0]
 
 
 def read_file(path: Path, blamed: str) -> tuple[dict[str, Tensor], dict[str, Any] | None]:
@@ -67,25 +53,6 @@ def read_file(path: Path, blamed: str) -> tuple[dict[str, Tensor], dict[str, Any
 
 def vocabulary_of(weights: dict[str, Tensor]) -> int | None:
     return next((len(weight) for name, weight in weights.items() if name.endswith(_EMBEDDINGS)), None)
-
-
-def apply_weights(model: nn.Module, weights: dict[str, Tensor], shown: str, model_name: str) -> None:
-    """All of them or none: a weight that stayed random would go unnoticed."""
-    own = model.state_dict(keep_vars=True)
-    given = {id(own[name]) for name in own.keys() & weights.keys()}  # one of two tied weights will do
-    faults = [f"it lacks {name}" for name, weight in own.items() if id(weight) not in given]
-    faults += [
-        f"the model has no {name}" for name in weights if name not in own and not name.endswith(_CONSTANTS)
-    ]
-    faults += [
-        f"its {name} is {list(weights[name].shape)}, not {list(weight.shape)}"
-        for name, weight in own.items()
-        if name in weights and weights[name].shape != weight.shape
-    ]
-    if faults:
-        more = f", and {len(faults) - 1} more" if len(faults) > 1 else ""
-        raise UserError(f"{PARAMETER}: {shown} does not fit the model {model_name}: {faults[0]}{more}.")
-    model.load_state_dict(weights, strict=False)
 
 
 def _is_pickled(path: Path) -> bool:
