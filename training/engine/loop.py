@@ -20,8 +20,9 @@ from training.engine.checkpoints import (
 )
 from training.engine.console import say
 from training.engine.micro_batch import MicroBatch
-from training.engine.optimization import Optimization, autocast, choose_precision
+from training.engine.optimization import Optimization
 from training.engine.peak_speed import tokens_per_second_at_peak
+from training.engine.precision import autocast, choose_precision
 from training.engine.profiling import Profiler
 from training.engine.reporting import Reporter
 from training.engine.step_result import StepResult

@@ -7,7 +7,7 @@ from training.catalog.pretrain import PretrainParams
 from training.catalog.sizes import USABLE_SHARE, Size, choose_layout
 from training.engine import next_token, sharding
 from training.engine.console import UserError, say
-from training.engine.optimization import choose_precision
+from training.engine.precision import choose_precision
 from training.engine.world import World
 
 
