@@ -12,6 +12,7 @@ from training.engine.task import Batch, Task
 from training.engine.world import World
 
 Result = TypeVar("Result")
+CPU_PASS_BYTES = 2**30
 
 
 class MicroBatch:

@@ -12,11 +12,10 @@ from training.engine import sharding
 from training.engine.chunked_loss import rows_at_once, summed_cross_entropy
 from training.engine.console import UserError
 from training.engine.data.records import IGNORED
+from training.engine.micro_batch import CPU_PASS_BYTES
 from training.engine.model_tuning import tune
 from training.engine.task import Batch, Samples, micro_batches, on_device, passes_needed
 from training.engine.world import World
-
-CPU_PASS_BYTES = 2**30
 
 
 class NextToken(nn.Module):
@@ -70,7 +69,7 @@ def summed_loss(objective: nn.Module, batch: Batch) -> Tensor:
     return objective(*_on_device(batch, objective))
 
 
-def fitting_micro_batch(model: PreTrainedModel, length: int) -> int:
+def first_micro_batch(model: PreTrainedModel, length: int) -> int:
     """A cautious guess from the size of the activations; the same on every attempt on like hardware."""
     config = model.config.get_text_config()
     depth_by_width = getattr(config, "num_hidden_layers", 32) * getattr(config, "hidden_size", 4096)

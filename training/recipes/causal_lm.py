@@ -63,7 +63,7 @@ def causal_lm(params: CausalLMParams, results: Path, world: World) -> None:
         torch.nn.Module.to(model, world.device)
 
     longest = max(corpus.train.longest, corpus.eval.longest)
-    micro_batch_size = params.micro_batch_size or next_token.fitting_micro_batch(model, longest)
+    micro_batch_size = params.micro_batch_size or next_token.first_micro_batch(model, longest)
     objective = next_token.NextToken(model, balances_experts=params.model in PRESETS)
     writers: dict[str, Callable[[], str]] = {}
     if params.sample_prompt and corpus.tokenizer:

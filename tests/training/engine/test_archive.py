@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.support.trees import read_tree, write_tree
-from training.engine.archive import RunArchive
 from training.engine.console import UserError
+from training.engine.run_archive import RunArchive
 from training.engine.stores.base import Outage, Store
 from training.engine.stores.local import LocalStore
 

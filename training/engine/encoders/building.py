@@ -9,7 +9,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from training.catalog.encoders import EncoderParams
 from training.engine.console import UserError, brief, say
 from training.engine.encoders.origins import Origin
-from training.engine.next_token import CPU_PASS_BYTES
+from training.engine.micro_batch import CPU_PASS_BYTES
 from training.engine.pretrained import set_dropout
 from training.engine.task import Batch, on_device
 

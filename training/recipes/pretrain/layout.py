@@ -42,5 +42,5 @@ def lay_out(
         way = "FSDP2" if layout.sharded else "DDP" if world.size > 1 else "one process"
         say(f"Training with {way}{' and activation checkpointing' if layout.recomputes else ''}.")
     if params.micro_batch_size or not memory:
-        return params.micro_batch_size or next_token.fitting_micro_batch(model, length)
+        return params.micro_batch_size or next_token.first_micro_batch(model, length)
     return 1 + max(0, int(USABLE_SHARE * memory - layout.bytes_needed) // layout.sequence_bytes)

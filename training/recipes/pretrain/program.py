@@ -11,23 +11,19 @@ from training.catalog.mixtures import parse_list
 from training.catalog.presets import preset_named
 from training.catalog.pretrain import DEFAULT_RATE, PretrainParams
 from training.engine import loop, next_token, sampling
-from training.engine.archive import RunArchive
 from training.engine.causal_models import size_of
 from training.engine.checkpoints import Checkpoint
 from training.engine.console import UserError, say
 from training.engine.program import run_program
 from training.engine.resume import check_params, check_same_data, checkpoint_to_resume, fetched_folder
+from training.engine.run_archive import RunArchive
 from training.engine.sending import default_run_name, sending_on_failure
 from training.engine.stores import open_store
 from training.engine.stores.base import FIRST_PATIENCE_SECONDS, patiently
 from training.engine.streaming.mixing import Mixture
 from training.engine.task import Task
 from training.engine.world import World, machine_scratch
-from training.recipes.pretrain.beginning import (
-    Beginning,
-    begin,
-    build_model,
-)
+from training.recipes.pretrain.beginning import Beginning, begin, build_model
 from training.recipes.pretrain.data import Data
 from training.recipes.pretrain.layout import lay_out
 
