@@ -4,10 +4,9 @@ from typing import Any, Literal
 
 from pydantic import ValidationInfo, field_validator
 
+from training.catalog.locations import BUILT_IN_TEXT
 from training.catalog.params import RecipeParams, param
 from training.catalog.presets import PRESETS
-
-BUILT_IN_TEXT = "python-docs"
 
 STARTER_PARAMS: dict[str, Any] = {
     "model": "gpt2-tiny",

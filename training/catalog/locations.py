@@ -2,6 +2,7 @@
 
 import re
 
+BUILT_IN_TEXT = "python-docs"
 SCHEMES = ("s3", "gs", "oci", "azure", "dbfs")
 _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+]*(?=://)|dbfs(?=:/)):/*(?P<path>.*)", re.DOTALL)
 
@@ -19,3 +20,9 @@ def checked_location(location: str) -> str:
     if not path:
         raise ValueError("Name a bucket too, as in s3://corpus/web" if scheme else "Give a path or URL")
     return location
+
+
+def checked_run_name(name: str | None) -> str | None:
+    if name and ("/" in name or name.startswith(".") or not name.isprintable()):
+        raise ValueError("It names a folder, so it can neither hold a slash nor begin with a dot")
+    return name

@@ -8,13 +8,12 @@ from typing import Any, Literal
 from pydantic import ValidationInfo, field_validator
 
 from runyard.errors import suggest
-from training.catalog.causal_lm import BUILT_IN_TEXT
 from training.catalog.durations import checked_time
 from training.catalog.encoders import BERT_BASE, BERT_PRESETS, EncoderParams, Time
-from training.catalog.locations import checked_location
+from training.catalog.locations import BUILT_IN_TEXT, checked_location, checked_run_name
 from training.catalog.mixtures import parse_mixture
 from training.catalog.params import like, param
-from training.catalog.pretrain import PretrainParams, checked_run_name
+from training.catalog.pretrain import PretrainParams
 
 TEMPLATE_PARAMS: dict[str, Any] = {"model": "bert-tiny", "max_steps": 300, "eval_every": 50}
 DEFAULT_DURATION = "1000ba"
@@ -122,7 +121,7 @@ class MaskedLMParams(EncoderParams):
 
     @field_validator("run_name")
     @classmethod
-    def _names_a_folder(cls, name: str | None) -> str | None:
+    def _is_one_folder(cls, name: str | None) -> str | None:
         return checked_run_name(name)
 
     @field_validator("shape")

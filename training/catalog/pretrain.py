@@ -5,11 +5,10 @@ from typing import Any, ClassVar, Literal
 from pydantic import ValidationInfo, field_validator
 
 from runyard.errors import suggest
-from training.catalog.causal_lm import BUILT_IN_TEXT
 from training.catalog.durations import checked_duration
-from training.catalog.locations import checked_location
+from training.catalog.locations import BUILT_IN_TEXT, checked_location, checked_run_name
 from training.catalog.mixtures import parse_list, parse_mixture
-from training.catalog.params import RecipeParams, param
+from training.catalog.params import RecipeParams, like, param
 from training.catalog.presets import ALIASES, PRESETS, preset_named
 
 TEMPLATE_PARAMS: dict[str, Any] = {"model": "llama-tiny"}
@@ -17,12 +16,6 @@ _FAMILIES = ("gpt2-", "llama-", "dbrx-", "databricks/dbrx-")
 _ON_THE_HUB = ("gpt2-medium", "gpt2-large", "gpt2-xl", "databricks/dbrx-base", "databricks/dbrx-instruct")
 # For a model that is no preset.
 DEFAULT_BATCH_SIZE, DEFAULT_LENGTH, DEFAULT_RATE, TOKENS_PER_PARAMETER = 256, 2048, 3e-4, 20
-
-
-def checked_run_name(name: str | None) -> str | None:
-    if name and ("/" in name or name.startswith(".") or not name.isprintable()):
-        raise ValueError("It names a folder, so it can neither hold a slash nor begin with a dot")
-    return name
 
 
 class PretrainParams(RecipeParams):
@@ -67,7 +60,7 @@ class PretrainParams(RecipeParams):
         advanced=False,
         ge=2,
     )
-    weight_decay: float = param(0.1, "Weight decay", "AdamW's decay; biases and norms are exempt.", ge=0)
+    weight_decay: float = like(RecipeParams, "weight_decay", 0.1)
     eval_every: int = param(
         0, "Evaluate every", "Steps between evaluations, beside that at each checkpoint.", ge=0
     )

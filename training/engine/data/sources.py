@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from training.catalog.causal_lm import BUILT_IN_TEXT
+from training.catalog.locations import BUILT_IN_TEXT
 from training.engine.console import UserError, brief, say
 from training.engine.data.files import DataFile, find_files
 from training.engine.data.records import Row
