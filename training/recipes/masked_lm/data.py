@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
 from training.catalog.masked_lm import MaskedLMParams
-from training.catalog.mixtures import parse_mixture
 from training.engine.console import UserError, say
 from training.engine.data.records import Tokens
 from training.engine.data.sources import SPLIT_WORDS
 from training.engine.data.windows import Windows, write_windows
 from training.engine.stores import open_store
-from training.engine.streaming import cutting
-from training.engine.streaming.cache import PieceCache
-from training.engine.streaming.mixing import Mixture, Stream
+from training.engine.streaming.ingredients import Ingredients
+from training.engine.streaming.mixing import Mixture
 from training.engine.streaming.pieces import Piece, Reading, find_pieces
 from training.engine.world import World
 from training.recipes.masked_lm.sequences import Masked, cut
@@ -52,24 +50,22 @@ class Data:
             "train_data", False, params.text_column, params.store_patience, scratch, params.max_length
         )
         evaluation = replace(training, parameter="eval_data", for_evaluation=True)
-        self._ingredients = parse_mixture(params.train_data)
-        self._pieces = [
-            [piece for place in each.locations for piece in _pieces(place, params.train_split, training)]
-            for each in self._ingredients
-        ]
-        place = params.eval_data or self._ingredients[0].locations[0]
+        self._training = Ingredients(
+            params.train_data, lambda place: _pieces(place, params.train_split, training), scratch
+        )
+        place = params.eval_data or next(iter(self._training.pieces)).locations[0]
         split = params.eval_split or (None if params.eval_data else _unless_a_word(params.train_split))
         self._evaluated = _pieces(place, split, evaluation)
-        is_trained_on = self._evaluated[0].description in {each.description for each in self._all()}
+        trained_on = {piece.description for piece in self._training.all_pieces()}
+        is_trained_on = self._evaluated[0].description in trained_on
         self._held_out = self._evaluated[0] if is_trained_on and params.max_steps != 0 else None
-        self._cache: PieceCache | None = None
 
     @property
     def is_masked(self) -> bool:
-        return any(piece.is_masked for piece in self._all())
+        return any(piece.is_masked for piece in self._training.all_pieces())
 
     def sample_text(self) -> Iterator[str] | None:
-        return cutting.sample_text(piece for row in zip_longest(*self._pieces) for piece in row if piece)
+        return self._training.sample_text()
 
     def open(self, tokenizer: PreTrainedTokenizerBase, vocabulary: int, world: World) -> "Opened":
         params = self._params
@@ -82,13 +78,8 @@ class Data:
                 if not is_divided or is_aside == held_out:
                     yield sequence
 
-        self._cache = PieceCache(self._scratch, int(1e9 * params.cache_gb), sequences, world.local_rank)
-        streams = [
-            Stream(ingredient.name, pieces, self._cache, [params.seed, number])
-            for number, (ingredient, pieces) in enumerate(zip(self._ingredients, self._pieces, strict=True))
-        ]
         how = f"{params.max_length} {params.text_column} {params.group_method} {bool(self._held_out)}"
-        mixture = Mixture(streams, [each.proportion for each in self._ingredients], how)
+        mixture = self._training.mixture(sequences, how, params.seed, params.cache_gb, world)
         evaluated = self._evaluation(lambda piece: sequences(piece, held_out=True), world)
         train = Masked(mixture.window, mixture.fingerprint, tokenizer, params.mask_probability, params.seed)
         return Opened(
@@ -96,11 +87,7 @@ class Data:
         )
 
     def close(self) -> None:
-        if self._cache:
-            self._cache.close()
-
-    def _all(self) -> list[Piece]:
-        return [piece for pieces in self._pieces for piece in pieces]
+        self._training.close()
 
     def _evaluation(self, sequences: Callable[[Piece], Iterator[Tokens]], world: World) -> Windows:
         folder, pieces = self._scratch / "evaluation", [self._held_out] if self._held_out else self._evaluated

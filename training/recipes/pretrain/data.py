@@ -3,17 +3,17 @@
 import hashlib
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import islice
 from pathlib import Path
 
-from training.catalog.mixtures import parse_mixture
+from runyard.units import count_of
 from training.catalog.pretrain import PretrainParams
 from training.engine.console import UserError, say
 from training.engine.data.records import Tokens
 from training.engine.data.windows import Windows, write_windows
 from training.engine.streaming import cutting
-from training.engine.streaming.cache import PieceCache
-from training.engine.streaming.mixing import Mixture, Stream
+from training.engine.streaming.ingredients import Ingredients
+from training.engine.streaming.mixing import Mixture
 from training.engine.streaming.pieces import Reading, find_pieces
 from training.engine.world import World
 from training.recipes.pretrain.beginning import Beginning
@@ -25,33 +25,22 @@ class Data:
         self._params, self._scratch = params, scratch
         training = Reading("train_data", False, params.text_column, params.store_patience, scratch)
         evaluation = Reading("eval_data", True, params.text_column, params.store_patience, scratch)
-        self._ingredients = parse_mixture(params.train_data)
-        self._pieces = [
-            [piece for location in ingredient.locations for piece in find_pieces(location, training)]
-            for ingredient in self._ingredients
-        ]
+        self._training = Ingredients(params.train_data, lambda place: find_pieces(place, training), scratch)
         self._evaluated = find_pieces(params.eval_data, evaluation) if params.eval_data else []
-        self._cache: PieceCache | None = None
-        for ingredient, pieces in zip(self._ingredients, self._pieces, strict=True):
-            share = f"{ingredient.proportion:.1%} {ingredient.name}, " if len(self._pieces) > 1 else ""
-            count = f"{len(pieces):,} {'piece' if len(pieces) == 1 else 'pieces'}"
-            say(f"Training data: {share}{', '.join(ingredient.locations)} ({count})")
+        is_mixed = len(self._training.pieces) > 1
+        for ingredient, pieces in self._training.pieces.items():
+            share = f"{ingredient.proportion:.1%} {ingredient.name}, " if is_mixed else ""
+            say(f"Training data: {share}{', '.join(ingredient.locations)} ({count_of(len(pieces), 'piece')})")
 
     def sample_text(self) -> Iterator[str] | None:
-        return cutting.sample_text(piece for row in zip_longest(*self._pieces) for piece in row if piece)
+        return self._training.sample_text()
 
     def mixture(self, beginning: Beginning, world: World) -> Mixture:
-        self._cache = PieceCache(
-            self._scratch, int(1e9 * self._params.cache_gb), _cutter(beginning), world.local_rank
-        )
-        streams = [
-            Stream(ingredient.name, pieces, self._cache, [self._params.seed, number])
-            for number, (ingredient, pieces) in enumerate(zip(self._ingredients, self._pieces, strict=True))
-        ]
+        params = self._params
         words = sorted(beginning.tokenizer.get_vocab().items()) if beginning.tokenizer else []
         digest = hashlib.sha256(ascii(words).encode()).hexdigest()
-        how = f"{beginning.length} {self._params.text_column} {digest}"
-        return Mixture(streams, [each.proportion for each in self._ingredients], how)
+        how = f"{beginning.length} {params.text_column} {digest}"
+        return self._training.mixture(_cutter(beginning), how, params.seed, params.cache_gb, world)
 
     def evaluation(self, beginning: Beginning, world: World) -> Windows | None:
         if not self._evaluated:
@@ -66,8 +55,7 @@ class Data:
         return opened
 
     def close(self) -> None:
-        if self._cache:
-            self._cache.close()
+        self._training.close()
 
 
 def _cutter(beginning: Beginning) -> partial[Iterator[Tokens]]:
