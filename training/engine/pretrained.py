@@ -65,10 +65,14 @@ def load_weights(
             f"{parameter}: {name} lacks {len(missing)} of the weights of a {type(model).__name__}, such as "
             f"{missing[0]}.{advice}"
         )
-    # Loaded weights may be mapped from their file, which may be a checkpoint that is soon deleted.
+    copy_into_memory(model)
+    return model
+
+
+def copy_into_memory(model: PreTrainedModel) -> None:
+    """Loaded weights may be mapped from their file, which may be a checkpoint that is soon deleted."""
     for weight in model.parameters():
         weight.data = weight.data.clone()
-    return model
 
 
 def set_dropout(config: PreTrainedConfig, rate: float) -> None:

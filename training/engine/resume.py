@@ -19,8 +19,6 @@ from training.engine.checkpoints import (
 from training.engine.console import UserError, say
 from training.engine.world import World
 
-OTHERWISE = "For a new run from these weights, give the checkpoint as {} and use an empty results folder."
-
 
 def open_results(
     params: RecipeParams, results: Path, world: World, identity: Sequence[str]
@@ -73,6 +71,13 @@ def check_same_data(checkpoint: Checkpoint, fingerprint: str, advice: str) -> No
             f"{checkpoint.folder} was trained on other data, or on the same data cut differently, "
             f"so it cannot be resumed. {advice}"
         )
+
+
+def new_run_advice(params: RecipeParams) -> str:
+    return (
+        f"For a new run from these weights, give the checkpoint as {params.weights_parameter} "
+        "and use an empty results folder."
+    )
 
 
 def _make_writable(results: Path) -> None:
@@ -138,7 +143,7 @@ def check_params(checkpoint: Checkpoint, params: RecipeParams, identity: Sequenc
                 f"Use the same {name} to resume it, or an empty results folder to start anew."
             )
     if checkpoint.progress.step > params.max_steps:
-        advice = OTHERWISE.format(params.weights_parameter)
+        advice = new_run_advice(params)
         raise UserError(f"{checkpoint.folder} is already past max_steps ({params.max_steps}). {advice}")
     say(f"Resuming from {checkpoint.folder} at step {checkpoint.progress.step}.")
     if changed:

@@ -26,7 +26,7 @@ from training.engine.data.corpus import Corpus, ModelNeeds, prepare_corpus
 from training.engine.pretrained import load_config, load_weights, set_dropout
 from training.engine.program import run_program
 from training.engine.randomness import SampleOrder
-from training.engine.resume import OTHERWISE, check_same_data, open_results
+from training.engine.resume import check_same_data, new_run_advice, open_results
 from training.engine.task import Task
 from training.engine.tokenization import load_tokenizer, own_tokenizer
 from training.engine.world import World
@@ -50,7 +50,7 @@ def causal_lm(params: CausalLMParams, results: Path, world: World) -> None:
 
     with world.together():
         if checkpoint and params.max_steps:
-            check_same_data(checkpoint, corpus.train.fingerprint, OTHERWISE.format(params.weights_parameter))
+            check_same_data(checkpoint, corpus.train.fingerprint, new_run_advice(params))
         if params.dropout is not None:
             set_dropout(config, params.dropout)
         if origin and not fresh:

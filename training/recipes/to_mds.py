@@ -32,10 +32,8 @@ def convert(options: argparse.Namespace, scratch: Path) -> None:
     reading = Reading("source", options.split == "validation", options.text_column, PATIENCE_SECONDS, scratch)
     pieces = find_pieces(options.source, reading)
     samples = _token_rows(pieces, options, scratch) if options.tokenizer else _texts(pieces)
-    compression, limit = (
-        None if options.compression == "none" else options.compression,
-        int(options.shard_mb * 2**20),
-    )
+    compression = None if options.compression == "none" else options.compression
+    limit = int(options.shard_mb * 2**20)
     entries = []
     for number, batch in enumerate(_batches(map(mds.encode_sample, samples), limit)):
         name, content, entry = mds.write_shard(number, batch, not options.tokenizer, compression, limit)

@@ -4,6 +4,8 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import pyarrow
@@ -18,7 +20,7 @@ from training.engine.data.records import Row, choose_columns, to_row
 # Some corpora are one endless line, and a tokenizer needs about a hundred bytes per character.
 LONGEST_LINE = 2**20
 ROWS_AT_ONCE = 256
-UNREADABLE = (
+_UNREADABLE = (
     OSError,
     EOFError,
     ValueError,
@@ -29,9 +31,17 @@ UNREADABLE = (
 )
 
 
+@contextmanager
+def reading(file: DataFile | Path) -> Iterator[None]:
+    try:
+        yield
+    except _UNREADABLE as error:
+        raise UserError(f"Cannot read {file}: {brief(error)}") from None
+
+
 def file_rows(file: DataFile, text_column: str | None, quietly: bool) -> Iterator[Row]:
     """`quietly` leaves out remarks on the file, for a look ahead of the real reading."""
-    try:
+    with reading(file):
         if file.format == "text":
             yield from read_lines(file, LONGEST_LINE, quietly)
         elif file.format == "json":
@@ -46,8 +56,6 @@ def file_rows(file: DataFile, text_column: str | None, quietly: bool) -> Iterato
 
             load = Dataset.load_from_disk if file.format == "saved" else Dataset.from_file
             yield from dataset_rows(load(str(file.path)), text_column, str(file))
-    except UNREADABLE as error:
-        raise UserError(f"Cannot read {file}: {brief(error)}") from None
 
 
 def dataset_rows(dataset: Any, text_column: str | None, name: str) -> Iterator[Row]:

@@ -105,9 +105,8 @@ class Windows:
 
     def window(self, index: int) -> Window:
         start, end = self._start(self.chosen[index]), self._start(self.chosen[index] + 1)
-        return np.array(self.ids[start:end]), self.ids[start + 1 : end] + self.label_differences[
-            start + 1 : end
-        ]
+        targets = self.ids[start + 1 : end] + self.label_differences[start + 1 : end]
+        return np.array(self.ids[start:end]), targets
 
     def batch(self, indices: Sequence[int]) -> Batch:
         return padded_batch([self.window(index) for index in indices])

@@ -10,7 +10,7 @@ from training.catalog.encoders import EncoderParams
 from training.engine.console import UserError, brief, say
 from training.engine.encoders.origins import Origin
 from training.engine.micro_batch import CPU_PASS_BYTES
-from training.engine.pretrained import set_dropout
+from training.engine.pretrained import copy_into_memory, set_dropout
 from training.engine.task import Batch, on_device
 
 _CONSTANTS = ("position_ids", "token_type_ids")
@@ -116,9 +116,7 @@ def _loaded(kind: Any, origin: Origin) -> tuple[PreTrainedModel, set[str]]:
             f"model: {origin.name} is of another architecture than this {origin.config.model_type}: "
             f"{grave[0]}{more}."
         )
-    # Loaded weights may be mapped from their file, which may be a checkpoint that is soon deleted.
-    for weight in model.parameters():
-        weight.data = weight.data.clone()
+    copy_into_memory(model)
     return model, fresh
 
 

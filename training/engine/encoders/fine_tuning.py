@@ -18,7 +18,7 @@ from training.engine.encoders.origins import Origin, find_origin
 from training.engine.encoders.settling import settle
 from training.engine.folders import writing
 from training.engine.randomness import SampleOrder
-from training.engine.resume import OTHERWISE, check_params, check_same_data, find_checkpoint
+from training.engine.resume import check_params, check_same_data, find_checkpoint, new_run_advice
 from training.engine.task import Task, on_device
 from training.engine.world import World, machine_scratch
 
@@ -61,7 +61,7 @@ def fine_tune(
         params, stepping = settle(params, usual_duration, train.__len__)
         if checkpoint and params.max_steps:
             check_params(checkpoint, params, IDENTITY)
-            check_same_data(checkpoint, train.fingerprint, OTHERWISE.format("model"))
+            check_same_data(checkpoint, train.fingerprint, new_run_advice(params))
     head.to(world.device)
     task = Task(
         model=head.model,

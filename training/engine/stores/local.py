@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from training.engine.console import UserError
 from training.engine.folders import published, sync
 from training.engine.stores.base import Store
 
@@ -56,7 +55,7 @@ class LocalStore(Store):
         try:
             yield
         except OSError as error:
-            raise self.error(name, error.strerror or str(error), UserError) from None
+            raise self.error(name, error.strerror or str(error)) from None
 
 
 def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, int]]:

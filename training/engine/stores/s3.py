@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from training.engine.console import UserError, brief
+from training.engine.console import brief
 from training.engine.stores.base import Outage, Store
 
 _ADVICE = "Save a connection for the bucket, or give AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY as secrets"
@@ -80,10 +80,8 @@ class S3Store(Store):
         try:
             yield
         except exceptions.ClientError as error:
-            status, code = (
-                error.response["ResponseMetadata"]["HTTPStatusCode"],
-                error.response["Error"]["Code"],
-            )
+            status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+            code = error.response["Error"]["Code"]
             if status >= 500 or status in (408, 429) or code in ("RequestTimeout", "NoSuchUpload"):
                 raise self.error(name, f"the store answered {code}", Outage) from None
             causes = {404: "there is no such file", 403: f"access was refused ({code}). {_ADVICE}"}
@@ -93,7 +91,7 @@ class S3Store(Store):
         except (exceptions.ConnectionError, exceptions.HTTPClientError, RetriesExceededError) as error:
             raise self.error(name, f"the store does not answer ({type(error).__name__})", Outage) from None
         except (exceptions.BotoCoreError, ValueError, OSError) as error:
-            raise self.error(name, brief(error), UserError) from None
+            raise self.error(name, brief(error)) from None
 
 
 def _connection_for(url: str) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -180,8 +180,7 @@ def _masked_shard(store: Store, name: str, size: int, reading: Reading) -> Piece
 @contextmanager
 def _fetched(store: Store, name: str, reading: Reading) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=reading.scratch) as folder:
-        fetch: Callable[[], Path] = partial(store.fetch, name, Path(folder))
-        yield patiently(fetch, reading.patience)
+        yield patiently(partial(store.fetch, name, Path(folder)), reading.patience)
 
 
 @contextmanager

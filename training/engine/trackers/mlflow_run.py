@@ -68,9 +68,8 @@ class MlflowRun:
 
     def _create(self, run: Run) -> dict[str, str]:
         fields = {"experiment_id": self._experiment(), "run_name": run.name}
-        info: dict[str, str] = self._call("runs/create", **fields, start_time=int(time.time() * 1000))["run"][
-            "info"
-        ]
+        created = self._call("runs/create", **fields, start_time=int(time.time() * 1000))
+        info: dict[str, str] = created["run"]["info"]
         params = [{"key": name, "value": str(value)[:_LONGEST_PARAM]} for name, value in run.params.items()]
         for start in range(0, len(params), _MOST_PARAMS):
             self._call("runs/log-batch", run_id=info["run_id"], params=params[start : start + _MOST_PARAMS])

@@ -8,10 +8,10 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from training.catalog.glue import HIGHEST_SIMILARITY, TASKS, GlueTask, task_key
-from training.engine.console import UserError, brief, say
+from training.engine.console import UserError, say
 from training.engine.data.files import DataFile
 from training.engine.data.lines import read_lines
-from training.engine.data.rows import UNREADABLE
+from training.engine.data.rows import reading
 from training.engine.data.sources import hub_dataset, is_on_the_hub
 from training.formats.delimiters import DELIMITERS, LINES_SEARCHED_FOR_HEADER
 
@@ -56,10 +56,8 @@ def _task_folder(parameter: str, path: Path, key: str) -> Path:
 
 
 def read_tsv(path: Path, task: GlueTask) -> list[Row]:
-    try:
+    with reading(path):
         rows = list(_tsv_rows(path, task))
-    except UNREADABLE as error:
-        raise UserError(f"Cannot read {path}: {brief(error)}") from None
     if not rows:
         raise UserError(f"{path} has no rows.")
     return rows

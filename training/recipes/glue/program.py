@@ -129,9 +129,8 @@ def _evaluate(
                 )
         predictions = (logits.argmax(1) if task.classes else logits[:, 0]).numpy()
         suffix = "_mismatched" if name.endswith("_mismatched") else ""
-        losses[f"eval/loss{suffix}"] = float(_summed_loss(logits, torch.from_numpy(examples.labels))) / len(
-            logits
-        )
+        loss = float(_summed_loss(logits, torch.from_numpy(examples.labels)))
+        losses[f"eval/loss{suffix}"] = loss / len(logits)
         metrics |= {
             f"eval/{each}{suffix}": METRICS[each](examples.labels, predictions) for each in task.metrics
         }

@@ -21,11 +21,11 @@ from training.engine.encoders.settling import settle
 from training.engine.named_archive import NamedArchive
 from training.engine.program import run_program
 from training.engine.resume import (
-    OTHERWISE,
     check_params,
     check_same_data,
     checkpoint_to_resume,
     fetched_folder,
+    new_run_advice,
 )
 from training.engine.sending import sending_on_failure
 from training.engine.stores.base import FIRST_PATIENCE_SECONDS, patiently
@@ -111,7 +111,7 @@ def _train_phase(
     with world.together():
         first = seen = checkpoint.progress.samples_seen if checkpoint else 0
         if checkpoint and checkpoint.progress.step > start and params.max_steps != 0:
-            check_same_data(checkpoint, opened.mixture.fingerprint, OTHERWISE.format("model"))
+            check_same_data(checkpoint, opened.mixture.fingerprint, new_run_advice(params))
             opened.mixture.restore(checkpoint.progress.data_state)
             first = checkpoint.progress.data_state["first"]
         if params.max_steps != 0:

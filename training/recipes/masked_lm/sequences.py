@@ -120,10 +120,8 @@ class Masked:
         chosen = random.permutation(candidates)[: max(1, round(self.probability * len(candidates)))]
         labels = np.full(len(ids), IGNORED, np.int64)
         labels[chosen] = ids[chosen]
-        lots, others = (
-            random.random_sample(len(chosen)),
-            random.randint(len(self.tokenizer), size=len(chosen)),
-        )
+        lots = random.random_sample(len(chosen))
+        others = random.randint(len(self.tokenizer), size=len(chosen))
         kept_or_other = np.where(lots < _AS_MASK + _AS_OTHER_TOKEN, others, ids[chosen])
         ids[chosen] = np.where(lots < _AS_MASK, self.tokenizer.mask_token_id, kept_or_other)
         return labels

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from training.engine.console import UserError, brief
+from training.engine.console import UserError
 from training.engine.data.files import DataFile, find_files
 from training.engine.data.json_rows import json_records
-from training.engine.data.rows import UNREADABLE
+from training.engine.data.rows import reading
 from training.engine.data.sources import group_by_split, hub_dataset, is_on_the_hub
 
 
@@ -61,14 +61,12 @@ def _file_records(files: list[DataFile]) -> Iterator[tuple[str, Any]]:
     from pyarrow.parquet import read_table
 
     for file in files:
-        try:
+        with reading(file):
             if file.format == "json":
                 yield from json_records(file, "data", quietly=False)
                 continue
             with file.open() as raw:
                 yield from _numbered(str(file), read_table(raw).to_pylist())
-        except UNREADABLE as error:
-            raise UserError(f"Cannot read {file}: {brief(error)}") from None
 
 
 def _questions(record: Any, origin: str) -> Iterator[Question]:

@@ -48,10 +48,8 @@ def _windows(number: int, encoding: Any, params: SquadParams) -> Iterator[Window
     parts = np.array([-1 if part is None else part for part in encoding.sequence_ids])
     asked, context = np.flatnonzero(parts == 0), np.flatnonzero(parts == 1)
     longest = min(params.max_question_length, params.max_length // 2)
-    before, after = (
-        np.setdiff1d(np.arange(context[0]), asked[longest:]),
-        np.arange(context[-1] + 1, len(parts)),
-    )
+    before = np.setdiff1d(np.arange(context[0]), asked[longest:])
+    after = np.arange(context[-1] + 1, len(parts))
     room = params.max_length - len(before) - len(after)
     shared = min(params.stride, room // 2)
     ids, segments, characters = (
