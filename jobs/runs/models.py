@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from jobs import home
-from jobs.accounts.models import Team, TeamOwned, User, managed_by
+from jobs.accounts.models import Team, TeamOwned, TeamOwnedQuerySet, User, managed_by
 from jobs.compute.models import Cluster, InstanceType, Node
 from jobs.storage.volumes import Volume
 from runyard.errors import RunyardError
@@ -45,18 +45,13 @@ PLACED_STATES = (State.STARTING, State.RUNNING, State.STOPPING)
 FINAL_STATES = (State.SUCCEEDED, State.FAILED, State.KILLED)
 
 
-class SweepQuerySet(models.QuerySet["Sweep"]):
-    def visible_to(self, user: User) -> Self:
-        return self.filter(team__in=Team.objects.visible_to(user))
-
-
 class Sweep(TeamOwned):
     name = models.CharField(max_length=200)
     spec = models.JSONField()  # as submitted, with its `sweep` key
     spec_format = models.PositiveSmallIntegerField(default=SPEC_FORMAT)
     concurrency = models.PositiveIntegerField(null=True)
 
-    objects = SweepQuerySet.as_manager()
+    objects = TeamOwnedQuerySet.as_manager()
 
     class Meta:
         ordering = ["-id"]
@@ -65,10 +60,7 @@ class Sweep(TeamOwned):
         return f"{self.pk} {self.name}"
 
 
-class JobQuerySet(models.QuerySet["Job"]):
-    def visible_to(self, user: User) -> Self:
-        return self.filter(team__in=Team.objects.visible_to(user))
-
+class JobQuerySet(TeamOwnedQuerySet["Job"]):
     def with_names(self) -> Self:
         return self.select_related("team", "owner", "cluster", "instance")
 

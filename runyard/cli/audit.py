@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli.common import AsJson, connect, local_time, print_listing
+from runyard.cli.common import AsJson, OnlyTeam, connect, local_time, print_listing
 
 app = typer.Typer()
 
@@ -19,7 +19,7 @@ def _moment(text: str) -> str:
 
 @app.command(epilog="Example: runyard audit --action job.kill --since 2026-03-01")
 def audit(
-    team: Annotated[str | None, typer.Option(metavar="NAME", help="Only this team's.")] = None,
+    team: OnlyTeam = None,
     user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's.")] = None,
     action: Annotated[str | None, typer.Option(metavar="NAME", help="As in job.kill, job or kill.")] = None,
     search: Annotated[str | None, typer.Option(metavar="TEXT", help="In the subject or detail.")] = None,

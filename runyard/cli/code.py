@@ -8,6 +8,7 @@ import typer
 from runyard.cli.common import (
     AsJson,
     JobId,
+    OnlyTeam,
     Row,
     Team,
     Yes,
@@ -39,7 +40,7 @@ def push(
 
 @app.command("list", epilog="Example: runyard code list --json")
 def list_uploads(
-    team: Annotated[str | None, typer.Option(metavar="NAME", help="Only this team's.")] = None,
+    team: OnlyTeam = None,
     as_json: AsJson = False,
 ) -> None:
     """List your teams' uploaded folders, newest first."""

@@ -21,6 +21,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Team = Annotated[
     str | None, typer.Option(metavar="NAME", help="Default: the team you switched to, else your first.")
 ]
+OnlyTeam = Annotated[str | None, typer.Option("--team", metavar="NAME", help="Only this team's.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; exit 1 unless it succeeds.")]
+Follow = Annotated[bool, typer.Option("--follow", help="Like --wait, and print the log.")]
+Document = Annotated[
+    typer.FileBinaryRead,
+    typer.Option("--file", "-f", metavar="FILE", help="YAML or JSON; - is standard input."),
+]
 Source = Annotated[Path, typer.Argument(exists=True, help="A file or folder on this machine.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's number.")]
@@ -101,6 +108,11 @@ def print_facts(facts: Iterable[tuple[str, Any]]) -> None:
     width = max((len(label) for label, _ in shown), default=0) + 2
     for label, value in shown:
         print(label.ljust(width) + value.replace("\n", "\n" + " " * width))
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print("Warning:", printable(warning), file=sys.stderr)
 
 
 def local_time(timestamp: str | None) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli.common import AsJson, Team, Yes, confirm, connect, group, print_json, print_listing
+from runyard.cli.common import AsJson, OnlyTeam, Team, Yes, confirm, connect, group, print_json, print_listing
 from runyard.cli.hidden_input import read_hidden
 from runyard.errors import RunyardError
 
@@ -94,7 +94,7 @@ def update(
 
 @app.command("list", epilog="Example: runyard connection list --json")
 def list_connections(
-    team: Annotated[str | None, typer.Option(metavar="NAME", help="Only this team's.")] = None,
+    team: OnlyTeam = None,
     as_json: AsJson = False,
 ) -> None:
     """List your teams' connections."""

@@ -7,6 +7,7 @@ import typer
 from runyard.cli import files
 from runyard.cli.common import (
     AsJson,
+    OnlyTeam,
     Source,
     Team,
     Yes,
@@ -53,7 +54,7 @@ def register(
 
 
 @app.command("list", epilog="Example: runyard dataset list --json")
-def list_datasets(team: files.OnlyTeam = None, as_json: AsJson = False) -> None:
+def list_datasets(team: OnlyTeam = None, as_json: AsJson = False) -> None:
     """List datasets with their newest version."""
     print_listing(
         connect().datasets(team=team),

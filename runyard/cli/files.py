@@ -16,7 +16,6 @@ Folder = Annotated[str, typer.Argument(metavar="[PATH]", help="The folder to lis
 File = Annotated[str, typer.Argument(metavar="PATH", help="The file to read.")]
 Recursive = Annotated[bool, typer.Option("--recursive", "-r", help="All files, in folders too.")]
 Rows = Annotated[int, typer.Option(min=1, max=1000, help="How many rows.")]
-OnlyTeam = Annotated[str | None, typer.Option("--team", metavar="NAME", help="Only this team's.")]
 Versioned = Annotated[str, typer.Argument(metavar="NAME[:VERSION]", help="Default: the newest version.")]
 VersionOrAll = Annotated[str, typer.Argument(metavar="NAME[:VERSION]", help="Default: all versions.")]
 

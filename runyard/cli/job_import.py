@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli.common import AsJson, connect, print_json, printable
+from runyard.cli.common import AsJson, connect, print_json, print_warnings
 
 EXAMPLE = "Example: runyard job import launch.sh > job.yaml"
 
@@ -27,5 +27,4 @@ def import_job(
         print_json(imported)
         return
     print(documents.dump(imported["spec"]), end="", flush=True)
-    for warning in imported["warnings"]:
-        print("Warning:", printable(warning), file=sys.stderr)
+    print_warnings(imported["warnings"])

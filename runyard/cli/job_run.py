@@ -7,13 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from runyard.cli.common import AsJson, connect, notices, outcome, print_json, printable
+from runyard.cli.common import AsJson, Follow, Wait, connect, notices, outcome, print_json, printable
 from runyard.cli.spec_options import SpecOptions, with_spec_options
 from runyard.errors import RunyardError
 from runyard.units import count_of
-
-Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end; exit 1 unless it succeeds.")]
-Follow = Annotated[bool, typer.Option("--follow", help="Like --wait, and print the log.")]
 
 
 @with_spec_options

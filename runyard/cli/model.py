@@ -5,7 +5,18 @@ from typing import Annotated
 import typer
 
 from runyard.cli import files
-from runyard.cli.common import AsJson, Row, Team, Yes, connect, group, print_facts, print_json, print_listing
+from runyard.cli.common import (
+    AsJson,
+    OnlyTeam,
+    Row,
+    Team,
+    Yes,
+    connect,
+    group,
+    print_facts,
+    print_json,
+    print_listing,
+)
 from runyard.cli.progress import progress_bar
 from runyard.units import format_bytes
 
@@ -94,7 +105,7 @@ def upload_version(
 
 
 @app.command("list", epilog="Example: runyard model list --json")
-def list_models(team: files.OnlyTeam = None, as_json: AsJson = False) -> None:
+def list_models(team: OnlyTeam = None, as_json: AsJson = False) -> None:
     """List models with their newest version."""
     print_listing(
         connect().models(team=team),

@@ -8,15 +8,21 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from runyard.cli.common import AsJson, Row, connect, group, local_time, print_json, print_listing, printable
-from runyard.cli.job_run import Wait
+from runyard.cli.common import (
+    AsJson,
+    Document,
+    Row,
+    Wait,
+    connect,
+    group,
+    local_time,
+    print_json,
+    print_listing,
+    print_warnings,
+)
 
 app = group("Launch and follow pipelines: jobs that wait for other jobs or for their checkpoints.")
 
-File = Annotated[
-    typer.FileBinaryRead,
-    typer.Option("--file", "-f", metavar="FILE", help="YAML or JSON; - is standard input."),
-]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check it and print its steps.")]
 PipelineId = Annotated[int, typer.Argument(metavar="ID", help="The pipeline's number.")]
 
@@ -28,7 +34,7 @@ class Scheme(StrEnum):
 
 
 def glue(
-    file: File,
+    file: Document,
     scheme: Annotated[
         Scheme, typer.Option("--scheme", "--training_scheme", help="Which parts to run.")
     ] = Scheme.all,
@@ -44,7 +50,7 @@ def glue(
 
 
 @app.command(epilog="Example: runyard pipeline run -f examples/pipeline.yaml --wait")
-def run(file: File, wait: Wait = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+def run(file: Document, wait: Wait = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Launch a pipeline file."""
     _launch(file, None, wait, dry_run, as_json)
 
@@ -98,8 +104,7 @@ def _launch(file: BinaryIO, scheme: str | None, wait: bool, dry_run: bool, as_js
 
     client, text = connect(), documents.read(file)
     plan = client.plan_pipeline(text, scheme=scheme)
-    for warning in plan["warnings"]:
-        print("Warning:", printable(warning), file=sys.stderr)
+    print_warnings(plan["warnings"])
     print(plan["summary"], file=sys.stderr)
     if dry_run and as_json:
         print_json(plan)

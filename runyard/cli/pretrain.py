@@ -5,16 +5,22 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli.common import AsJson, Row, connect, print_json, printable
-from runyard.cli.job_run import Follow, Wait, launch
+from runyard.cli.common import (
+    AsJson,
+    Document,
+    Follow,
+    Row,
+    Wait,
+    connect,
+    print_json,
+    print_warnings,
+)
+from runyard.cli.job_run import launch
 from runyard.units import count_of, format_amount, format_bytes
 
 
 def pretrain(
-    file: Annotated[
-        typer.FileBinaryRead,
-        typer.Option("--file", "-f", metavar="FILE", help="YAML or JSON; - is standard input."),
-    ],
+    file: Document,
     wait: Wait = False,
     follow: Follow = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it and print the job's spec.")] = False,
@@ -29,8 +35,7 @@ def pretrain(
     plan = connect().plan_pretraining(documents.read(file))
     if plan["estimate"]:
         print(_summary(plan["estimate"]), file=sys.stderr)
-    for warning in plan["warnings"]:
-        print("Warning:", printable(warning), file=sys.stderr)
+    print_warnings(plan["warnings"])
     if not dry_run:
         launch(plan["spec"], wait=wait or follow, follow=follow, as_json=as_json)
     elif as_json:

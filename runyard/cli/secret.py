@@ -2,7 +2,17 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli.common import AsJson, Yes, confirm, connect, group, local_time, print_json, print_listing
+from runyard.cli.common import (
+    AsJson,
+    OnlyTeam,
+    Yes,
+    confirm,
+    connect,
+    group,
+    local_time,
+    print_json,
+    print_listing,
+)
 from runyard.cli.hidden_input import read_hidden
 from runyard.units import count_of
 
@@ -38,7 +48,7 @@ def replace(name: str, team: Holder = None, as_json: AsJson = False) -> None:
 
 @app.command("list", epilog="Example: runyard secret list --json")
 def list_secrets(
-    team: Annotated[str | None, typer.Option(metavar="NAME", help="Only this team's.")] = None,
+    team: OnlyTeam = None,
     as_json: AsJson = False,
 ) -> None:
     """List your secrets and those of your teams."""

@@ -9,6 +9,7 @@ from runyard.cli import dataset, result
 from runyard.cli.common import (
     AsJson,
     JobId,
+    OnlyTeam,
     Row,
     Team,
     connect,
@@ -92,7 +93,7 @@ def list_transfers(
     state: Annotated[
         str | None, typer.Option(help="queued, running, succeeded, failed or cancelled.")
     ] = None,
-    team: Annotated[str | None, typer.Option(metavar="NAME", help="Only this team's.")] = None,
+    team: OnlyTeam = None,
     job: Annotated[int | None, typer.Option(metavar="ID", help="Only those of this job's results.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -7,6 +7,7 @@ import typer
 from runyard.cli import files
 from runyard.cli.common import (
     AsJson,
+    OnlyTeam,
     Row,
     Source,
     Team,
@@ -63,7 +64,7 @@ def unshare(name: str, team: Guest = None) -> None:
 
 
 @app.command("list", epilog="Example: runyard workspace list --json")
-def list_workspaces(team: files.OnlyTeam = None, as_json: AsJson = False) -> None:
+def list_workspaces(team: OnlyTeam = None, as_json: AsJson = False) -> None:
     """List your workspaces and those shared with your teams."""
     print_listing(
         connect().workspaces(team=team),

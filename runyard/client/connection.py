@@ -1,5 +1,6 @@
 """What every part of the client shares: requests, pages, and refusals as exceptions."""
 
+import json
 import os
 import ssl
 import time
@@ -55,6 +56,10 @@ class Connection:
 
     def _team(self, team: str | None) -> str | None:
         return team or self.default_team
+
+    def _with_team(self, spec: "JobSpec | Mapping[str, Any]") -> Json:
+        data = as_dict(spec)
+        return data | given(team=self._team(data.get("team")))
 
     def _named(self, kind: str, reference: str, team: str | None) -> Json:
         """The one thing that NAME or TEAM/NAME means. With a team chosen, never another team's."""
@@ -151,6 +156,23 @@ def patiently(call: Callable[[], Any], seconds: float = RECONNECT_SECONDS) -> An
             if time.monotonic() > deadline:
                 raise
             time.sleep(POLL_SECONDS)
+
+
+def poll(
+    fetch: Callable[[], Json], is_over: Callable[[Json], bool], name: str, timeout: float | None, pause: float
+) -> Json:
+    """What `fetch` answers once it is over. Raises TimeoutError after `timeout` seconds."""
+    started = time.monotonic()
+    patience = RECONNECT_SECONDS if timeout is None else min(timeout, RECONNECT_SECONDS)
+    while not is_over(found := patiently(fetch, patience)):
+        if timeout is not None and time.monotonic() - started > timeout:
+            raise TimeoutError(f"{name} is still {found['state']} after {timeout} s.")
+        time.sleep(pause)
+    return found
+
+
+def as_text(file: str | Mapping[str, Any]) -> str:
+    return file if isinstance(file, str) else json.dumps(file, default=os.fspath)
 
 
 def as_dict(spec: "JobSpec | Mapping[str, Any]") -> Json:

@@ -2,15 +2,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from runyard.client.connection import (
-    POLL_SECONDS,
-    RECONNECT_SECONDS,
-    Connection,
-    Json,
-    as_dict,
-    given,
-    patiently,
-)
+from runyard.client.connection import POLL_SECONDS, Connection, Json, given, patiently, poll
 
 if TYPE_CHECKING:
     from runyard.spec import JobSpec
@@ -20,8 +12,7 @@ FINAL_STATES = ("succeeded", "failed", "killed")
 
 class Jobs(Connection):
     def submit(self, spec: "JobSpec | Mapping[str, Any]") -> Json:
-        data = as_dict(spec)
-        return self._json("POST", "jobs/", json=data | given(team=self._team(data.get("team"))))
+        return self._json("POST", "jobs/", json=self._with_team(spec))
 
     def job(self, job_id: int) -> Json:
         return self._json("GET", f"jobs/{job_id}/")
@@ -77,13 +68,13 @@ class Jobs(Connection):
 
     def wait(self, job_id: int, timeout: float | None = None) -> Json:
         """The job, once it has ended. Raises TimeoutError after `timeout` seconds."""
-        started = time.monotonic()
-        patience = RECONNECT_SECONDS if timeout is None else min(timeout, RECONNECT_SECONDS)
-        while (job := patiently(lambda: self.job(job_id), patience))["state"] not in FINAL_STATES:
-            if timeout is not None and time.monotonic() - started > timeout:
-                raise TimeoutError(f"Job {job_id} is still {job['state']} after {timeout} s.")
-            time.sleep(POLL_SECONDS)
-        return job
+        return poll(
+            lambda: self.job(job_id),
+            lambda job: job["state"] in FINAL_STATES,
+            f"Job {job_id}",
+            timeout,
+            POLL_SECONDS,
+        )
 
     def logs(
         self,

@@ -1,10 +1,7 @@
-import json
-import os
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from runyard.client.connection import RECONNECT_SECONDS, Connection, Json, given, patiently
+from runyard.client.connection import Connection, Json, as_text, given, poll
 
 File = str | Mapping[str, Any]
 _POLL_SECONDS = 1.0
@@ -27,14 +24,13 @@ class Pipelines(Connection):
 
     def wait_for_pipeline(self, pipeline_id: int, timeout: float | None = None) -> Json:
         """The pipeline, once it has ended. Raises TimeoutError after `timeout` seconds."""
-        started = time.monotonic()
-        while (found := patiently(lambda: self.pipeline(pipeline_id), RECONNECT_SECONDS))[
-            "state"
-        ] == "running":
-            if timeout is not None and time.monotonic() - started > timeout:
-                raise TimeoutError(f"Pipeline {pipeline_id} is still running after {timeout} s.")
-            time.sleep(_POLL_SECONDS)
-        return found
+        return poll(
+            lambda: self.pipeline(pipeline_id),
+            lambda found: found["state"] != "running",
+            f"Pipeline {pipeline_id}",
+            timeout,
+            _POLL_SECONDS,
+        )
 
     def kill_pipeline(self, pipeline_id: int) -> Json:
         return self._json("POST", f"pipelines/{pipeline_id}/kill/")
@@ -49,5 +45,4 @@ class Pipelines(Connection):
         return self._request("GET", f"pipelines/{pipeline_id}/table.csv").text.removeprefix("\ufeff")
 
     def _pipeline_file(self, file: File, scheme: str | None) -> Json:
-        text = file if isinstance(file, str) else json.dumps(file, default=os.fspath)
-        return given(text=text, scheme=scheme, team=self.default_team)
+        return given(text=as_text(file), scheme=scheme, team=self.default_team)
