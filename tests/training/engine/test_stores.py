@@ -64,6 +64,12 @@ def test_of_several_connections_the_closest_is_used(minio, monkeypatch):
     assert open_store(f"s3://{bucket}/a", "train_data").sizes() == {"b": 1}
 
 
+@pytest.mark.parametrize("scheme", ["https", "s3a"])
+def test_an_unknown_scheme_is_the_users_error(scheme):
+    with pytest.raises(UserError, match=f"tokenizer: {scheme}:// is no store. Give a path, or s3://"):
+        open_store(f"{scheme}://b/a", "tokenizer")
+
+
 @pytest.mark.parametrize("url", ["gs://b/a", "oci://b/a", "azure://b/a", "dbfs:/Volumes/a"])
 def test_a_missing_driver_names_its_extra(url, monkeypatch):
     scheme = url.partition(":")[0]
