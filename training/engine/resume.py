@@ -52,7 +52,7 @@ def checkpoint_to_resume(
 ) -> Checkpoint | None:
     """Like `find_checkpoint`, where `resume_from` may also be in a save folder."""
     trains, given = params.max_steps != 0, params.resume_from
-    if not given or not (split_location(given)[0] or (Path(given) / "checkpoints").is_dir()):
+    if not given or not (split_location(given)[0] or Path(given, "checkpoints").expanduser().is_dir()):
         return find_checkpoint(params, given, results, world)
     if trains and (own := find_checkpoint(params, None, results, world)):
         return own

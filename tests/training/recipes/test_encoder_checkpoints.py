@@ -46,6 +46,11 @@ def test_a_bare_file_trains_like_the_folder(glue, small_bert, weights, tmp_path,
     assert ("comes with no config" in run.out) == (form != "composer with config")
 
 
+def test_a_config_file_under_a_tilde_is_found(glue, small_bert, monkeypatch):
+    monkeypatch.setenv("HOME", str(small_bert))
+    assert glue(model="~/model.safetensors", config="~/config.json").checkpoints() == [6]
+
+
 def test_a_file_is_downloaded_and_its_query_stays_out_of_errors(glue, small_bert):
     handler = functools.partial(SimpleHTTPRequestHandler, directory=small_bert)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

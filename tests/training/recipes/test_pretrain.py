@@ -69,6 +69,12 @@ def test_a_run_goes_on_from_its_save_folder_and_no_other_overwrites_that(pretrai
     assert (tmp_path / "saved/a/hf_checkpoints/checkpoint-6/config.json").exists()
 
 
+def test_a_save_folder_under_a_tilde_is_resumed_from(pretrain, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pretrain("first", save_folder="~/saved", run_name="a", max_steps=3)
+    assert list(pretrain("resumed", resume_from="~/saved/a").series("train/loss")) == [4, 5, 6]
+
+
 def test_checkpoints_that_could_not_be_sent_are_kept_and_sent_by_the_next_attempt(pretrain, tmp_path):
     def down(store, *_):
         raise store.error("", "it is down", Outage)

@@ -104,12 +104,12 @@ def _from_file(
     saved, embedded = weights_files.read_file(file, f"model: {name}")
     weights = {_current_name(key): weight for key, weight in saved.items()}
     beside = next(filter(Path.exists, map(file.with_name, ["config.json", "bert_config.json"])), None)
-    if config_place and not Path(config_place).is_file():
+    if config_place and not Path(config_place).expanduser().is_file():
         config = load_config(config_place, "config")
         tokenizer = tokenizer or own_tokenizer(config_place, "config")
     elif embedded and not config_place:
         config = _config_from(embedded, f"model: {name}")
-    elif path := (Path(config_place) if config_place else beside):
+    elif path := (Path(config_place).expanduser() if config_place else beside):
         config = _read_config(path)
         if path.name == "config.json":
             tokenizer = tokenizer or own_tokenizer(str(path.parent), "config")
