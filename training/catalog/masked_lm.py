@@ -20,6 +20,14 @@ DEFAULT_DURATION = "1000ba"
 # The name of the text that a job reports once a checkpoint is whole in the save folder.
 SENT = "sent to"
 NAME_FIELDS = ("run_name", "epoch", "batch", "sample", "token", "rank")
+_LONGEST_NAME = 1000
+
+
+def _is_a_filled_object(text: str) -> bool:
+    try:
+        return text.startswith("{") and bool(json.loads(text))
+    except RecursionError:
+        return False
 
 
 class MaskedLMParams(EncoderParams):
@@ -127,7 +135,7 @@ class MaskedLMParams(EncoderParams):
     @field_validator("shape")
     @classmethod
     def _suits_fresh_weights(cls, text: str | None, info: ValidationInfo) -> str | None:
-        if text and not (text.startswith("{") and json.loads(text)):
+        if text and not _is_a_filled_object(text):
             raise ValueError('Give a JSON object, as in {"num_hidden_layers": 6}')
         if text and not (info.data.get("from_scratch") or info.data.get("model") in BERT_PRESETS):
             raise ValueError("Trained weights have their shape. Set from_scratch to change it")
@@ -141,9 +149,13 @@ class MaskedLMParams(EncoderParams):
             raise ValueError(f"There is no {{{unknown[0]}}}. The fields are {', '.join(NAME_FIELDS)}")
         if not names & {"batch", "sample", "token"}:
             raise ValueError("Add {batch}, or each checkpoint would replace the one before")
-        if any("{" in (form or "") for _, _, form, _ in string.Formatter().parse(pattern)):
+        forms = " ".join(form for _, _, form, _ in string.Formatter().parse(pattern) if form)
+        if "{" in forms:
             raise ValueError("One field cannot be inside another")
+        # Before formatting, which would fill the server's memory with the padding.
+        if any(int(width) > _LONGEST_NAME for width in re.findall(r"\d+", forms)):
+            raise ValueError(f"A field cannot be wider than {_LONGEST_NAME} characters")
         example = pattern.format(**dict.fromkeys(NAME_FIELDS, 1) | {"run_name": "run"})
-        if len(example) > 1000 or any(not part or part.startswith(".") for part in example.split("/")):
+        if len(example) > _LONGEST_NAME or any(part[:1] in ("", ".") for part in example.split("/")):
             raise ValueError("Give a relative path, none of whose parts begins with a dot")
         return pattern

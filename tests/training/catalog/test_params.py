@@ -61,6 +61,21 @@ def test_a_bad_value_is_refused_under_its_own_name(values, field):
     assert [error["loc"] for error in refusal.value.errors()] == [(field,)]
 
 
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("save_name", "{batch:999999999999999999}"), ("shape", '{"a":' * 100_000)],
+    ids=["wide", "deep"],
+)
+def test_a_value_too_large_to_work_out_is_refused(field, value):
+    with pytest.raises(ValidationError) as refusal:
+        RECIPES["masked-lm"].params(**{field: value})
+    assert [error["loc"] for error in refusal.value.errors()] == [(field,)]
+
+
+def test_a_checkpoints_name_may_be_padded():
+    assert RECIPES["masked-lm"].params(save_name="ba{batch:08}").save_name == "ba{batch:08}"
+
+
 def test_the_manual_lists_every_parameter_as_the_catalog_has_it():
     manual = (Path(__file__).parents[3] / "docs/recipes.md").read_text()
     section = manual.split("## Parameters")[1].split("\n#")[0]
