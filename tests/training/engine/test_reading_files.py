@@ -141,3 +141,8 @@ def test_a_broken_file_is_refused_with_its_name_line_and_cause(tmp_path, name):
 )
 def test_any_text_survives_a_spreadsheet(tmp_path, rows, delimiter):
     assert read(tmp_path, "a.csv", table(rows, delimiter=delimiter)) == rows
+
+
+@pytest.mark.parametrize("records", [1, 2])
+def test_a_raw_tab_in_json_is_text_however_many_records_follow(tmp_path, records):
+    assert read(tmp_path, "a.jsonl", '{"text": "a\tb"}\n' * records) == ["a\tb"] * records

@@ -57,7 +57,7 @@ def _has_a_value_per_line(file: DataFile) -> bool:
 
 def _values(file: DataFile, text: str) -> Iterator[Any]:
     """One document, or several indented ones in a row, as jq prints them."""
-    decoder, position = json.JSONDecoder(), 0
+    decoder, position = json.JSONDecoder(strict=False), 0
     while True:
         while position < len(text) and text[position].isspace():
             position += 1

@@ -10,7 +10,7 @@ from training.engine.streaming import cutting
 from training.engine.streaming.cache import PieceCache
 from training.engine.streaming.mixing import Mixture, Stream
 from training.engine.streaming.pieces import Piece
-from training.engine.world import World
+from training.engine.world import SharedError, World
 
 
 class Ingredients:
@@ -40,7 +40,10 @@ class Ingredients:
             Stream(ingredient.name, pieces, self._cache, [seed, number])
             for number, (ingredient, pieces) in enumerate(self.pieces.items())
         ]
-        return Mixture(streams, [ingredient.proportion for ingredient in self.pieces], how)
+        mixture = Mixture(streams, [ingredient.proportion for ingredient in self.pieces], how)
+        if len(set(world.gather(mixture.fingerprint))) > 1:
+            raise SharedError("train_data: the machines of this run see different data under the same name.")
+        return mixture
 
     def close(self) -> None:
         if self._cache:

@@ -70,10 +70,7 @@ def _task(
     world: World,
 ) -> tuple[PretrainParams, Task]:
     """With the parameters as the loop needs them."""
-    fingerprints = world.gather(mixture.fingerprint)
     with world.together():
-        if len(set(fingerprints)) > 1:
-            raise UserError("train_data: the machines of this run see different data under the same name.")
         if checkpoint and checkpoint.progress.data_fingerprint == mixture.fingerprint:
             mixture.restore(checkpoint.progress.data_state)
         elif checkpoint and params.max_steps != 0 and not params.resume_on_new_data:
