@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from jobs.accounts.models import User
-from jobs.runs.preflight import disk, outputs, paths, script, tokens
+from jobs.runs.preflight import dashes, disk, outputs, paths, script, tokens
 from jobs.runs.preflight.calls import calls_of
 from jobs.runs.preflight.findings import Finding, Report, Unchecked
 from jobs.runs.preflight.mentions import mentions_of
@@ -28,6 +28,7 @@ def check(user: User, spec: JobSpec) -> Report:
         tokens.check(pasted),
         view.findings,
         script.check(view, calls),
+        dashes.check(calls),
         paths.check(view, mentions),
         outputs.check(view, mentions),
         disk.check(),

@@ -166,3 +166,18 @@ def test_other_ways_to_write_a_command(bench, command, checks):
 def test_what_was_not_looked_into_is_said(bench):
     assert "beyond" in bench.unchecked(command="bash -c 'python trian.py'")
     assert "may look elsewhere" in bench.unchecked("--config nope.yaml")
+
+
+@pytest.mark.parametrize(
+    ("word", "meant"),
+    [("\u2013lr", "--lr"), ("\u2014lr=3", "--lr"), ("-\u2013lr", "--lr"), ("\u2212v", "-v")],
+)
+def test_an_option_with_a_typographic_dash_is_pointed_out(bench, word, meant):
+    for warning in (bench.warning(f"--epochs 1 {word}"), bench.warning(command=f"python train.py {word}")):
+        assert warning.check == "long_dash"
+        assert warning.message.endswith(f'Did you mean "{meant}"?')
+
+
+def test_a_dash_in_a_text_is_no_option(bench):
+    assert bench.checks("--title '\u2014 so far' --pages 3\u20135 --prompt '\u2014Hello there'") == []
+    assert bench.checks(command="echo \u2014done") == []
