@@ -127,3 +127,11 @@ class Inspector:
             self._errors.clear()
         elif message.type == "error":
             self._errors.append(message.text)
+
+
+def faults_of(page, name):
+    """Of a page as it stands, in a state that takes too long to set up for the tour of every page."""
+    inspector = Inspector(page)
+    page.evaluate(AXE_SCRIPT)
+    inspector.look(name, "html")
+    return inspector.faults

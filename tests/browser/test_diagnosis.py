@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.inspection import faults_of
 from tests.support import charts, scripts
 from tests.support.waiting import wait_for
 
@@ -46,6 +47,7 @@ def test_the_button_shows_the_odd_rank(page, server, tmp_path):
     odd = page.locator("#stacks-now details[open]")
     expect(odd).to_contain_text("Rank 1 the odd one")
     expect(odd).to_contain_text("nap")
+    assert faults_of(page, "stacks") == []
     server.client.kill(job_id)
 
 
@@ -59,3 +61,4 @@ def test_a_rollback_draws_both_branches(page, server, tmp_path):
     wait_for(
         lambda: {1, 11, 21} <= {line["x"][0] for line in charts.traces(page, "headline", "loss") if line["x"]}
     )
+    assert faults_of(page, "rollback") == []

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.inspection import faults_of
 from tests.support.engines import EngineServer
 
 pytestmark = pytest.mark.full
@@ -30,6 +31,7 @@ def test_from_adding_a_cluster_to_a_job_that_waits_and_one_that_runs(sign_in, sl
         dialog.get_by_label("Partition").fill("closed")
         dialog.get_by_role("button", name="Save").click()
         expect(page.get_by_role("row", name="gpu.h100.2")).to_contain_text("closed")
+        assert faults_of(page, "slurm-cluster") == []
 
         for instance in ("gpu.h100.2", "cpu.1"):
             page.goto(f"/jobs/new/?clone={server.run('echo $((6 * 7))', cluster='local')['id']}")
@@ -42,3 +44,4 @@ def test_from_adding_a_cluster_to_a_job_that_waits_and_one_that_runs(sign_in, sl
                 expect(page.locator("#log-tail")).to_contain_text("42")
             else:
                 expect(page.locator("#job-waiting")).to_contain_text("pending: PartitionDown")
+            assert faults_of(page, f"slurm-job-{instance}") == []

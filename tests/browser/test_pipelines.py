@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from runyard.spec import documents
+from tests.browser.inspection import faults_of
 from tests.support import bert
 from tests.support.server import Server
 from tests.support.trees import write_tree
@@ -128,6 +129,7 @@ def test_two_checkpoints_make_sixteen_fine_tunes_and_a_full_table_through_a_cras
         assert [[f"{float(cell):.4f}" for cell in row[2:-1]] for row in exported] == shown
         drawn = "document.querySelector('#score-chart .plot').data?.map(line => [line.name, line.x])"
         wait_for(lambda: (page.evaluate(drawn) or [0])[-1] == ["GLUE-All", [10, 20]])
+        assert faults_of(page, "glue-scores") == []
 
         file = {
             key: value for key, value in documents.load(pipeline["text"]).items() if key != "pretrain_hparams"
