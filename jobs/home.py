@@ -13,6 +13,8 @@ from runyard.errors import RunyardError
 from runyard.home import ADMIN_TOKEN_FILE, URL_FILE, keys_folder
 
 HOME_FORMAT = 1
+# At the top of each ext4 volume, and only root may enter it.
+LOST_AND_FOUND = "lost+found"
 
 
 class Home:
@@ -35,6 +37,7 @@ class Home:
         self.database_copies = self.keys / "before-upgrades"
         self.temp = root / "tmp"
         self.caches = root / "caches"
+        self.jobs = root / "jobs"
         self.code = root / "code"
         self.mirrors = root / "mirrors"
         self.environment_stores = root / "environments"
@@ -61,10 +64,10 @@ class Home:
         return self.root / "pulls" / str(team_id)
 
     def results(self, job_id: int) -> Path:
-        return self.root / "jobs" / str(job_id) / "results"
+        return self.jobs / str(job_id) / "results"
 
     def spool(self, job_id: int, attempt: int, replica: int) -> Path:
-        return self.root / "jobs" / str(job_id) / f"attempt-{attempt}" / f"replica-{replica}"
+        return self.jobs / str(job_id) / f"attempt-{attempt}" / f"replica-{replica}"
 
     def server_port(self) -> int | None:
         return urlsplit(self.url.read_text().strip()).port if self.url.exists() else None
@@ -91,6 +94,7 @@ class Home:
         """Make the home on first use, and refuse one that this version would misread."""
         try:
             if not self.format.exists():
+                self.check_unused()
                 self.root.mkdir(parents=True, exist_ok=True)
                 self.root.chmod(0o700)
                 write_private(self.format, str(HOME_FORMAT))
@@ -100,11 +104,26 @@ class Home:
         except OSError as error:
             raise RunyardError(f"Cannot use {self.root} as the home: {error.strerror}.") from None
 
+    def check_unused(self) -> None:
+        """A server empties and prunes folders of its home, so it must not adopt somebody's files."""
+        self._check_restored()
+        names = sorted(path.name for path in self.root.iterdir()) if self.root.is_dir() else []
+        ours = (".", self.database.name, LOST_AND_FOUND)
+        foreign = [name for name in names if not name.startswith(ours) and self.root / name != self.keys]
+        if foreign and not self.format.exists():  # another process may just have begun it
+            raise RunyardError(
+                f'{self.root} is no Runyard home, and holds "{foreign[0]}". '
+                "Name a new or empty folder with --home."
+            )
+
     def check(self) -> None:
-        if self.restoring.exists():
-            raise RunyardError(f"The restore into {self.root} did not finish. Delete it, and restore again.")
+        self._check_restored()
         if (found := self.format.read_text().strip()) != str(HOME_FORMAT):
             raise RunyardError(f"{self.root} has format {found}, not {HOME_FORMAT}. Upgrade Runyard.")
+
+    def _check_restored(self) -> None:
+        if self.restoring.exists():
+            raise RunyardError(f"The restore into {self.root} did not finish. Delete it, and restore again.")
 
     def _prepare_keys(self) -> None:
         self.keys.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -3,10 +3,14 @@
 import argparse
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from runyard import __version__
 from runyard.errors import RunyardError
 from runyard.home import home_folder
+
+if TYPE_CHECKING:
+    from jobs.home import Home
 
 USAGE = """Usage: runyard-server COMMAND [--home DIR] [OPTIONS]
 
@@ -74,8 +78,20 @@ def _check_home(command: str) -> None:
     home = Home(home_folder())
     if command in ("up", "web", "scheduler", "worker"):
         home.prepare()
-    elif command in _NEED_A_DATABASE and home.uses_postgresql.exists():
-        if not os.environ.get("RUNYARD_DATABASE_URL"):
-            raise RunyardError(f"The database of {home.root} is in PostgreSQL. Set RUNYARD_DATABASE_URL.")
-    elif command in _NEED_A_DATABASE and not home.database.exists():
+    elif command in _NEED_A_DATABASE:
+        _check_database(home)
+
+
+def _check_database(home: "Home") -> None:
+    """Nothing may write to what a newer release has used, or to a home that is half restored."""
+    import django
+
+    if home.uses_postgresql.exists() and not os.environ.get("RUNYARD_DATABASE_URL"):
+        raise RunyardError(f"The database of {home.root} is in PostgreSQL. Set RUNYARD_DATABASE_URL.")
+    if not (home.format.exists() and (home.uses_postgresql.exists() or home.database.exists())):
         raise RunyardError(f"No server has run from {home.root}. Name its home with --home.")
+    home.check()
+    django.setup()
+    from webapp.server import upgrading  # needs the apps
+
+    upgrading.backlog()

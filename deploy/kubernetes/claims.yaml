@@ -11,4 +11,4 @@ kind: PersistentVolumeClaim
 metadata: {name: runyard-keys, namespace: runyard}
 spec:
   accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 1Gi}}
+  resources: {requests: {storage: 100Gi}}  # also up to four copies of the database, from before upgrades

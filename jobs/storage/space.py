@@ -35,10 +35,16 @@ def require_room(folder: Path, size: int) -> None:
         )
 
 
+def room_for_jobs() -> int:
+    """The folder of their logs and results may be a link to another disk."""
+    jobs = home.current().jobs
+    return min(_free_bytes(), shutil.disk_usage(jobs).free) if jobs.exists() else _free_bytes()
+
+
 def shortage() -> str:
     """Why no job starts. Empty while there is room."""
     with suppress(OSError):
-        if (free := _free_bytes()) < settings.RUNYARD_DISK_RESERVE:
+        if (free := room_for_jobs()) < settings.RUNYARD_DISK_RESERVE:
             return (
                 f"The server's disk is full, with {format_bytes(free)} left. "
                 f"No job starts until {format_bytes(settings.RUNYARD_DISK_RESERVE)} are free. {ADVICE}"

@@ -43,7 +43,7 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 SHUT_DOWN = "The supervisor was told to end, as when a machine shuts down."
@@ -86,9 +86,13 @@ class Spool:
 
     def read_exit(self) -> ExitRecord | None:
         try:
-            return ExitRecord(**json.loads(self.exit.read_bytes()))
+            stored = dict(json.loads(self.exit.read_bytes()))
         except FileNotFoundError:
             return None
+        # A later release may add keys, and a job that it started must not pass for lost after a downgrade.
+        return ExitRecord(
+            **{each.name: stored[each.name] for each in fields(ExitRecord) if each.name in stored}
+        )
 
     def reserve_exit(self) -> None:
         """Take the exit record's disk space now, so that a job that fills the disk still gets one."""

@@ -1,14 +1,15 @@
 """Back a home up while the server and its jobs go on. The database is copied first, then what it names."""
 
+import shutil
 import time
 from pathlib import Path
 
 from django.conf import settings
 
 from jobs import home
-from jobs.secrets import keys
+from jobs.secrets import keys, vault
 from jobs.storage.backup_lock import holding_off_removals
-from runyard.errors import RunyardError
+from runyard.errors import DiskFull, RunyardError
 from webapp.backups import stored_folders, tar
 from webapp.backups.folder import BackupFolder, require_empty
 from webapp.server import bootstrap, database_copy, upgrading
@@ -28,6 +29,7 @@ def save(target: Path) -> list[str]:
         raise RunyardError(f"{here.keys} holds no keys. Set RUNYARD_KEYS as the server has it.")
     if target.is_relative_to(here.root) or target.is_relative_to(here.keys.resolve()):
         raise RunyardError(f"{target} lies in what is to be backed up. Name a folder elsewhere.")
+    bootstrap.check_database_belongs()
     is_up_to_date = not upgrading.backlog().migrations
     require_empty(target, "Name a new one.")
     target.mkdir(parents=True, exist_ok=True)
@@ -39,6 +41,7 @@ def save(target: Path) -> list[str]:
             gaps = _save_files(backup)
             if is_up_to_date:
                 gaps += [f"{folder} is missing, or is a link" for folder in stored_folders.absent()]
+                gaps += _missing_key()
         backup.seal(began)
     except BaseException:
         backup.clear()
@@ -49,22 +52,36 @@ def save(target: Path) -> list[str]:
 def _save_files(backup: BackupFolder) -> list[str]:
     root, gaps = home.current().root, []
     backup.files.mkdir()
-    shares_disk = backup.root.stat().st_dev == root.stat().st_dev
     for name in _names_to_pack():
         if not (root / name).exists():
             raise RunyardError(f"{root / name} leads nowhere. Is its disk mounted?")
         gaps += tar.pack(
             root / name,
             backup.files / f"{name}.tar",
-            left_out=_RUNNING_JOBS_TEMP if name == "jobs" else (),
+            left_out=[home.LOST_AND_FOUND, *(_RUNNING_JOBS_TEMP if name == "jobs" else ())],
             changing=name not in _UNCHANGING,
-            reserve=settings.RUNYARD_DISK_RESERVE if shares_disk else 0,
+            reserve=_reserve(backup),
         )
     return gaps
 
 
+def _reserve(backup: BackupFolder) -> int:
+    shares_disk = backup.root.stat().st_dev == home.current().root.stat().st_dev
+    return settings.RUNYARD_DISK_RESERVE if shares_disk else 0
+
+
+def _missing_key() -> list[str]:
+    try:
+        vault.checked_keys()
+    except keys.KeyUnavailable as error:
+        return [f"No secret can be read from it. {error}"]
+    return []
+
+
 def _save_database_and_keys(backup: BackupFolder) -> None:
     here, before = home.current(), keys.read()
+    if (reserve := _reserve(backup)) and shutil.disk_usage(backup.root).free - database_copy.size() < reserve:
+        raise DiskFull(f"The disk of {backup.root} has too little room.")
     database_copy.save(backup.database(database_copy.kind()))
     backup.keys.mkdir(mode=0o700)
     for path in (here.secret_key, here.admin_token):
@@ -83,7 +100,7 @@ def _names_to_pack() -> list[str]:
     return [
         path.name
         for path in sorted(here.root.iterdir())
-        if path.name not in left_out
+        if path.name not in {*left_out, home.LOST_AND_FOUND}
         and path.suffix != ".lock"
         and not path.name.startswith((here.database.name, "."))
     ]

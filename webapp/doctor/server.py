@@ -13,6 +13,7 @@ from django.db import DatabaseError, connection
 
 from jobs import home
 from jobs.secrets import vault
+from jobs.storage import space
 from runyard.errors import RunyardError
 from runyard.units import count_of, format_bytes
 from webapp.backups import stored_folders
@@ -66,6 +67,7 @@ def home_folder() -> Iterator[Result]:
             f"This user cannot write to {nearest}.", "Run as its owner, or name another with --home."
         )
     elif not here.format.exists():
+        here.check_unused()
         yield ok(f"The first start makes {here.root}.")
     else:
         here.check()
@@ -78,7 +80,8 @@ def home_folder() -> Iterator[Result]:
 
 
 def disk() -> Iterator[Result]:
-    free = shutil.disk_usage(_nearest_folder()).free
+    is_made = home.current().format.exists()
+    free = space.room_for_jobs() if is_made else shutil.disk_usage(_nearest_folder()).free
     remedy = "Delete results or datasets (Admin > Storage shows the largest), or move the home."
     if free < settings.RUNYARD_DISK_RESERVE:
         reserve = format_bytes(settings.RUNYARD_DISK_RESERVE)
@@ -120,11 +123,12 @@ def database() -> Iterator[Result]:
     elif damage := _sqlite_damage():
         yield failure(f"SQLite's file is damaged: {damage}.", "Restore a backup.")
         return
+    bootstrap.check_database_belongs()
     due = upgrading.backlog()
     if due.migrations:
-        yield ok(
-            f"{connection.display_name}. The next start applies {count_of(due.migrations, 'migration')}."
-        )
+        unchecked = " Only then can its folders and keys be checked." if due.applied else ""
+        migrations = count_of(due.migrations, "migration")
+        yield ok(f"{connection.display_name}. The next start applies {migrations}.{unchecked}")
         return
     yield ok(f"{connection.display_name}, up to date.")
     if absent := stored_folders.absent():

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.urls import reverse
 from django.utils import timezone
 
@@ -48,18 +48,29 @@ def check_database_kind() -> None:
         )
 
 
-def open_database() -> None:
+def check_database_belongs() -> None:
     """Refuses one that does not go with the home. Its ids would name the folders of other jobs."""
     here = home.current()
+    if settings.RUNYARD_DATABASE_URL:
+        upgrading.connect()
+    # Read before the database, in case another process is just beginning both.
+    holds_work = here.holds_work()
+    has_tables = User._meta.db_table in connection.introspection.table_names()
+    if holds_work and not has_tables:
+        raise RunyardError(
+            f"{here.root} has jobs or data, but its database is empty. Put that back, or restore a backup."
+        )
+    is_used = settings.RUNYARD_DATABASE_URL and has_tables and User.objects.exists()
+    if is_used and not here.uses_postgresql.exists():
+        raise RunyardError(f"That database goes with another home than {here.root}. Name it with --home.")
+
+
+def open_database() -> None:
     check_database_kind()
+    check_database_belongs()
     upgrading.migrate()
-    if settings.RUNYARD_DATABASE_URL and not here.uses_postgresql.exists():
-        with transaction.atomic():
-            if User.objects.exists() and not here.uses_postgresql.exists():
-                raise RunyardError(
-                    f"That database goes with another home than {here.root}. Name it with --home."
-                )
-            here.uses_postgresql.touch()
+    if settings.RUNYARD_DATABASE_URL:
+        home.current().uses_postgresql.touch()
 
 
 def check_redis() -> str:

@@ -20,6 +20,17 @@ def kind() -> str:
     return "postgresql" if settings.RUNYARD_DATABASE_URL else "sqlite"
 
 
+def size() -> int:
+    """A copy takes no more than this."""
+    if kind() == "sqlite":
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    else:
+        query = "SELECT pg_database_size(current_database())"
+    with connection.cursor() as cursor:
+        cursor.execute(query)
+        return cursor.fetchone()[0]
+
+
 def save(path: Path) -> None:
     """Whole or not at all, and only for this user to read."""
     draft = path.with_name(f".{path.name}.draft")

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
@@ -28,7 +29,12 @@ _LIBRARY_APPS = {"admin", "auth", "contenttypes", "sessions", "account", "social
 class Backlog:
     applied: int
     migrations: int
-    is_new_release: bool
+    # The newest that has used the database.
+    release: str | None
+
+    @property
+    def is_new_release(self) -> bool:
+        return self.release != __version__
 
 
 def backlog() -> Backlog:
@@ -38,12 +44,13 @@ def backlog() -> Backlog:
     executor = MigrationExecutor(connection)
     applied = set(executor.recorder.applied_migrations())
     releases = {name for app, name in applied if app == _RELEASES}
-    refuse_newer(max(releases, key=Version, default=__version__), "The database was last used by")
+    newest = max(releases, key=Version) if releases else None
+    refuse_newer(newest or __version__, "The database was last used by")
     unknown = applied - set(executor.loader.disk_migrations or ())
     if ours := sorted(f"{app}.{name}" for app, name in unknown if app not in {*_LIBRARY_APPS, _RELEASES}):
         raise RunyardError(f"The database has {ours[0]}, a change from a newer release. Upgrade Runyard.")
     plan = executor.migration_plan(executor.loader.graph.leaf_nodes())
-    return Backlog(len(applied), len(plan), __version__ not in releases)
+    return Backlog(len(applied), len(plan), newest)
 
 
 def refuse_newer(release: str, what: str) -> None:
@@ -57,7 +64,8 @@ def migrate(*, copy_first: bool = True) -> None:
         if not (due.migrations or due.is_new_release):
             return
         if due.applied and copy_first and settings.RUNYARD_UPGRADE_BACKUP:
-            _copy_database(due)
+            folder = _copy_before_failed_try(due) or _copy_database(due)
+            print(f"Upgrading the database. Its former state is in {folder}", flush=True)
         if due.migrations:  # `migrate` is slow even with nothing to do
             call_command("migrate", verbosity=0, interactive=False)
         if due.is_new_release:
@@ -69,10 +77,18 @@ def migrate(*, copy_first: bool = True) -> None:
             shutil.rmtree(copy)
 
 
-def _copy_database(due: Backlog) -> None:
-    here = home.current()
-    # A start that follows a half-done migration has applied more, and so leaves the first copy alone.
-    folder = here.database_copies / f"before-{__version__}-at-{due.applied}"
+def _folder_for(due: Backlog, applied: int) -> Path:
+    return home.current().database_copies / f"before-{__version__}-from-{due.release or 'none'}-at-{applied}"
+
+
+def _copy_before_failed_try(due: Backlog) -> Path | None:
+    """A half-migrated database is worth no copy, since the former release would refuse it."""
+    earlier = (_folder_for(due, applied) for applied in range(due.applied if due.is_new_release else 0))
+    return next((folder for folder in earlier if any(folder.glob("runyard.*"))), None)
+
+
+def _copy_database(due: Backlog) -> Path:
+    here, folder = home.current(), _folder_for(due, due.applied)
     try:
         here.database_copies.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)
@@ -84,7 +100,7 @@ def _copy_database(due: Backlog) -> None:
             f"The database is not upgraded, since it could not be backed up first. {error} "
             "If you have a backup of your own, set RUNYARD_UPGRADE_BACKUP=off."
         ) from None
-    print(f"Upgrading the database. Its former state is in {folder}", flush=True)
+    return folder
 
 
 @contextmanager

@@ -170,6 +170,40 @@ def test_a_home_whose_restore_was_cut_short_does_not_start(tmp_path):
         home.Home(tmp_path).prepare()
 
 
+def test_a_folder_of_other_files_does_not_become_a_home(tmp_path):
+    files = {"tmp/notes.txt": b"mine"}
+    with pytest.raises(RunyardError, match='is no Runyard home, and holds "tmp"'):
+        home.Home(write_tree(tmp_path / "used", files)).prepare()
+    assert read_tree(tmp_path / "used") == files
+    volume = home.Home(write_tree(tmp_path / "volume", {"lost+found/1": b"", ".profile": b""}))
+    volume.prepare()
+    assert volume.format.exists()
+
+
+@pytest.mark.full
+def test_a_backup_names_a_lost_key_and_refuses_an_emptied_database(tmp_path):
+    with Server(tmp_path / "home") as server:
+        server.client.create_secret("key", "a value")
+        server.run("true")
+    write_tree(server.home, {"lost+found/1": b""})
+    (server.home / "encryption.keys").unlink()
+    done = server.manage("backup", tmp_path / "keyless")
+    assert done.returncode == 1 and "has 1 gap" in done.stderr and "No secret can be read" in done.stderr
+    assert not (tmp_path / "keyless/files/lost+found.tar").exists()
+    server.env["RUNYARD_DISK_RESERVE"] = "1000TiB"
+    assert "too little room" in server.manage("backup", tmp_path / "large").stderr
+    del server.env["RUNYARD_DISK_RESERVE"]
+
+    (server.home / "format").write_text("2")
+    assert "Upgrade Runyard" in server.manage("createtoken", "admin").stderr
+    (server.home / "format").write_text("1")
+    for part in server.home.glob("runyard.sqlite3*"):
+        part.write_bytes(b"")
+    for command in (["backup", tmp_path / "empty"], ["up", "--port", "0"], ["doctor"]):
+        done = server.manage(*command)
+        assert done.returncode == 1 and "its database is empty" in done.stdout + done.stderr
+
+
 def test_what_is_deleted_during_a_backup_stays_until_it_ends(site):
     folder = site.push("words").volume.root
     discards.discard(folder)
@@ -236,7 +270,13 @@ def test_without_roots_powers_a_read_only_file_comes_back_and_an_unreadable_one_
     assert read_tree(copy) == {"read-only": b"b"}
 
 
-def test_a_backup_leaves_the_reserve_of_the_homes_disk(tmp_path):
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("endless", [False, True])
+def test_a_backup_leaves_the_reserve_of_the_homes_disk(tmp_path, monkeypatch, endless):
+    if endless:
+        program = f"#!/bin/sh\nexec {shutil.which('sleep')} 600\n".encode()
+        (write_tree(tmp_path / "bin", {"gtar": program}) / "gtar").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     with pytest.raises(DiskFull, match="too little room"):
         through_tar(write_tree(tmp_path / "home/jobs", {"a": b"a"}), reserve=1 << 60)
 

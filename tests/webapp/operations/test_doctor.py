@@ -12,7 +12,7 @@ from jobs.secrets.actions import create as create_secret
 from tests.support import nvml
 from tests.support.production import free_port
 from tests.support.server import Server
-from tests.support.trees import write_tree
+from tests.support.trees import read_tree, write_tree
 from webapp.doctor import machine
 from webapp.doctor.report import results_of
 from webapp.doctor.server import VARIABLES
@@ -125,6 +125,11 @@ def test_the_command_changes_nothing_and_fails_only_on_a_failure(server, tmp_pat
     code, rows = report(Server(server.home, env=cards | {"CUDA_VISIBLE_DEVICES": "7"}))
     assert (code, rows["Database"]["text"]) == (0, "SQLite, up to date.")
     assert "leaves none of 2 GPUs" in rows["GPUs"]["text"]
+
+    with Server(tmp_path / "used") as used:
+        used.run("true")
+    before = read_tree(used.home)
+    assert report(used)[0] == 0 and read_tree(used.home) == before
 
     damaged = write_tree(new.home, {"format": b"1", "runyard.sqlite3": b"not a database" * 100})
     done = Server(damaged).manage("doctor")

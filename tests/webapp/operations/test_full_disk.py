@@ -5,9 +5,11 @@ import sqlite3
 import subprocess
 import threading
 from contextlib import closing, contextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 
+from jobs import home
 from jobs.scheduler import queue
 from jobs.scheduler.standing import standing_of
 from runyard.errors import DiskFull
@@ -44,6 +46,16 @@ def test_launches_pause_with_a_message_and_go_on_by_themselves(site, settings, c
     queue.schedule()
     job.refresh_from_db()
     assert job.state == "starting" and "disk is full" not in client.get("/datasets/").text
+
+
+def test_launches_pause_when_the_disk_that_jobs_write_to_is_full(site, monkeypatch):
+    job, jobs = site.submit(), home.current().jobs
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda path: SimpleNamespace(free=0 if path == jobs else 1 << 40)
+    )
+    queue.schedule()
+    job.refresh_from_db()
+    assert (job.state, standing_of(job).blocker) == ("queued", "disk_full")
 
 
 def test_a_page_names_a_full_disk(site, client, monkeypatch):

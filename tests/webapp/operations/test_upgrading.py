@@ -2,9 +2,11 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from runyard.errors import RunyardError
@@ -65,3 +67,20 @@ def test_the_database_is_copied_before_it_is_migrated_or_else_not_migrated(tmp_p
         server.stop()
         server.start()
         assert "Upgrading" not in server.output()
+
+
+def test_a_start_after_a_failed_upgrade_names_the_copy_from_before_it(
+    settings, tmp_path, monkeypatch, capsys
+):
+    def start(applied, release="0.0.1"):
+        monkeypatch.setattr(upgrading, "backlog", lambda: upgrading.Backlog(applied, 1, release))
+        with pytest.raises(OperationalError):
+            upgrading.migrate()
+        return Path(capsys.readouterr().out.split()[-1])
+
+    settings.RUNYARD_HOME, settings.RUNYARD_DATABASE_URL = tmp_path, ""
+    monkeypatch.setattr(upgrading, "call_command", Mock(side_effect=OperationalError))
+    first = start(50)
+    assert (first / "runyard.sqlite3").exists()
+    assert [start(51), start(52)] == [first, first] and list(first.parent.iterdir()) == [first]
+    assert start(52, release="0.0.2") != first, "it went back, and on by way of another release"
