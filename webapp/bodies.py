@@ -9,12 +9,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import RequestAborted
 
 from webapp.arriving import ArrivingBody, Message, Receive
 from webapp.threads import OneThreadHandler
 
-MAX_BODY_BYTES = 4 << 20
+MAX_BODY_BYTES: int = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
 
 Send = Callable[[Message], Awaitable[None]]
 

@@ -93,6 +93,7 @@ SECRET_KEY = _home.secret_key.read_text().strip() if _home.secret_key.exists() e
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_list("RUNYARD_ALLOWED_HOSTS")]
 if _public_host:
     ALLOWED_HOSTS.append(_public_host)
+DATA_UPLOAD_MAX_MEMORY_SIZE = 4 << 20
 ROOT_URLCONF = "webapp.urls"
 TIME_ZONE = "UTC"
 USE_I18N = False

@@ -21,7 +21,7 @@ def search(
     team: str = "",
     user: str = "",
     action: str = "",
-    q: str = "",
+    search: str = "",
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> AuditEntryQuerySet:
@@ -30,7 +30,7 @@ def search(
         (team, Q(team__name=team)),
         (user, Q(user__username=user)),
         (action, Q(action__regex=rf"(^|\.){re.escape(action)}($|[^a-z])")),
-        (q, Q(subject__icontains=q) | Q(detail__icontains=q)),
+        (search, Q(subject__icontains=search) | Q(detail__icontains=search)),
         (since, Q(time__gte=since)),
         (until, Q(time__lt=until)),
     ]

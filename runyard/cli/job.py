@@ -13,6 +13,7 @@ from runyard.cli.common import (
     AsJson,
     JobId,
     Last,
+    OnlyTeam,
     Row,
     connect,
     group,
@@ -35,6 +36,7 @@ app.command(epilog="Example: runyard job stacks 12")(job_diagnosis.stacks)
 def list_jobs(
     state: Annotated[str | None, typer.Option(help="Only jobs in this state.")] = None,
     mine: Annotated[bool, typer.Option("--mine", help="Only your own jobs.")] = False,
+    team: OnlyTeam = None,
     user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's jobs.")] = None,
     label: Annotated[str | None, typer.Option(help="Only jobs with this label.")] = None,
     search: Annotated[str | None, typer.Option(help="Only jobs with this in their name.")] = None,
@@ -47,7 +49,7 @@ def list_jobs(
 ) -> None:
     """List jobs, newest first."""
     found = connect().jobs(
-        state=state, mine=mine, user=user, label=label, search=search, sort=sort, sweep=sweep
+        state=state, mine=mine, team=team, user=user, label=label, search=search, sort=sort, sweep=sweep
     )
     jobs = list(islice(found, limit or None))
     on_several_clusters = len({job["cluster"] for job in jobs}) > 1

@@ -70,8 +70,8 @@ def save(
     _report(client.save_template(template_name, data, personal=personal, replace=replace), as_json)
 
 
-@app.command(epilog="Example: runyard template show causal-lm")
-def show(name: Name, team: InTeam = None, scope: InScope = None, as_json: AsJson = False) -> None:
+@app.command(epilog="Example: runyard template info causal-lm")
+def info(name: Name, team: InTeam = None, scope: InScope = None, as_json: AsJson = False) -> None:
     """Show one template."""
     from runyard.spec import documents
 

@@ -103,7 +103,9 @@ class Accounts(Teams):
         until: date | str | None = None,
     ) -> Iterator[Json]:
         """Newest first. `action` is as in "job.kill", "job" or "kill". A time without a zone is UTC."""
-        return self._pages("audit/", team=team, user=user, action=action, q=search, since=since, until=until)
+        return self._pages(
+            "audit/", team=team, user=user, action=action, search=search, since=since, until=until
+        )
 
     def _revoke_own_token(self) -> None:
         try:

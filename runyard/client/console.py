@@ -99,7 +99,7 @@ class Console(Connection):
     ) -> Json:
         """None clears it."""
         body = {"hourly_price": None if hourly_price is None else str(hourly_price)}
-        return self._json("PUT", f"{self._instance_route(name, cluster)}price/", json=body)
+        return self._json("PATCH", f"{self._instance_route(name, cluster)}price/", json=body)
 
     def delete_instance(self, name: str, *, cluster: str | None = None) -> None:
         self._request("DELETE", self._instance_route(name, cluster))

@@ -25,7 +25,7 @@ COMPLETED = {
     "model download tab-": "model|download|tab-model",
     "team switch defa": "team|switch|default",
     "team add defa": "team|add|defa",
-    "template show tab": "template|show|tab two words",
+    "template info tab": "template|info|tab two words",
 }
 
 
@@ -105,7 +105,7 @@ def test_fish_completes_commands_and_names(env):
     fish = installed("fish", env)
     for typed, wanted in [
         ("templ", "template"),
-        ("template show tab", "tab two words"),
+        ("template info tab", "tab two words"),
         ("job run --dataset=tab-", "--dataset=tab-data"),
     ]:
         offered = subprocess.check_output([fish, "-c", f"complete -C 'runyard {typed}'"], env=env, text=True)

@@ -69,10 +69,10 @@ def test_a_wrong_example_would_be_caught(words):
 def test_every_listing_takes_json():
     def lists(path, command):
         source = inspect.getsource(inspect.unwrap(command.callback))
-        return path.endswith(("list", "info", "show")) or re.search(r"\bprint_(?!json)\w+\(", source)
+        return path.endswith(("list", "info")) or re.search(r"\bprint_(?!json)\w+\(", source)
 
     listings = {path: command for path, command in COMMANDS.items() if lists(path, command)}
-    assert {"job list", "template show"} <= listings.keys()
+    assert {"job list", "template info"} <= listings.keys()
     flags = {
         path: [flag for each in command.params for flag in each.opts] for path, command in listings.items()
     }
@@ -135,4 +135,4 @@ def test_a_fact_cannot_steer_the_terminal_or_pass_for_another(capsys):
 
 
 def test_an_error_cannot_steer_the_terminal(server):
-    assert '"\\x1b[2J"' in server.cli("template", "show", "\x1b[2J").stderr
+    assert '"\\x1b[2J"' in server.cli("template", "info", "\x1b[2J").stderr

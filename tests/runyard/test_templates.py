@@ -49,7 +49,7 @@ def test_an_export_runs_as_a_file_and_moves_to_a_team_that_lacks_its_data(server
     said = runyard("template", "import", "-", team="two", stdin=runyard("template", "export", "my é"))
     assert 'Saved the template "my é" of the team two.' in said
     assert 'has no dataset "words"' in said
-    assert "Team      two" in runyard("template", "show", "my é", "--team", "two")
+    assert "Team      two" in runyard("template", "info", "my é", "--team", "two")
 
 
 def test_which_namesake_wins(server, runyard):

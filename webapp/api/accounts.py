@@ -105,7 +105,7 @@ class Me(ApiView):
 
 class Email(ApiView):
     @extend_schema(operation_id="set_email", request=EmailSerializer, responses=EmailSerializer)
-    def put(self, request: Request) -> Response:
+    def patch(self, request: Request) -> Response:
         """Where the notices of your jobs go."""
         users.set_email(self.user, **self.body(EmailSerializer))
         return Response(EmailSerializer(self.user).data)

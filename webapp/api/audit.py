@@ -17,7 +17,9 @@ class AuditFilter(serializers.Serializer[Any]):
     team = serializers.CharField(required=False, max_length=100)
     user = serializers.CharField(required=False, max_length=150)
     action = serializers.CharField(required=False, max_length=50, help_text="`job.kill`, `job` or `kill`.")
-    q = serializers.CharField(required=False, max_length=1000, help_text="Text in the subject or detail.")
+    search = serializers.CharField(
+        required=False, max_length=1000, help_text="Text in the subject or detail."
+    )
     since = serializers.DateTimeField(required=False, error_messages=_TIME_ADVICE, help_text="Included.")
     until = serializers.DateTimeField(required=False, error_messages=_TIME_ADVICE, help_text="Excluded.")
 

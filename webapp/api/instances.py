@@ -131,7 +131,7 @@ class InstanceDetail(ApiView):
 
 class InstancePrice(ApiView):
     @extend_schema(operation_id="set_instance_price", request=PriceSerializer, responses=InstanceSerializer)
-    def put(self, request: Request, instance_id: int) -> Response:
+    def patch(self, request: Request, instance_id: int) -> Response:
         """Jobs keep the price at which they were submitted."""
         require_admin(self.user)
         instance = get_object_or_404(InstanceType.objects.visible_to(self.user), pk=instance_id)

@@ -35,7 +35,7 @@ def note(job: Job) -> None:
 
 
 def stored(job: Job) -> dict[str, Any] | None:
-    """Reads no file. A job that failed before it ran, or under an earlier release, has only its message."""
+    """Reads no file. A job that failed before it ran, or could not be diagnosed, has only its message."""
     if job.state != State.FAILED or not job.message:
         return None
     cause = _BY_REASON.get(job.reason, "unknown" if job.reason == Reason.EXIT else job.reason)

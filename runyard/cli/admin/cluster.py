@@ -34,8 +34,8 @@ def add(name: str, executor: Executor, settings: Pairs = None) -> None:
     print(f"Added {name}. Next: `runyard admin cluster test {name}`, then `import` likewise.")
 
 
-@app.command(epilog="Example: runyard admin cluster show hpc --json")
-def show(name: str, as_json: AsJson = False) -> None:
+@app.command(epilog="Example: runyard admin cluster info hpc --json")
+def info(name: str, as_json: AsJson = False) -> None:
     """Show the settings that differ from their defaults."""
     engine = connect().engine(name)
     if as_json:

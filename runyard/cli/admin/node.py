@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from runyard.cli.common import AsJson, connect, group, local_time, print_listing
+from runyard.cli.common import AsJson, Yes, confirm, connect, group, local_time, print_listing
 
 app = group("Add, drain and remove the machines that run jobs.")
 
@@ -56,7 +56,8 @@ def token(name: str) -> None:
 
 
 @app.command(epilog="Example: runyard admin node remove gpu-box-1")
-def remove(name: str) -> None:
+def remove(name: str, yes: Yes = False) -> None:
     """Revoke a node's token for good. The jobs on it count as lost."""
+    confirm(f"Remove {name} for good? The jobs on it count as lost.", yes)
     connect().remove_node(name)
     print(f"Removed {name}.")

@@ -85,7 +85,7 @@ ROUTES = {
     ),
     "POST api:join": Row(signed_in(), {"invitation": "{invitation}"}),
     "POST api:password": Row(signed_in(204), {"new_password": PASSWORD}),
-    "PUT api:email": Row(signed_in(), {"email": "someone@example.com"}),
+    "PATCH api:email": Row(signed_in(), {"email": "someone@example.com"}),
     "POST api:tokens": Row(signed_in(201), {"name": "new"}),
     "DELETE api:token": Row(owner_alone(204)),
     # Lists, which show each user their own
@@ -289,7 +289,7 @@ ROUTES = {
     "POST api:instances": Row(server_admins(201), {"name": "new", "cpus": 3}),
     "PATCH api:instance": Row(server_admins(), {"offered": False}),
     "DELETE api:instance": Row(server_admins(409)),
-    "PUT api:instance-price": Row(server_admins(), {"hourly_price": 2.5}),
+    "PATCH api:instance-price": Row(server_admins(), {"hourly_price": 2.5}),
     "GET console-images": Row(server_admins()),
     "GET api:images": Row(signed_in()),
     "POST api:images": Row(server_admins(201), {"name": "new"}),

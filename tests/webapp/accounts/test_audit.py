@@ -54,11 +54,11 @@ def test_people_see_their_own_actions_and_those_in_teams_that_they_lead(site, pe
         ("action=job.kill", "two"),
         ("action=jo", ""),
         ("action=(", ""),
-        ("q=%25", "two"),
-        ("q=THREE", "three"),
+        ("search=%25", "two"),
+        ("search=THREE", "three"),
         ("since=2026-03-02&until=2026-03-04", "three two"),
         ("since=2026-03-05T01:00%2B01:00", "five"),
-        ("user=owner&team=default&q=&since=", "one"),
+        ("user=owner&team=default&search=&since=", "one"),
     ],
 )
 def test_filters(site, query, expected):
@@ -70,7 +70,7 @@ def test_the_filters_choices_give_nothing_away(site):
     assert (context["people"], context["actions"]) == (["outsider"], ["dataset.delete"])
 
 
-@pytest.mark.parametrize("query", ["since=yesterday", "until=0001-01-01T00:00%2B10:00", "q=%00"])
+@pytest.mark.parametrize("query", ["since=yesterday", "until=0001-01-01T00:00%2B10:00", "search=%00"])
 @pytest.mark.parametrize("route", ["/audit/", "/api/v1/audit/"])
 def test_a_bad_filter_is_named(site, route, query):
     response = signed_in(site.admin).get(f"{route}?{query}")

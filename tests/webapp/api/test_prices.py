@@ -14,7 +14,7 @@ from training.supervisor.spool import ExitRecord
 
 def set_price(site, price):
     route = f"/api/v1/instances/{InstanceType.objects.get(name='cpu.1').pk}/price/"
-    return signed_in(site.admin).put(route, {"hourly_price": price})
+    return signed_in(site.admin).patch(route, {"hourly_price": price})
 
 
 def cost_of(site, job):

@@ -5,6 +5,7 @@ import pytest
 from django.core.management import call_command
 
 from tests.support.server import strict_json
+from webapp.bodies import MAX_BODY_BYTES
 
 
 def test_the_schema_is_valid_and_complete(db, tmp_path):
@@ -136,6 +137,9 @@ def test_only_a_signed_in_users_file_may_be_large(server):
     assert refused.status_code == 401
     for body in (large, iter([large])):
         assert server.http.post("/api/v1/jobs/", content=body).status_code == 413
+    padded = b'{"name": "nothing to run"}'.ljust(MAX_BODY_BYTES)
+    answer = server.http.post("/api/v1/login/", content=padded, headers={"Content-Type": "application/json"})
+    assert "password" in answer.json(), "a body within the limit is read"
 
 
 def test_a_made_up_page_cursor_is_not_found(server):
