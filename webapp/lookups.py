@@ -14,7 +14,7 @@ from jobs.registry.models import Model, ModelVersion
 from jobs.runs.models import Job, JobQuerySet, Sweep, Template
 from jobs.storage import leases
 from jobs.storage.models import Dataset, DatasetVersion, Upload, Workspace
-from jobs.telemetry.comparison import MOST_JOBS
+from jobs.telemetry.comparison import MAX_JOBS
 from jobs.transfers.models import Transfer
 from runyard.errors import SpecError, suggest
 
@@ -52,8 +52,8 @@ def visible_job_state(user: User, job_id: int) -> Job:
 def compared_jobs(user: User, ids: str) -> list[Job]:
     """`ids` is as in "12,15", and gives the order."""
     wanted = list(dict.fromkeys(ids.replace(",", " ").split()))
-    if not 0 < len(wanted) <= MOST_JOBS or not all(re.fullmatch("[0-9]{1,15}", each) for each in wanted):
-        raise SpecError({"jobs": f"Give the numbers of up to {MOST_JOBS} jobs, as in 12,15."})
+    if not 0 < len(wanted) <= MAX_JOBS or not all(re.fullmatch("[0-9]{1,15}", each) for each in wanted):
+        raise SpecError({"jobs": f"Give the numbers of up to {MAX_JOBS} jobs, as in 12,15."})
     numbers = list(dict.fromkeys(map(int, wanted)))
     found = Job.objects.visible_to(user).with_names().in_bulk(numbers)
     if missing := [number for number in numbers if number not in found]:

@@ -15,7 +15,7 @@ from jobs.telemetry.models import Series
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Prometheus keeps every label combination that it has ever seen.
-MOST_METRICS_PER_JOB = 100
+MAX_METRICS_PER_JOB = 100
 
 
 class _Gauges(Collector):
@@ -81,7 +81,7 @@ def _add_jobs(gauges: _Gauges, jobs: list[Job]) -> None:
         if series.device:
             place = {"job_id": series.job_id, "replica": series.replica}
             gauges.set(f"job_{series.name}", "The job's latest reading.", series.last_value, **place)
-        elif served[series.job_id] < MOST_METRICS_PER_JOB:
+        elif served[series.job_id] < MAX_METRICS_PER_JOB:
             served[series.job_id] += 1
             gauges.set(
                 "job_metric",

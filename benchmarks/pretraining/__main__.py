@@ -23,7 +23,7 @@ TRIALS = {
     "BERT 2 × 128": (Trial(2, 128, 2, 256, 128, 50, 1) if ON_GPU else Trial(2, 128, 2, 16, 128, 6, 1), 1.4),
 }
 LOSS_TOLERANCE = 0.02 if ON_GPU else 1e-3
-MOST_GROWTH = 1.05
+MAX_GROWTH = 1.05
 
 
 def main() -> int:
@@ -44,7 +44,7 @@ def main() -> int:
         small, large = (growth.peak_bytes(shards) for shards in (growth.SHARDS, 10 * growth.SHARDS))
         result = f"{small / 1e6:,.0f} MB, {large / 1e6:,.0f} MB"
         rows.append(
-            Row("Peak memory with 2M and 21M tokens", result, "within 5%", large > MOST_GROWTH * small)
+            Row("Peak memory with 2M and 21M tokens", result, "within 5%", large > MAX_GROWTH * small)
         )
     print(f"\n{table(rows)}")
     return 1 if any(row.missed for row in rows) else 0

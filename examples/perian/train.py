@@ -15,7 +15,7 @@ from transformers import (
     TrainingArguments,
 )
 
-MOST_TOKENS = 512
+MAX_TOKENS = 512
 HELD_OUT_ROWS = 16
 
 
@@ -30,7 +30,7 @@ def main() -> None:
     # A third of WikiText's rows are blank, and a batch of only those has a loss of NaN.
     rows = rows.filter(lambda row: row["text"].strip())
     tokens = rows.map(
-        lambda batch: tokenizer(batch["text"], truncation=True, max_length=MOST_TOKENS),
+        lambda batch: tokenizer(batch["text"], truncation=True, max_length=MAX_TOKENS),
         batched=True,
         remove_columns="text",
     )

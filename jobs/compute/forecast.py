@@ -8,7 +8,7 @@ from jobs.compute.placement import Allowances, Situation, place
 from jobs.compute.rooms import Holding, Request
 
 # Nodes and jobs, summed over the passes. It keeps the answer quick on a large cluster.
-MOST_WORK = 10_000
+MAX_WORK = 10_000
 
 
 def start_of(
@@ -38,7 +38,7 @@ def start_of(
         if holding.sweep in sweeps:
             sweeps[holding.sweep] += sign
 
-    for _ in range(max(2, MOST_WORK // (len(rooms) + len(holdings) + len(waiting)))):
+    for _ in range(max(2, MAX_WORK // (len(rooms) + len(holdings) + len(waiting)))):
         then = Situation([*rooms.values()], [*holdings.values()], Allowances(gpus, cpus, sweeps), last_starts)
         plan = place(waiting.values(), then)
         for placement in plan.placements:

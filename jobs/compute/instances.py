@@ -25,7 +25,7 @@ from runyard.units import count_of, format_bytes, format_price
 SIZE = ("cpus", "memory_bytes", "gpus", "gpu_kind")
 # Less is a number whose unit was left out.
 LEAST_MEMORY = 1 << 20
-MOST_CPUS, MOST_GPUS, MOST_MEMORY = 65536, 1024, 1 << 50
+MAX_CPUS, MAX_GPUS, MAX_MEMORY = 65536, 1024, 1 << 50
 
 
 @transaction.atomic
@@ -189,7 +189,7 @@ def _fit(instance: InstanceType) -> None:
 
 def _describe_gpus(instance: InstanceType) -> None:
     """Only the engine knows whether it fits, and says so of each job."""
-    for field, most in (("gpus", MOST_GPUS), ("cpus", MOST_CPUS), ("memory_bytes", MOST_MEMORY)):
+    for field, most in (("gpus", MAX_GPUS), ("cpus", MAX_CPUS), ("memory_bytes", MAX_MEMORY)):
         if getattr(instance, field) > most:
             raise SpecError({field: "No node has that many."})
     instance.gpu_kind = (instance.gpu_kind or "gpu") if instance.gpus else ""

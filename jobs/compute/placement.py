@@ -10,7 +10,7 @@ from jobs.compute import fair_share, reservations
 from jobs.compute.rooms import Holding, Request, Room, Slot, fit, spread, take
 
 # For each kind of GPU. Each costs a walk over the running jobs.
-MOST_RESERVATIONS = 4
+MAX_RESERVATIONS = 4
 
 
 class Blocker(Enum):
@@ -166,7 +166,7 @@ class _Pass:
     def _reserve(self, request: Request) -> Blocker | None:
         """Keep nodes for a job that must wait. A node is kept for one job at a time."""
         kind = request.shape, request.replicas, request.ports
-        if self._reservations_tried[request.gpu_kind] >= MOST_RESERVATIONS or kind in self._unreservable:
+        if self._reservations_tried[request.gpu_kind] >= MAX_RESERVATIONS or kind in self._unreservable:
             return None
         self._reservations_tried[request.gpu_kind] += 1
         rooms = {node: room for node, room in self._free.items() if node not in self._reserved}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 CONTAINERS = "containers"
 PEERS = "peers"  # other nodes can reach it
-_MOST_REPLICAS = 100_000
+_MAX_REPLICAS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +103,7 @@ class Boundless(Room):
     """An engine, which takes whatever the quotas allow and queues it itself."""
 
     def copies(self, request: Request) -> int:
-        return _MOST_REPLICAS if request.needs <= self.abilities else 0
+        return _MAX_REPLICAS if request.needs <= self.abilities else 0
 
     def slot_for(self, request: Request, ports: frozenset[int]) -> Slot:
         gpus = dict.fromkeys(map(str, range(request.gpus)), request.gpu_kind)  # numbers in place of UUIDs

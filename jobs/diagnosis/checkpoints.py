@@ -11,7 +11,7 @@ from jobs.runs.models import Attempt, Checkpoint
 from jobs.storage.volumes import Entry
 from training.supervisor.checkpoints import UNFINISHED, numbered_folders
 
-_MOST_FILES = 5000
+_MAX_FILES = 5000
 
 
 def sort(finding: Finding) -> tuple[list[Checkpoint], list[Checkpoint]]:
@@ -63,5 +63,5 @@ def _was_finished_between(checkpoint: Checkpoint, start: datetime, end: datetime
 
 def _files(checkpoint: Checkpoint) -> list[Entry]:
     with suppress(OSError):
-        return list(islice(checkpoint.job.results.walk(checkpoint.path), _MOST_FILES))
+        return list(islice(checkpoint.job.results.walk(checkpoint.path), _MAX_FILES))
     return []

@@ -15,7 +15,7 @@ from jobs.telemetry.history import Steps
 from jobs.telemetry.models import Feed, Series
 from runyard.units import count_of, format_duration
 
-_MOST_NEW_POINTS = 2_000_000
+_MAX_NEW_POINTS = 2_000_000
 _FIRST_POINTS = 5
 LEAST_STEPS = 3
 # Where a healthy job could look the same, it gets this many times its patience.
@@ -58,9 +58,7 @@ class Examination:
         if series is None or series.count == (seen := examined.get(series.pk, 0)):
             return None
         examined[series.pk] = series.count
-        points = history.latest(
-            series, min(series.count - seen, _MOST_NEW_POINTS) + divergence.CONTEXT_POINTS
-        )
+        points = history.latest(series, min(series.count - seen, _MAX_NEW_POINTS) + divergence.CONTEXT_POINTS)
         norms = self._series.shown().filter(shown_as=series.shown_as.replace("loss", "grad_norm"))
         if points["value"][-1] == 0 and (norm := norms.first()):
             points = divergence.unmasked(points, history.latest(norm, len(points)))

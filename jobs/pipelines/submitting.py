@@ -16,7 +16,7 @@ from runyard.errors import RunyardError
 from runyard.spec import JobSpec
 
 RESUME_MOUNT = "/input-resume"
-_MOST_MANIFEST_BYTES = 1 << 24
+_MAX_MANIFEST_BYTES = 1 << 24
 
 
 class Overtaken(Exception):
@@ -43,7 +43,7 @@ def is_interruption(job_id: int, step: int) -> bool:
     job = Job.objects.get(pk=job_id)
     try:
         with job.results.open(f"{job.checkpoint(step).path}/checkpoint.json") as file:
-            params = json.loads(file.read(_MOST_MANIFEST_BYTES))["progress"]["params"]
+            params = json.loads(file.read(_MAX_MANIFEST_BYTES))["progress"]["params"]
         every = params["checkpoint_every"]
         return step != params["max_steps"] and (not every or step % every != 0)
     except (RunyardError, OSError, ValueError, LookupError, TypeError, RecursionError):

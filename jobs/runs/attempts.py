@@ -15,9 +15,9 @@ from jobs.runs.outcome import Outcome
 from runyard.spec.fields import duration_seconds
 from training.supervisor.spool import SHUT_DOWN, ExitRecord
 
-MOST_BACK_OFF_SECONDS = 600
-MOST_RESTARTS_A_DAY = 3
-MOST_BRIEF_ATTEMPTS, BRIEF_SECONDS = 5, 120
+MAX_BACK_OFF_SECONDS = 600
+MAX_RESTARTS_A_DAY = 3
+MAX_BRIEF_ATTEMPTS, BRIEF_SECONDS = 5, 120
 
 
 # May put another outcome in place of the attempt's own.
@@ -86,17 +86,17 @@ def _may_be_a_restart(job: Job, loss: Outcome) -> bool:
     if loss.exit_code == 0 and SHUT_DOWN not in loss.message:  # it ran through, and its outputs were lost
         return False
     recent = job.all_replicas.filter(released_at__gte=timezone.now() - timedelta(days=1), exit__cause="lost")
-    return len({each.attempt_id for each in recent if not each.spool.fence.exists()}) <= MOST_RESTARTS_A_DAY
+    return len({each.attempt_id for each in recent if not each.spool.fence.exists()}) <= MAX_RESTARTS_A_DAY
 
 
 def _goes_in_circles(job: Job) -> bool:
     """An engine may take the job back each time, for a cause that lies in the job or the settings."""
-    recent = job.all_replicas.filter(index=0)[:MOST_BRIEF_ATTEMPTS]
+    recent = job.all_replicas.filter(index=0)[:MAX_BRIEF_ATTEMPTS]
     ran = [
         each.record.time - each.started_at.timestamp() if each.record and each.started_at else 0
         for each in recent
     ]
-    return len(ran) == MOST_BRIEF_ATTEMPTS and max(ran) < BRIEF_SECONDS
+    return len(ran) == MAX_BRIEF_ATTEMPTS and max(ran) < BRIEF_SECONDS
 
 
 def _retry(job: Job, attempt: Attempt, failure: Outcome) -> tuple[Outcome, datetime | None]:
@@ -105,7 +105,7 @@ def _retry(job: Job, attempt: Attempt, failure: Outcome) -> tuple[Outcome, datet
         return failure, None
     Attempt.objects.filter(pk=attempt.pk).update(spent_retry=True)
     pause = min(
-        settings.RUNYARD_RETRY_SECONDS * 2**spent, max(MOST_BACK_OFF_SECONDS, settings.RUNYARD_RETRY_SECONDS)
+        settings.RUNYARD_RETRY_SECONDS * 2**spent, max(MAX_BACK_OFF_SECONDS, settings.RUNYARD_RETRY_SECONDS)
     )
     message = f"{failure.message} Retry {spent + 1} of {allowed} follows after {pause} s."
     return Outcome(State.QUEUED, failure.reason, message), timezone.now() + timedelta(seconds=pause)

@@ -14,7 +14,7 @@ from runyard.spec import JobSpec
 _MODEL_MOUNT = "/input/model"
 _READING = ("max_length", "stride", "max_question_length", "max_answer_length")
 _ENVIRONMENT = ("image", "code")
-_MOST_CONFIG_BYTES = 1 << 16
+_MAX_CONFIG_BYTES = 1 << 16
 
 # The keys of a spec, and the recipe's parameters, that lead to a model.
 _Way = tuple[dict[str, Any], dict[str, Any]]
@@ -33,7 +33,7 @@ def version_may_answer(version: ModelVersion) -> bool:
     for path in ("config.json", "model/config.json"):
         try:
             with version.volume.open(path) as file:
-                return b"ForQuestionAnswering" in file.read(_MOST_CONFIG_BYTES)
+                return b"ForQuestionAnswering" in file.read(_MAX_CONFIG_BYTES)
         except (OSError, RunyardError):
             continue
     return False

@@ -14,7 +14,7 @@ from runyard.errors import SpecError
 from runyard.spec import Accelerator, JobSpec
 from runyard.units import count_of, format_bytes
 
-MOST_PROCESSES_PER_CPU = 8
+MAX_PROCESSES_PER_CPU = 8
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ def _processes(spec: JobSpec, instance: InstanceType) -> int:
         limit = f"{'the job asks for' if spec.accelerator else f'{instance} has'} {count_of(gpus, 'GPU')}"
         message = f"A recipe needs a GPU for each process, and {limit}. Lower it or take more GPUs."
         raise SpecError({"processes": message})
-    most = MOST_PROCESSES_PER_CPU * max(instance.cpus, instance.gpus)
+    most = MAX_PROCESSES_PER_CPU * max(instance.cpus, instance.gpus)
     if spec.processes and spec.processes > most:
         raise SpecError({"processes": f"{instance} can run at most {most}. Lower it or take more CPUs."})
     return spec.processes or gpus or 1

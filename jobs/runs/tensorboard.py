@@ -13,7 +13,7 @@ from runyard.spec import JobSpec
 PORT = 6006
 IDLE_TIMEOUT = "30m"
 # They take no slot, so nothing else bounds them.
-MOST_PER_USER = 3
+MAX_PER_USER = 3
 
 
 def open_on(user: User, job: Job) -> Job:
@@ -26,7 +26,7 @@ def open_on(user: User, job: Job) -> Job:
         board = _submit(user, job)
     except SpecError as error:
         raise Conflict(f"TensorBoard cannot start. {_causes(error, job.cluster)}") from None
-    for oldest in live[MOST_PER_USER - 1 :]:
+    for oldest in live[MAX_PER_USER - 1 :]:
         if oldest.is_managed_by(user):
             actions.kill(user, oldest)
     return board

@@ -14,7 +14,7 @@ from jobs.scheduler import dispatch
 from runyard.errors import Conflict
 
 _PATIENCE_SECONDS = 60
-_MOST_BYTES = 8 << 20
+_MAX_BYTES = 8 << 20
 
 
 class _Answer(BaseModel):
@@ -47,6 +47,6 @@ def _ask(replica: Replica) -> _Answer:
         with dispatch.door_of(replica) as door, door.makefile("rb") as reader:
             door.settimeout(_PATIENCE_SECONDS)
             door.sendall(json.dumps({"stacks": True}).encode() + b"\n")
-            return _Answer.model_validate_json(reader.readline(_MOST_BYTES))
+            return _Answer.model_validate_json(reader.readline(_MAX_BYTES))
     except (OSError, ValueError):
         return _Answer(error="Its supervisor does not answer.")

@@ -17,7 +17,7 @@ from jobs.runs.snapshot import Snapshot, newest_attempt
 from training.supervisor.launch import JOB_PORTS
 
 # In one transaction, which keeps every other writer waiting.
-MOST_STARTS_AT_ONCE = 100
+MAX_STARTS_AT_ONCE = 100
 
 
 _wanted, _passing = threading.Event(), threading.Lock()
@@ -48,8 +48,8 @@ def _one_pass(cluster: Cluster) -> bool:
     if plan.first_in_line is not None and plan.first_in_line not in has_turn:
         lifecycle.keep_turn(plan.first_in_line)
     allotter, newest = _Allotter(snapshot, plan.placements), snapshot.newest_attempt
-    for start in range(0, len(plan.placements), MOST_STARTS_AT_ONCE):
-        some = plan.placements[start : start + MOST_STARTS_AT_ONCE]
+    for start in range(0, len(plan.placements), MAX_STARTS_AT_ONCE):
+        some = plan.placements[start : start + MAX_STARTS_AT_ONCE]
         nodes = {slot.node for placement in some for slot in placement.slots}
         with transaction.atomic():
             still_open = Node.objects.serving().filter(pk__in=nodes, drained=False).count() == len(nodes)

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from runyard.errors import SpecError
 
 _PUBLIC_KEY = re.compile(r"(?:^|\s)((?:ssh|ecdsa)-[a-z0-9-]+)[ \t]+(AAAA[A-Za-z0-9+/]+=*)")
-_MOST_HOST_KEYS = 20
+_MAX_HOST_KEYS = 20
 
 
 def private_key(text: str) -> str:
@@ -45,7 +45,7 @@ def host_keys(text: str) -> str:
             serialization.load_ssh_public_key(key.encode())
     except (ValueError, UnsupportedAlgorithm):
         keys = []
-    if len(keys) != len(lines) or len(keys) > _MOST_HOST_KEYS or any(line[0] == "@" for line in lines):
+    if len(keys) != len(lines) or len(keys) > _MAX_HOST_KEYS or any(line[0] == "@" for line in lines):
         raise SpecError({"host_key": "Give the host's public keys, as ssh-keyscan prints them."})
     return "\n".join(dict.fromkeys(keys))
 

@@ -12,7 +12,7 @@ from django.conf import settings
 from runyard.errors import SpecError
 from runyard.files.code import COMMIT_HEADER, DIRTY_HEADER
 from runyard.units import format_bytes
-from training.supervisor.code_archive import MOST_ENTRIES, entries
+from training.supervisor.code_archive import MAX_ENTRIES, entries
 from training.supervisor.git import FULL_COMMIT
 
 _BLOCK_BYTES = 1 << 20
@@ -52,7 +52,7 @@ def inspect(path: Path) -> dict[str, Any]:
 
 def most_bytes() -> int:
     """Of an archive, packed or not."""
-    return settings.RUNYARD_CODE_LIMIT + MOST_ENTRIES * _ENTRY_BYTES
+    return settings.RUNYARD_CODE_LIMIT + MAX_ENTRIES * _ENTRY_BYTES
 
 
 def too_large() -> SpecError:

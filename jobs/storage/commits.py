@@ -5,8 +5,8 @@ import re
 from jobs.storage.volumes import Volume
 
 _COMMIT = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
-_MOST_BYTES = 4 << 20
-_MOST_FOLDERS = 50
+_MAX_BYTES = 4 << 20
+_MAX_FOLDERS = 50
 
 
 def checked_out(volume: Volume) -> str | None:
@@ -17,7 +17,7 @@ def checked_out(volume: Volume) -> str | None:
         folders = [entry.path for entry in volume.entries() if entry.kind == "folder"]
     except OSError:
         return None
-    found = [commit for folder in folders[:_MOST_FOLDERS] if (commit := _head(volume, f"{folder}/.git"))]
+    found = [commit for folder in folders[:_MAX_FOLDERS] if (commit := _head(volume, f"{folder}/.git"))]
     return found[0] if len(found) == 1 else None
 
 
@@ -25,7 +25,7 @@ def _head(volume: Volume, repository: str) -> str | None:
     def read(name: str) -> str:
         try:
             with volume.open(f"{repository}/{name}") as file:
-                return file.read(_MOST_BYTES).decode(errors="replace").strip()
+                return file.read(_MAX_BYTES).decode(errors="replace").strip()
         except OSError:
             return ""
 

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from jobs.storage.models import Lease
 from runyard.errors import Conflict
 
-MOST_NAMED = 5
+MAX_NAMED = 5
 
 
 def take(job_id: int, names: Iterable[str]) -> None:
@@ -24,7 +24,7 @@ def job_ids(name: str) -> QuerySet[Lease, int]:
 
 
 def refuse_if_held(name: str, what: str) -> None:
-    if holders := list(job_ids(name).filter(released=False).order_by("job_id")[: MOST_NAMED + 1]):
-        listed = ", ".join(map(str, holders[:MOST_NAMED])) + (" and more" if holders[MOST_NAMED:] else "")
+    if holders := list(job_ids(name).filter(released=False).order_by("job_id")[: MAX_NAMED + 1]):
+        listed = ", ".join(map(str, holders[:MAX_NAMED])) + (" and more" if holders[MAX_NAMED:] else "")
         jobs, them = (f"jobs {listed}", "them") if holders[1:] else (f"job {listed}", "it")
         raise Conflict(f"{what} is mounted by {jobs}. Wait for {them} to end, or kill {them}.")

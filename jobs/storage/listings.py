@@ -10,8 +10,8 @@ from jobs.storage.volumes import Entry, Volume, quoted
 from runyard.errors import RunyardError
 
 # In one archive, import or copy. It bounds the memory that their lists take.
-MOST_FILES = 1_000_000
-MOST_NAMED = 5
+MAX_FILES = 1_000_000
+MAX_NAMED = 5
 
 
 @dataclass
@@ -44,8 +44,8 @@ def listing(volume: Volume, path: str, check: Callable[[], None] = lambda: None)
     while pending:
         check()
         entry, folders_above = pending.pop()
-        if (seen := seen + 1) > MOST_FILES:
-            raise RunyardError(f"This is more than {MOST_FILES:,} files and folders. Choose a part of them.")
+        if (seen := seen + 1) > MAX_FILES:
+            raise RunyardError(f"This is more than {MAX_FILES:,} files and folders. Choose a part of them.")
         if entry.kind == "file":
             found.files[entry.path[skipped:]] = entry
         elif entry.kind == "other":
@@ -62,8 +62,8 @@ def listing(volume: Volume, path: str, check: Callable[[], None] = lambda: None)
 def left_out(paths: list[str]) -> str:
     if not paths:
         return ""
-    more = f" and {len(paths) - MOST_NAMED:,} more" if paths[MOST_NAMED:] else ""
-    names = ", ".join(map(quoted, paths[:MOST_NAMED]))
+    more = f" and {len(paths) - MAX_NAMED:,} more" if paths[MAX_NAMED:] else ""
+    names = ", ".join(map(quoted, paths[:MAX_NAMED]))
     return f"Left out, as special files or links that cannot be followed: {names}{more}."
 
 

@@ -18,7 +18,7 @@ from runyard.errors import Conflict, DiskFull
 from runyard.units import format_bytes
 
 ADVICE = "Delete something, or ask an admin for more space."
-_MOST_BALLAST_BYTES = 32 << 20
+_MAX_BALLAST_BYTES = 32 << 20
 # A few of the database's transactions fit in this.
 _WORKING_BYTES = 1 << 20
 
@@ -60,7 +60,7 @@ def require_room_to_start() -> None:
 
 
 def trim_ballast() -> None:
-    whole = min(_MOST_BALLAST_BYTES, settings.RUNYARD_DISK_RESERVE // 8)
+    whole = min(_MAX_BALLAST_BYTES, settings.RUNYARD_DISK_RESERVE // 8)
     path = home.current().ballast
     with suppress(OSError):
         free, held = _free_bytes(), path.stat().st_size if path.exists() else 0

@@ -18,7 +18,7 @@ from typing import BinaryIO, Protocol
 
 from runyard.errors import DiskFull, SpecError
 
-MOST_DEPTH = 100
+MAX_DEPTH = 100
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DRAFT = re.compile(r"\.runyard-[0-9a-f]{12}\.part")
 _ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
@@ -214,8 +214,8 @@ def check_path(path: str) -> list[str]:
     names = _split(path)
     if not names or ".." in names or re.search("[\0\ud800-\udfff]", path):
         raise SpecError({"path": f"{path!r} is not a path inside the folder."})
-    if len(names) > MOST_DEPTH:
-        raise SpecError({"path": f'"{path[:100]}…" is more than {MOST_DEPTH} folders deep.'})
+    if len(names) > MAX_DEPTH:
+        raise SpecError({"path": f'"{path[:100]}…" is more than {MAX_DEPTH} folders deep.'})
     return names
 
 

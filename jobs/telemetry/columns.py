@@ -19,14 +19,14 @@ from numpy.typing import NDArray
 POINT = np.dtype([("step", "<i8"), ("time", "<i8"), ("batch", "<i8"), ("value", "<f8")])
 SKETCH = np.dtype([("step", "<i8"), ("time", "<i8"), ("mean", "<f8"), ("value", "<f8")])
 _COMPRESSED, _PLAIN = 1, 2
-_MOST_PLAIN_POINTS = 8
+_MAX_PLAIN_POINTS = 8
 
 Points = NDArray[np.void]
 Blob = bytes | memoryview
 
 
 def encode(points: Points) -> bytes:
-    if len(points) <= _MOST_PLAIN_POINTS:
+    if len(points) <= _MAX_PLAIN_POINTS:
         return bytes([_PLAIN]) + points.tobytes()
     words = np.ascontiguousarray(points).view("<i8").reshape(-1, 4).copy()
     words[1:, :3] -= words[:-1, :3].copy()

@@ -10,7 +10,7 @@ from jobs.runs.models import Job, Parameter
 from jobs.telemetry import curves, history, naming
 from jobs.telemetry.models import Series
 
-MOST_JOBS = 20
+MAX_JOBS = 20
 
 
 @dataclass(frozen=True)

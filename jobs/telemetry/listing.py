@@ -12,7 +12,7 @@ from jobs.telemetry.models import Series
 from runyard.errors import SpecError
 
 _KINDS = ("metric", "param")
-_MOST_SUGGESTED = 300
+_MAX_SUGGESTED = 300
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,6 @@ def page(jobs: JobQuerySet, sort: Sort | None, start: int, size: int) -> list[Jo
 def sort_names(jobs: Sequence[Job]) -> list[str]:
     """The metrics, then the parameters, of these jobs, as `Sort.guess` takes them."""
     shown = Series.objects.shown().filter(job__in=jobs).order_by()
-    metrics = set(shown.values_list("shown_as", flat=True).distinct()[:_MOST_SUGGESTED])
-    names = Parameter.objects.filter(job__in=jobs).values_list("name", flat=True).distinct()[:_MOST_SUGGESTED]
+    metrics = set(shown.values_list("shown_as", flat=True).distinct()[:_MAX_SUGGESTED])
+    names = Parameter.objects.filter(job__in=jobs).values_list("name", flat=True).distinct()[:_MAX_SUGGESTED]
     return [*sorted(metrics), *(f"param:{name}" if name in metrics else name for name in sorted(names))]

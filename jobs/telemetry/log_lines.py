@@ -13,7 +13,7 @@ from jobs.telemetry.records import Record, read_records, record_start, size_of
 
 # A search that finds little stops after this much, and says where to go on.
 SCAN_BYTES = 64 << 20
-MOST_CHARACTERS = 500_000
+MAX_CHARACTERS = 500_000
 _BLOCK_BYTES = 1 << 18
 _STORED_COLOUR = re.compile(rb"\\u001b\[[0-9;:]*m")
 
@@ -70,7 +70,7 @@ def after(log: Path, start: Place, wanted: Filter, limit: int) -> Lines:
             return Lines(found.lines, Place(offset))
         for place, line in _lines(block, offset, wanted):
             if place >= start:
-                if len(found.lines) >= limit or characters >= MOST_CHARACTERS:
+                if len(found.lines) >= limit or characters >= MAX_CHARACTERS:
                     return Lines(found.lines, place)
                 found.lines.append(line)
                 characters += len(line["text"])
@@ -88,7 +88,7 @@ def before(log: Path, end: Place, wanted: Filter, limit: int) -> Lines:
         start = _start_before(log, stop)
         for place, line in _lines(_block(log, start, stop), start, wanted, backwards=True):
             if place < end:
-                if len(lines) >= limit or characters >= MOST_CHARACTERS:
+                if len(lines) >= limit or characters >= MAX_CHARACTERS:
                     return Lines(lines[::-1], earliest)
                 lines.append(line)
                 earliest, characters = place, characters + len(line["text"])

@@ -18,19 +18,19 @@ from training.supervisor.curves import folders
 from training.supervisor.job_files import JobFiles
 from training.supervisor.launch import Mount
 
-MOST_TRACES = 200
+MAX_TRACES = 200
 TIME_LIMIT = 120
-_MOST_JSON_FILES = 2000
+_MAX_JSON_FILES = 2000
 _RESULTS = "/results"
 _turns = threading.Semaphore(2)
 
 
 def traces_of(job: Job) -> list[Entry]:
     files = JobFiles([Mount(str(job.results.root), _RESULTS, False, "")])
-    candidates = islice(folders.search(files, _RESULTS, folders.is_json), _MOST_JSON_FILES)
+    candidates = islice(folders.search(files, _RESULTS, folders.is_json), _MAX_JSON_FILES)
     found = []
     for path in sorted(
-        islice((each.path for each in candidates if folders.is_trace(files, each.path)), MOST_TRACES)
+        islice((each.path for each in candidates if folders.is_trace(files, each.path)), MAX_TRACES)
     ):
         try:
             name = os.fsencode(os.path.relpath(path, _RESULTS)).decode(errors="backslashreplace")

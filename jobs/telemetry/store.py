@@ -19,8 +19,8 @@ from jobs.telemetry.columns import Points
 from jobs.telemetry.models import Chunk, Series, Summary
 from jobs.telemetry.sketches import CHUNK_POINTS, LEVELS, Block
 
-MOST_OPEN_CHUNKS = 40
-MOST_RESTARTS = 100
+MAX_OPEN_CHUNKS = 40
+MAX_RESTARTS = 100
 _COMPACTED_AT_ONCE = 100
 # For a live job's handful of points, a call into numpy costs more than the work.
 _FEW_POINTS = 32
@@ -66,8 +66,8 @@ def _without_repeats(series: Series, points: Points) -> Points:
     fresh, replaces = (steps != steps_before) | ~same_value, steps <= steps_before
     if not series.count:
         fresh[0], replaces[0] = True, False
-    went_back = steps[replaces & (steps < steps_before)][:MOST_RESTARTS].tolist()
-    restarts = [] if series.device else sorted({*series.restarts, *went_back})[:MOST_RESTARTS]
+    went_back = steps[replaces & (steps < steps_before)][:MAX_RESTARTS].tolist()
+    restarts = [] if series.device else sorted({*series.restarts, *went_back})[:MAX_RESTARTS]
     if (fresh & replaces).any() and (not series.rewound or restarts != series.restarts):
         series.rewound, series.restarts = True, restarts
         series.save(update_fields=["rewound", "restarts"])
@@ -99,7 +99,7 @@ def _note_latest(series: Series, points: Points) -> None:
 
 def _extend(series: Series, points: Points) -> list[tuple[Any, ...]]:
     # The limit varies, or series that are logged together would all be merged in the same pass.
-    is_crowded = series.open_chunks >= MOST_OPEN_CHUNKS - series.pk % (MOST_OPEN_CHUNKS // 2)
+    is_crowded = series.open_chunks >= MAX_OPEN_CHUNKS - series.pk % (MAX_OPEN_CHUNKS // 2)
     if is_crowded or series.count + len(points) - series.sealed_count >= CHUNK_POINTS:
         return _merge(series, points)
     series.count += len(points)

@@ -16,7 +16,7 @@ from jobs.telemetry.models import Chunk, Summary
 from jobs.telemetry.sketches import Block
 
 _CHUNKS, _SUMMARIES = Chunk._meta.db_table, Summary._meta.db_table
-_MOST_VALUES = 999  # in a statement, before SQLite 3.32
+_MAX_VALUES = 999  # in a statement, before SQLite 3.32
 
 
 def chunks(series_id: int, start: int, end: int) -> list[Blob]:
@@ -69,8 +69,8 @@ def _update_from(model: type[Model], fields: Sequence[str], places: str) -> str:
 
 def _grouped(rows: Sequence[Sequence[Any]]) -> Iterator[tuple[str, list[Any]]]:
     width = len(rows[0]) if rows else 1
-    for start in range(0, len(rows), _MOST_VALUES // width):
-        some = rows[start : start + _MOST_VALUES // width]
+    for start in range(0, len(rows), _MAX_VALUES // width):
+        some = rows[start : start + _MAX_VALUES // width]
         yield (
             ", ".join([f"({', '.join(['%s'] * width)})"] * len(some)),
             [value for row in some for value in row],

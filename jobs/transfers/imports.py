@@ -70,8 +70,8 @@ def _checked(listed: Iterable[RemoteFile], progress: Progress) -> list[RemoteFil
             raise RunyardError(f"The name {quoted(remote.path)} is not a path inside a folder.") from None
         if files.setdefault("/".join(names), remote) is not remote:
             raise RunyardError(f"Two files would both be named {quoted('/'.join(names))}.")
-        if len(files) > listings.MOST_FILES:
-            raise RunyardError(f"The source has more than {listings.MOST_FILES:,} files. Import a part.")
+        if len(files) > listings.MAX_FILES:
+            raise RunyardError(f"The source has more than {listings.MAX_FILES:,} files. Import a part.")
         folders.update("/".join(names[:depth]) for depth in range(1, len(names)))
     if both := folders & files.keys():
         raise RunyardError(f"{quoted(min(both))} is the name of both a file and a folder.")

@@ -20,8 +20,8 @@ from runyard.errors import RunyardError, SpecError
 
 logger = logging.getLogger(__name__)
 
-MOST_AT_ONCE = 4
-_slots = threading.BoundedSemaphore(MOST_AT_ONCE)
+MAX_AT_ONCE = 4
+_slots = threading.BoundedSemaphore(MAX_AT_ONCE)
 _WORK: dict[str, Callable[[Transfer, Progress], None]] = {
     TransferKind.IMPORT: imports.run,
     TransferKind.UNPACK: unpacking.run,
@@ -44,7 +44,7 @@ def work() -> None:
 def reconcile() -> None:
     """Make up for a lost message or a restart."""
     claimed = [claims.is_claimed(transfer_id) for transfer_id in _unfinished_ids()]
-    for _ in range(min(len(claimed), MOST_AT_ONCE) - sum(claimed)):
+    for _ in range(min(len(claimed), MAX_AT_ONCE) - sum(claimed)):
         hints.send_task(hints.TRANSFER)
 
 

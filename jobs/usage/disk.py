@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 # Each level holds a descriptor open.
-MOST_DEPTH = 128
+MAX_DEPTH = 128
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Deleted since it was listed, or swapped for a file or link.
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -25,7 +25,7 @@ class Tally:
         return self._folder(os.fspath(root), None, 0)
 
     def _folder(self, name: str, parent: int | None, depth: int) -> int:
-        if depth > MOST_DEPTH:
+        if depth > MAX_DEPTH:
             self.unread_folders += 1
             return 0
         try:

@@ -19,8 +19,8 @@ from jobs.usage.models import Measurement, RetentionRule
 from runyard.errors import Conflict, SpecError
 from runyard.units import count_of
 
-MOST_DAYS = 36_500
-MOST_LISTED = 100
+MAX_DAYS = 36_500
+MAX_LISTED = 100
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def preview(user: User, team: Team | None, days: int | None, inherit: bool = Fal
         size=sum(sizes.get(str(job_id), 0) for job_id in ids),
         oldest=[
             Expired(job, sizes.get(str(job.pk)), job.lease_name in held_names)
-            for job in jobs.with_names()[:MOST_LISTED]
+            for job in jobs.with_names()[:MAX_LISTED]
         ],
     )
 
@@ -125,5 +125,5 @@ def _check(team: Team | None, days: int | None, inherit: bool) -> None:
         raise SpecError({"team": "Name the team that is to follow the server's default."})
     if inherit and days is not None:
         raise SpecError({"days": "A team that follows the server's default has no days of its own."})
-    if days is not None and not 1 <= days <= MOST_DAYS:
-        raise SpecError({"days": f"Give 1 to {MOST_DAYS:,} days, or keep results for ever."})
+    if days is not None and not 1 <= days <= MAX_DAYS:
+        raise SpecError({"days": f"Give 1 to {MAX_DAYS:,} days, or keep results for ever."})

@@ -17,7 +17,7 @@ Progress = Callable[[int, int | None], None]
 BATCH_BYTES = 16 << 20
 # The server may have to read a large file through for its checksum before it answers.
 SLOW_ANSWER = httpx.Timeout(120, connect=10, read=3600)
-_MOST_NAME_BYTES = 400_000  # escaped as JSON, they must fit the server's limit on a request
+_MAX_NAME_BYTES = 400_000  # escaped as JSON, they must fit the server's limit on a request
 
 
 def batched(
@@ -28,7 +28,7 @@ def batched(
     for item in items:
         batch.append(item)
         names, sizes = names + len(name(item).encode()), sizes + size(item)
-        if len(batch) == bundles.MOST_FILES or names > _MOST_NAME_BYTES or sizes >= BATCH_BYTES:
+        if len(batch) == bundles.MAX_FILES or names > _MAX_NAME_BYTES or sizes >= BATCH_BYTES:
             yield batch
             batch, names, sizes = [], 0, 0
     if batch:

@@ -17,7 +17,7 @@ from runyard.errors import CannotRun, RunyardError, ServerUnreachable
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _WINDOW_BYTES = 1 << 20
-_MOST_MESSAGE_BYTES = 1 << 16
+_MAX_MESSAGE_BYTES = 1 << 16
 _LOOK_SECONDS = 0.05
 
 
@@ -117,7 +117,7 @@ class Session:
                 self._size = size
                 self._say(type="resize", **size)
             if ready and not self._over:
-                return getattr(self._stdin, "read1", self._stdin.read)(_MOST_MESSAGE_BYTES - 1)
+                return getattr(self._stdin, "read1", self._stdin.read)(_MAX_MESSAGE_BYTES - 1)
         return b""
 
     def _measure(self) -> dict[str, int]:
@@ -141,7 +141,7 @@ def _checked(start: dict[str, Any]) -> str:
         size = len(text.encode())
     except UnicodeEncodeError:
         raise RunyardError("The command is not valid UTF-8. Send such bytes on standard input.") from None
-    if size > _MOST_MESSAGE_BYTES:
+    if size > _MAX_MESSAGE_BYTES:
         raise RunyardError("The command is longer than 64 KiB. Send it on standard input.")
     return text
 

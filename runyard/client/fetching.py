@@ -13,7 +13,7 @@ from runyard.files import bundles, local
 from runyard.files.checksums import PATTERN, Checksum
 
 logger = logging.getLogger("runyard")
-MOST_TRIES = 3
+MAX_TRIES = 3
 
 
 class Fetching(Connection):
@@ -33,10 +33,10 @@ class Fetching(Connection):
             else:
                 logger.warning("Skipped %r: a link or special file.", entry["path"])
         tally = Tally(sum(entry["size"] for entry in entries), progress)
-        large = [entry for entry in entries if entry["size"] > bundles.MOST_FILE_BYTES]
-        small = [entry for entry in entries if entry["size"] <= bundles.MOST_FILE_BYTES]
+        large = [entry for entry in entries if entry["size"] > bundles.MAX_FILE_BYTES]
+        small = [entry for entry in entries if entry["size"] <= bundles.MAX_FILE_BYTES]
         for batch in batched(small, lambda entry: entry["path"], lambda entry: entry["size"]):
-            for tries_left in reversed(range(MOST_TRIES)):
+            for tries_left in reversed(range(MAX_TRIES)):
                 try:
                     tally.persist(partial(self._fetch_bundle, route, batch, large, tally))
                     break
@@ -67,7 +67,7 @@ class Fetching(Connection):
 
     def _fetch_large(self, route: str, entry: Json, tally: Tally) -> None:
         entry["target"].parent.mkdir(parents=True, exist_ok=True)
-        if not any(self._try_large(route, entry, tally) for _ in range(MOST_TRIES)):
+        if not any(self._try_large(route, entry, tally) for _ in range(MAX_TRIES)):
             raise RunyardError(
                 f'"{entry["path"]}" does not match its checksum. It is damaged, or is being rewritten.'
             )

@@ -33,7 +33,7 @@ class Sending(Connection):
         for offer in offers:
             name: str = offer["path"]
             tally.set(name, offsets.get(name, int(offer["size"])))
-            if name in offsets and offer["size"] > bundles.MOST_FILE_BYTES:
+            if name in offsets and offer["size"] > bundles.MAX_FILE_BYTES:
                 self._send_large(route, files[name], offer, offsets[name], tally)
             elif name in offsets:
                 small.append(offer)
@@ -79,8 +79,8 @@ def _offer(name: str, path: Path) -> Json:
 
 def _frame(source: Path, offer: Json) -> bytes:
     with source.open("rb") as file:
-        content = file.read(bundles.MOST_FILE_BYTES + 1)
-    if len(content) > bundles.MOST_FILE_BYTES:
+        content = file.read(bundles.MAX_FILE_BYTES + 1)
+    if len(content) > bundles.MAX_FILE_BYTES:
         raise _changed(source)
     return bundles.frame(offer["path"], content, offer["executable"])
 

@@ -8,9 +8,9 @@ from runyard.errors import RunyardError
 from runyard.files.checksums import Checksum
 
 # A larger file travels alone, and can be resumed.
-MOST_FILE_BYTES = 1 << 20
-MOST_FILES = 1000
-_MOST_HEADER_BYTES = 1 << 16
+MAX_FILE_BYTES = 1 << 20
+MAX_FILES = 1000
+_MAX_HEADER_BYTES = 1 << 16
 
 Header = dict[str, Any]
 
@@ -36,7 +36,7 @@ def read(blocks: Iterable[bytes]) -> Iterator[tuple[Header, bytes]]:
         buffer += block
         while True:
             if header is None:
-                if (end := buffer.find(b"\n", 0, _MOST_HEADER_BYTES)) < 0:
+                if (end := buffer.find(b"\n", 0, _MAX_HEADER_BYTES)) < 0:
                     break
                 header = _header(buffer[:end])
                 del buffer[: end + 1]
@@ -48,7 +48,7 @@ def read(blocks: Iterable[bytes]) -> Iterator[tuple[Header, bytes]]:
                 raise BrokenBundle(f"{header['path']!r} does not match its checksum.")
             yield header, content
             header = None
-        if header is None and len(buffer) >= _MOST_HEADER_BYTES:
+        if header is None and len(buffer) >= _MAX_HEADER_BYTES:
             raise BrokenBundle("A file in the bundle is not led by a line of JSON.")
     if buffer or header:
         raise BrokenBundle("The bundle ends in the middle of a file.")
@@ -64,13 +64,13 @@ def _header(line: bytearray) -> Header:
         if (
             isinstance(header["path"], str)
             and type(header["size"]) is int
-            and 0 <= header["size"] <= MOST_FILE_BYTES
+            and 0 <= header["size"] <= MAX_FILE_BYTES
         ):
             return header
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
     raise BrokenBundle(
-        f"Lead each file with a JSON line that gives its path and a size up to {MOST_FILE_BYTES}."
+        f"Lead each file with a JSON line that gives its path and a size up to {MAX_FILE_BYTES}."
     )
 
 

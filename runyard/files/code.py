@@ -14,7 +14,7 @@ from runyard.units import format_bytes
 
 # Keys of the tar's global header. `git archive` puts its commit under the first as well.
 COMMIT_HEADER, DIRTY_HEADER = "comment", "RUNYARD.dirty"
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 class CodeFolder:
@@ -37,7 +37,7 @@ class CodeFolder:
             by_top: Counter[str] = Counter()
             for name, size in self.sizes.items():
                 by_top["".join(name.partition("/")[:2])] += size
-            largest = by_top.most_common(_MOST_NAMED)
+            largest = by_top.most_common(_MAX_NAMED)
             listed = ", ".join(f"{name} ({format_bytes(size)})" for name, size in largest)
             raise RunyardError(
                 f"{self.root} holds {format_bytes(self.size)}, and code may have {format_bytes(limit)}. "

@@ -12,7 +12,7 @@ from runyard.spec.validation import FieldErrors, Location, Section, validate
 
 DEFAULT_RESULTS = "/results"
 CODE_MOUNT = "/code"
-MOST_ITEMS = 100  # in a list of mounts, outputs, ports or labels
+MAX_ITEMS = 100  # in a list of mounts, outputs, ports or labels
 RUN_KEYS = ("command", "script", "recipe")
 
 PRIORITIES = ("low", "normal", "high")
@@ -178,11 +178,11 @@ class JobSpec(Section):
     accelerator: Accelerator | None = None
     image: sources.ImageName | None = None
     code: Code | None = None
-    datasets: list[DatasetMount] = Field(default=[], max_length=MOST_ITEMS)
-    workspaces: list[WorkspaceMount] = Field(default=[], max_length=MOST_ITEMS)
-    inputs: list[InputMount] = Field(default=[], max_length=MOST_ITEMS)
+    datasets: list[DatasetMount] = Field(default=[], max_length=MAX_ITEMS)
+    workspaces: list[WorkspaceMount] = Field(default=[], max_length=MAX_ITEMS)
+    inputs: list[InputMount] = Field(default=[], max_length=MAX_ITEMS)
     results: fields.MountPoint = DEFAULT_RESULTS
-    outputs: list[fields.Line] = Field(default=[], max_length=MOST_ITEMS)
+    outputs: list[fields.Line] = Field(default=[], max_length=MAX_ITEMS)
     export_results: fields.S3Url | None = None
     workdir: fields.AbsolutePath | None = None
     command: fields.ShellText | None = None
@@ -191,14 +191,14 @@ class JobSpec(Section):
     recipe: fields.Name | None = None
     params: dict[fields.Variable, fields.Param] = {}
     processes: fields.Count | None = None
-    ports: list[fields.Port] = Field(default=[], max_length=MOST_ITEMS)
+    ports: list[fields.Port] = Field(default=[], max_length=MAX_ITEMS)
     access: Literal["owner", "team"] = "owner"
     env: dict[fields.Variable, fields.Text] = {}
     secrets: dict[fields.Variable, fields.Name] = {}
     metrics: Metrics | None = None
     max_runtime: fields.Duration | None = None
     idle_timeout: fields.Duration | None = None
-    labels: list[fields.Label] = Field(default=[], max_length=MOST_ITEMS)
+    labels: list[fields.Label] = Field(default=[], max_length=MAX_ITEMS)
 
     replicas: fields.Count = 1
     run_on: Literal["all", "first"] = "all"

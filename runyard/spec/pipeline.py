@@ -12,7 +12,7 @@ from runyard.spec.model import JobSpec
 from runyard.spec.validation import Section, validate
 
 CHECKPOINT_MOUNT = "/input-checkpoint"
-MOST_STEPS = 1000
+MAX_STEPS = 1000
 _LINKS = ("after", "for_each_checkpoint_of")
 
 
@@ -52,7 +52,7 @@ class PipelineSpec:
 class _File(Section):
     name: fields.Title
     team: fields.Name | None = None
-    steps: dict[str, dict[str, Any]] = Field(min_length=1, max_length=MOST_STEPS)
+    steps: dict[str, dict[str, Any]] = Field(min_length=1, max_length=MAX_STEPS)
 
 
 class _Own(Section):

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from runyard.spec import fields
 
-MOST_JOBS = 256
+MAX_JOBS = 256
 _RANGE = re.compile(r"(uniform|loguniform|int)\(([^,]*),([^,]*)\)")
 _Trial = dict[str, Any]
 
@@ -77,8 +77,8 @@ class Sweep(BaseModel):
             raise ValueError("A grid runs every combination. A count goes with the method random.")
         if self.method == "grid" and any(isinstance(choices, str) for choices in self.values.values()):
             raise ValueError("A grid takes lists of values. A range goes with the method random.")
-        if self.size > MOST_JOBS:
-            raise ValueError(f"That makes {self.size:,} jobs, and a sweep has at most {MOST_JOBS}.")
+        if self.size > MAX_JOBS:
+            raise ValueError(f"That makes {self.size:,} jobs, and a sweep has at most {MAX_JOBS}.")
         return self
 
 

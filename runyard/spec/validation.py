@@ -10,7 +10,7 @@ from runyard.errors import SpecError, suggest
 Model = TypeVar("Model", bound=BaseModel)
 Location = tuple[int | str, ...]
 
-MOST_ERRORS = 100
+MAX_ERRORS = 100
 _PLAINER = {
     "missing": "This is required.",
     "model_type": "Give a mapping of keys and values.",
@@ -33,7 +33,7 @@ def validate(
         return model.model_validate(data)
     except ValidationError as failure:
         errors: dict[str, list[str]] = {}
-        for error in failure.errors()[:MOST_ERRORS]:
+        for error in failure.errors()[:MAX_ERRORS]:
             location = tuple(part for part in error["loc"] if part != "[key]")
             cause = error.get("ctx", {}).get("error")
             if isinstance(cause, FieldErrors):

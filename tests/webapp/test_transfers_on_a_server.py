@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from jobs.transfers.runner import MOST_AT_ONCE
+from jobs.transfers.runner import MAX_AT_ONCE
 from runyard.errors import RunyardError
 from tests.support.file_server import FileServer
 from tests.support.server import Server
@@ -37,7 +37,7 @@ def stalled_import(server, web, name):
 @pytest.mark.full
 def test_busy_transfers_delay_neither_a_launch_nor_a_stop(own_server, web):
     client = own_server.client
-    busy = [stalled_import(own_server, web, f"busy-{number}") for number in range(MOST_AT_ONCE)]
+    busy = [stalled_import(own_server, web, f"busy-{number}") for number in range(MAX_AT_ONCE)]
     waiting = client.import_dataset("waiting", web.put("/waiting", DATA))["id"]
     assert own_server.run("true")["state"] == "succeeded"
     assert client.transfer(waiting)["state"] == "queued"
@@ -46,7 +46,7 @@ def test_busy_transfers_delay_neither_a_launch_nor_a_stop(own_server, web):
     own_server.start()
     for transfer in [*busy, waiting]:
         assert client.wait_for_transfer(transfer)["result"]["size"] == len(DATA)
-    assert len([sent for sent in web.sent("Range") if sent]) == MOST_AT_ONCE
+    assert len([sent for sent in web.sent("Range") if sent]) == MAX_AT_ONCE
 
 
 @pytest.mark.full

@@ -30,7 +30,7 @@ from training.engine.task import Task
 from training.engine.world import SharedError, World
 
 # More than the fp16 scaler needs to find its scale.
-MOST_SKIPPED_STEPS = 25
+MAX_SKIPPED_STEPS = 25
 
 
 class Stopped(SharedError):
@@ -138,7 +138,7 @@ class _Loop:
         ends_broken = (
             result.step == self.params.max_steps and self.skipped > 1 and not math.isfinite(result.loss)
         )
-        if self.skipped >= MOST_SKIPPED_STEPS or ends_broken:
+        if self.skipped >= MAX_SKIPPED_STEPS or ends_broken:
             raise SharedError(
                 f"Training diverged: no finite gradients since step {result.step - self.skipped + 1}. "
                 "Lower learning_rate or use a wider precision."

@@ -16,8 +16,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-MOST_EVENTS = 3_000_000
-MOST_NAMES = 50_000
+MAX_EVENTS = 3_000_000
+MAX_NAMES = 50_000
 TOP = 25
 _READ_BYTES = 1 << 20
 _LONGEST_EVENT = 16 << 20
@@ -61,16 +61,16 @@ def summarise(file: io.BufferedReader) -> dict[str, Any]:
     names: set[str] = set()
     try:
         for count, event in enumerate(_events(file), 1):
-            if count > MOST_EVENTS:
-                note, count = f"Only its first {MOST_EVENTS:,} events are counted.", MOST_EVENTS
+            if count > MAX_EVENTS:
+                note, count = f"Only its first {MAX_EVENTS:,} events are counted.", MAX_EVENTS
                 break
             if not (span := _span(event)):
                 continue
             start, length, name = span
             thread = f"{event.get('pid')} {event.get('tid')}"[:80]
             names |= {name, thread}
-            if len(names) > MOST_NAMES:
-                note = f"Only the events before its {MOST_NAMES:,}th name are counted."
+            if len(names) > MAX_NAMES:
+                note = f"Only the events before its {MAX_NAMES:,}th name are counted."
                 break
             category = str(event.get("cat", "")).lower()
             first, last = min(first, start), max(last, start + length)

@@ -8,7 +8,7 @@ from training.supervisor.git import Git, GitError
 from training.supervisor.removal import remove_tree
 from training.supervisor.set_up import SetUp
 
-_MOST_DEPTH = 8
+_MAX_DEPTH = 8
 _REMOTE_URL = re.compile(r"(?:https?|git)://\w[^@?#\s]*|(?:ssh://)?\w[\w.-]*@\w[^\s]*|ssh://\w[^@\s]*")
 
 
@@ -38,8 +38,8 @@ class Checkout:
         folder = f"{self._top}/{path}"
         if not _REMOTE_URL.fullmatch(url):
             cause = ".gitmodules gives no https, ssh or git URL for it, or one with credentials."
-        elif depth > _MOST_DEPTH:
-            cause = f"It lies more than {_MOST_DEPTH} submodules deep."
+        elif depth > _MAX_DEPTH:
+            cause = f"It lies more than {_MAX_DEPTH} submodules deep."
         elif os.path.realpath(folder) != folder or not os.path.isdir(folder) or os.listdir(folder):
             cause = "Something else has its place."
         else:

@@ -21,7 +21,7 @@ from training.supervisor.records import Events
 _NAME = re.compile(r"checkpoint-([0-9]{1,18})")
 _DEPTH = 3
 # Bounds on a scan, for results that hold a million samples.
-_MOST_FOLDERS, _MOST_ENTRIES = 500, 5000
+_MAX_FOLDERS, _MAX_ENTRIES = 500, 5000
 _TRAINER_STATE = "trainer_state.json"
 UNFINISHED = (".tmp", ".part", ".partial", ".incomplete")
 
@@ -127,18 +127,18 @@ class Checkpoints:
 def numbered_folders(results: str) -> Iterator[list[tuple[int, str]]]:
     """The `checkpoint-N` folders that lie beside each other, in the order of their numbers."""
     queue = deque([(results, 1)])
-    for _ in range(_MOST_FOLDERS):
+    for _ in range(_MAX_FOLDERS):
         if not queue:
             return
         parent, depth = queue.popleft()
         siblings = []
         with suppress(OSError), os.scandir(parent) as entries:
-            for _, entry in zip(range(_MOST_ENTRIES), entries, strict=False):
+            for _, entry in zip(range(_MAX_ENTRIES), entries, strict=False):
                 if entry.name.startswith(".") or not entry.is_dir(follow_symlinks=False):
                     continue
                 if match := _NAME.fullmatch(entry.name):
                     siblings.append((int(match[1]), entry.path))
-                elif depth < _DEPTH and len(queue) < _MOST_FOLDERS:
+                elif depth < _DEPTH and len(queue) < _MAX_FOLDERS:
                     queue.append((entry.path, depth + 1))
         yield sorted(siblings)
 

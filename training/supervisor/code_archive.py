@@ -9,7 +9,7 @@ from training.supervisor.launch import SetupError
 if TYPE_CHECKING:
     from tarfile import TarFile, TarInfo
 
-MOST_ENTRIES = 100_000
+MAX_ENTRIES = 100_000
 _BLOCK_BYTES = 1 << 20
 
 
@@ -18,8 +18,8 @@ def entries(archive: "TarFile") -> Iterator[tuple[str, "TarInfo"]]:
     is_folder = {"": True}
     for count, entry in enumerate(archive, 1):
         names = [name for name in entry.name.split("/") if name not in ("", ".")]
-        if count > MOST_ENTRIES:
-            raise ValueError(f"it holds more than {MOST_ENTRIES:,} files")
+        if count > MAX_ENTRIES:
+            raise ValueError(f"it holds more than {MAX_ENTRIES:,} files")
         if entry.name.startswith("/") or ".." in names or "\0" in entry.name + entry.linkname:
             raise ValueError(f"{entry.name!r} lies outside the folder")
         if not (entry.isfile() or entry.isdir() or entry.issym()) or entry.size < 0:

@@ -28,7 +28,7 @@ from training.supervisor.stacks import Unreadable
 from training.supervisor.tcp_sockets import listeners
 from training.supervisor.visit import Visit
 
-_MOST_REQUEST_BYTES = 1 << 20
+_MAX_REQUEST_BYTES = 1 << 20
 _PATIENCE_SECONDS = 5
 # How long the job's end waits for execs to pass on their last words.
 _FAREWELL_SECONDS = 0.2
@@ -199,7 +199,7 @@ def read_request(visitor: socket.socket) -> dict[str, Any]:
     line = b""
     while not line.endswith(b"\n"):
         waiting = visitor.recv(65536, socket.MSG_PEEK)
-        if not waiting or len(line) > _MOST_REQUEST_BYTES:
+        if not waiting or len(line) > _MAX_REQUEST_BYTES:
             raise ValueError("The request is incomplete.")
         line += visitor.recv(waiting.find(b"\n") + 1 or len(waiting))
     return json.loads(line)

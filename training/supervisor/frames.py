@@ -9,7 +9,7 @@ from typing import Any
 
 STDIN, STDOUT, STDERR, CONTROL = range(4)
 HEADER = struct.Struct("!BI")
-MOST_PAYLOAD_BYTES = 1 << 16
+MAX_PAYLOAD_BYTES = 1 << 16
 # How far a sender may run ahead of the other side's `ack`. With it nobody need stop reading, so a
 # stalled pipe hides neither a resize, nor a ping, nor the other side's leaving.
 WINDOW_BYTES = 1 << 20

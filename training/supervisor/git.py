@@ -39,7 +39,7 @@ lowSpeedTime = 120
 # printf is built into the shell, so the token is in no process's arguments.
 _HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$LOGIN_USERNAME" "$LOGIN_PASSWORD"; }; f"""
 _HOST_ALIAS = "git-host"
-_MOST_REDIRECTS = 5
+_MAX_REDIRECTS = 5
 _USUAL_PORTS = {"http": "80", "https": "443", "ssh": "22"}
 _PARTS = re.compile(r"(\w+)://(?:[^/@]*@)?([\w.-]+|\[[0-9A-Fa-f:.]+\])(?::([0-9]+))?(/.*)?", re.ASCII)
 
@@ -140,7 +140,7 @@ class Git:
         if canonical(url).startswith("ssh://") and not (login and login.ssh_key):
             raise GitError(f"{url} needs an SSH key. Save a git connection for it, or use an https URL.")
         trace, place = self.folder / "trace", url
-        for _ in range(_MOST_REDIRECTS):
+        for _ in range(_MAX_REDIRECTS):
             check(place)
             trace.write_text("")
             env = {"GIT_TRACE_CURL": str(trace), "GIT_TRACE_CURL_NO_DATA": "1"} | self._way_to(place, login)

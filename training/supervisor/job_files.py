@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from training.supervisor.launch import Mount
 from training.supervisor.paths import is_within, rebase
 
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
@@ -33,7 +33,7 @@ class JobFiles:
         while parts:
             parent, here = here, os.path.normpath(os.path.join(here, parts.pop(0)))
             if (destination := self.link(here)) is not None:
-                if (links := links + 1) > _MOST_LINKS:
+                if (links := links + 1) > _MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
                 parts[:0] = destination.split("/")
                 here = "/" if destination.startswith("/") else parent

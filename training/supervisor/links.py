@@ -4,7 +4,7 @@ import re
 
 from training.supervisor.records import Events
 
-MOST_LINKS = 20
+MAX_LINKS = 20
 URL = r"https?://[^\s\x00-\x1f\x7f/@]+(?:/[^\s\x00-\x1f\x7f]{0,2000})?"
 _COLOUR = r"(?:\x1b\[[0-9;]*m)*"
 _PRINTED = re.compile(rf"View run .{{0,300}}?\bat:? {_COLOUR}({URL})")
@@ -22,7 +22,7 @@ class Links:
         if not (0 < len(name) <= 100 and name.isprintable() and len(url) <= 2000):
             return False
         name = self._events.mask(name)
-        if self._events.mask(url) != url or (name not in self._known and len(self._known) >= MOST_LINKS):
+        if self._events.mask(url) != url or (name not in self._known and len(self._known) >= MAX_LINKS):
             return False
         if self._known.get(name) != url:
             self._known[name] = url

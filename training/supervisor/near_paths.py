@@ -9,15 +9,15 @@ from contextlib import suppress
 
 from training.supervisor.job_files import JobFiles
 
-_MOST_FOLDERS, _MOST_FILES = 300, 5000
+_MAX_FOLDERS, _MAX_FILES = 300, 5000
 
 
 def near_match(files: JobFiles, path: str, roots: Iterable[str]) -> str | None:
     """A file of the same name in another folder, or else one whose name is nearly the same."""
     found: list[str] = []
     queue = deque(dict.fromkeys([os.path.dirname(path), *roots]))
-    for _ in range(_MOST_FOLDERS):
-        if not queue or len(found) > _MOST_FILES:
+    for _ in range(_MAX_FOLDERS):
+        if not queue or len(found) > _MAX_FILES:
             break
         folder = queue.popleft()
         with suppress(OSError):

@@ -13,7 +13,7 @@ from training.supervisor.stacks import Frame, activity_of
 
 _GAPS_KEPT = 200
 # Older looks count half each time that a rank has had this many.
-_MOST_LOOKS = 720
+_MAX_LOOKS = 720
 # A checkpoint is reported some time after it was written.
 _STEPS_KEPT = 4096
 
@@ -68,7 +68,7 @@ class Pace:
         for rank, frames in stacks.items():
             own = self._activities[rank]
             own["waiting" if pauses else activity_of(frames)] += 1
-            if own.total() >= _MOST_LOOKS:
+            if own.total() >= _MAX_LOOKS:
                 self._activities[rank] = Counter({word: count // 2 for word, count in own.items()})
 
     def report(self, last_heard: Mapping[int, int]) -> dict[str, Any]:

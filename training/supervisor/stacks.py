@@ -17,7 +17,7 @@ from training.supervisor import processes
 
 # Function, file and line.
 Frame = tuple[str, str, int]
-MOST_PROCESSES, MOST_FRAMES = 64, 60
+MAX_PROCESSES, MAX_FRAMES = 64, 60
 _LOOKS, _LOOK_SECONDS = 4, 0.1
 _PATIENCE_SECONDS = 10
 # These serve the ranks, or are no part of the training.
@@ -110,7 +110,7 @@ class Stacks:
         has_ranks, seen, refusal = any(rank is not None for rank in pythons.values()), set[int](), None
         for pid, rank in pythons.items():
             key = rank if has_ranks else pid
-            if key is None or key in seen or pid in self._helpers or len(seen) >= MOST_PROCESSES:
+            if key is None or key in seen or pid in self._helpers or len(seen) >= MAX_PROCESSES:
                 continue
             try:
                 frames = self._frames(pid)
@@ -136,7 +136,7 @@ class Stacks:
                 )
                 said = done.stderr.decode(errors="replace").strip().partition("\n")[0][:300] or said
                 frames = json.loads(done.stdout)[-1]["frames"]  # the oldest thread is listed last
-                kept = frames if len(frames) <= MOST_FRAMES else frames[: MOST_FRAMES - 10] + frames[-10:]
+                kept = frames if len(frames) <= MAX_FRAMES else frames[: MAX_FRAMES - 10] + frames[-10:]
                 return [
                     (self._mask(each["name"])[:200], self._mask(each["filename"])[-300:], each["line"])
                     for each in kept

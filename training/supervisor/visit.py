@@ -98,7 +98,7 @@ class Visit:
         self._unparsed += data
         while len(self._unparsed) >= frames.HEADER.size:
             channel, size = frames.HEADER.unpack_from(self._unparsed)
-            if size > frames.MOST_PAYLOAD_BYTES or channel not in (frames.STDIN, frames.CONTROL):
+            if size > frames.MAX_PAYLOAD_BYTES or channel not in (frames.STDIN, frames.CONTROL):
                 raise ValueError(f"{size} bytes on channel {channel}")
             end = frames.HEADER.size + size
             if len(self._unparsed) < end:
@@ -140,7 +140,7 @@ class Visit:
         data = b""
         with suppress(OSError):  # a terminal ends with an error
             try:
-                data = os.read(descriptor, frames.MOST_PAYLOAD_BYTES)
+                data = os.read(descriptor, frames.MAX_PAYLOAD_BYTES)
             except BlockingIOError:
                 return 0
         if data:

@@ -16,7 +16,7 @@ from rest_framework.response import Response
 from jobs.runs.code import upload_of
 from jobs.storage.actions import code
 from jobs.storage.models import CodeUpload
-from training.supervisor.code_archive import MOST_ENTRIES
+from training.supervisor.code_archive import MAX_ENTRIES
 from webapp.api.base import ApiView
 from webapp.api.downloads import attachment, blocks_of
 from webapp.api.job_json import NullIfBlank
@@ -75,7 +75,7 @@ class CodeList(ApiView):
 class CodeLimits(ApiView):
     @extend_schema(operation_id="get_code_limits", responses=CodeLimitsSerializer)
     def get(self, request: Request) -> Response:
-        return Response({"size": settings.RUNYARD_CODE_LIMIT, "files": MOST_ENTRIES})
+        return Response({"size": settings.RUNYARD_CODE_LIMIT, "files": MAX_ENTRIES})
 
 
 class CodeOffer(ApiView):

@@ -18,7 +18,7 @@ from webapp.lookups import compared_jobs
 
 
 class JobsQuery(serializers.Serializer[Any]):
-    jobs = serializers.CharField(help_text=f"Up to {comparison.MOST_JOBS} numbers, as in 12,15.")
+    jobs = serializers.CharField(help_text=f"Up to {comparison.MAX_JOBS} numbers, as in 12,15.")
 
 
 class ExportQuery(JobsQuery, CurveQuery):

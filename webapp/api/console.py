@@ -88,7 +88,7 @@ class RetentionPreviewSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField()
     held = serializers.IntegerField()
     bytes = serializers.IntegerField(source="size", help_text="As last measured.")
-    oldest = ExpiredResultsSerializer(many=True, help_text=f"At most {retention.MOST_LISTED}.")
+    oldest = ExpiredResultsSerializer(many=True, help_text=f"At most {retention.MAX_LISTED}.")
 
 
 class TeamOverview(ApiView):

@@ -54,7 +54,7 @@ class WantedFileSerializer(serializers.Serializer[Any]):
 
 
 class WantedFilesSerializer(serializers.Serializer[Any]):
-    files = serializers.ListField(child=WantedFileSerializer(), max_length=bundles.MOST_FILES)
+    files = serializers.ListField(child=WantedFileSerializer(), max_length=bundles.MAX_FILES)
 
 
 class EntrySerializer(serializers.Serializer[Any]):
@@ -197,7 +197,7 @@ def _frame(volume: Volume, path: str, held: str | None) -> bytes:
     try:
         with volume.open(path) as file:
             status = os.fstat(file.fileno())
-            if status.st_size > bundles.MOST_FILE_BYTES:
+            if status.st_size > bundles.MAX_FILE_BYTES:
                 return bundles.omission(path, "large")
             content = file.read(status.st_size)
     except PermissionError:

@@ -19,18 +19,18 @@ from runyard.files import bundles
 from webapp.api.files import ChecksumField, FolderView
 
 _FILE_BODY = {"application/octet-stream": OpenApiTypes.BINARY}
-_MOST_BYTES = 1 << 53
+_MAX_BYTES = 1 << 53
 
 
 class OfferSerializer(serializers.Serializer[Any]):
     path = serializers.CharField(trim_whitespace=False)
-    size = serializers.IntegerField(min_value=0, max_value=_MOST_BYTES)
+    size = serializers.IntegerField(min_value=0, max_value=_MAX_BYTES)
     checksum = ChecksumField()
     executable = serializers.BooleanField(allow_null=True, default=None)
 
 
 class OffersSerializer(serializers.Serializer[Any]):
-    files = serializers.ListField(child=OfferSerializer(), max_length=bundles.MOST_FILES)
+    files = serializers.ListField(child=OfferSerializer(), max_length=bundles.MAX_FILES)
 
 
 class NeededFileSerializer(serializers.Serializer[Any]):
@@ -44,7 +44,7 @@ class NeededFilesSerializer(serializers.Serializer[Any]):
 
 class PartQuery(serializers.Serializer[Any]):
     checksum = ChecksumField(required=False, help_text="Of the whole file. With it, sending can be resumed.")
-    size = serializers.IntegerField(required=False, min_value=0, max_value=_MOST_BYTES, help_text="Likewise.")
+    size = serializers.IntegerField(required=False, min_value=0, max_value=_MAX_BYTES, help_text="Likewise.")
     offset = serializers.IntegerField(default=0, min_value=0, help_text="Where in the file the body starts.")
     executable = serializers.BooleanField(allow_null=True, default=None)
 

@@ -23,7 +23,7 @@ from webapp.api.receiving import Plan, PutBundle, PutFile
 from webapp.api.version_json import VersionSerializer
 from webapp.lookups import visible_upload
 
-MOST_EARLIER_UPLOADS = 3
+MAX_EARLIER_UPLOADS = 3
 
 
 class NewUploadSerializer(serializers.Serializer[Any]):
@@ -91,7 +91,7 @@ class UploadPlan(Plan):
         else:
             versions = DatasetVersion.objects.filter(dataset__team=upload.team, dataset__name=upload.name)
             newest = versions.filter(server_path="").first()
-        holders = [*tries.exclude(pk=upload.pk).order_by("-created_at")[:MOST_EARLIER_UPLOADS], newest]
+        holders = [*tries.exclude(pk=upload.pk).order_by("-created_at")[:MAX_EARLIER_UPLOADS], newest]
         return [holder.volume for holder in holders if holder]
 
 

@@ -18,7 +18,7 @@ from webapp.dav.errors import Refusal
 # ownCloud's way to set a file's time, which rclone uses.
 SETTABLE_TIME = "{DAV:}lastmodified"
 LONGEST_BODY = 16 << 10
-MOST_PROPERTIES = 100
+MAX_PROPERTIES = 100
 _NOT_IN_XML = re.compile("[\x00-\x1f\ufffe\uffff]")
 
 
@@ -110,8 +110,8 @@ def _document(status: int, root: str, content: str) -> HttpResponse:
 
 
 def _named(elements: list[Element]) -> dict[str, str]:
-    if len(elements) > MOST_PROPERTIES:
-        raise Refusal(400, f"Name at most {MOST_PROPERTIES} properties.")
+    if len(elements) > MAX_PROPERTIES:
+        raise Refusal(400, f"Name at most {MAX_PROPERTIES} properties.")
     return {element.tag: element.text or "" for element in elements}
 
 

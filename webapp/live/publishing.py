@@ -19,7 +19,7 @@ ALL_JOBS = "jobs"
 PROCESSES = "processes"
 _SHARED = {"state": hints.state_changed, "watched": hints.watched}
 # More than this is left for each socket to fetch at its own pace.
-MOST_RELAYED_POINTS = 1000
+MAX_RELAYED_POINTS = 1000
 
 
 def job_group(job_id: int) -> str:
@@ -80,7 +80,7 @@ class Publisher:
 
     def _news_arrived(self, job_id: int, news: News, **_: Any) -> None:
         """The hint carries the messages, so that sockets which are up to date need not ask the database."""
-        is_small = sum(len(reading.points) for reading in news.readings) <= MOST_RELAYED_POINTS
+        is_small = sum(len(reading.points) for reading in news.readings) <= MAX_RELAYED_POINTS
         texts = messages.of_news(news) if is_small and job_id in self._watched else None
         self._send(job_group(job_id), about="series", after=news.after, last=news.last, messages=texts)
 

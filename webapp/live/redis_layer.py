@@ -19,7 +19,7 @@ from webapp.live.layer import LocalLayer
 
 logger = logging.getLogger(__name__)
 
-_MOST_UNSENT = 1000
+_MAX_UNSENT = 1000
 _RETRY_SECONDS = 1.0
 
 
@@ -27,7 +27,7 @@ class RedisLayer(LocalLayer):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._own_name = os.urandom(8).hex()
-        self._unsent: asyncio.Queue[str] = asyncio.Queue(_MOST_UNSENT)
+        self._unsent: asyncio.Queue[str] = asyncio.Queue(_MAX_UNSENT)
         # Redis shares its topics between its numbered databases.
         self._topic = f"runyard.{settings.RUNYARD_COOKIE_SUFFIX}"
 

@@ -17,7 +17,7 @@ from webapp.threads import ConnectedThreads
 
 ROUND_SECONDS = 2.0
 # With hundreds of people watching, rounds are spaced to take no more of a core than this.
-_MOST_SHARE = 0.1
+_MAX_SHARE = 0.1
 
 
 class Sight(NamedTuple):
@@ -50,7 +50,7 @@ class Rounds:
     async def _go_round(self) -> None:
         cost = 0.0
         while self._questions:
-            await asyncio.sleep(max(ROUND_SECONDS, min(cost / _MOST_SHARE, hints.WATCHED_SECONDS / 2)))
+            await asyncio.sleep(max(ROUND_SECONDS, min(cost / _MAX_SHARE, hints.WATCHED_SECONDS / 2)))
             asked, self._questions = self._questions, []
             looking = asyncio.ensure_future(self._thread.run(partial(_look, asked)))
             await asyncio.wait([looking])

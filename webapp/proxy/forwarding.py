@@ -11,12 +11,12 @@ from webapp.proxy.upstream import BLOCK_BYTES, Upstream
 from webapp.proxy.visit import Visit
 from webapp.racing import first_of
 
-_MOST_HEADER_BYTES = 1 << 17
+_MAX_HEADER_BYTES = 1 << 17
 _BODILESS = (204, 304)
 
 
 async def forward(visit: Visit, replica: Replica) -> None:
-    parser = h11.Connection(h11.CLIENT, max_incomplete_event_size=_MOST_HEADER_BYTES)
+    parser = h11.Connection(h11.CLIENT, max_incomplete_event_size=_MAX_HEADER_BYTES)
     try:
         request = h11.Request(method=visit.method, target=visit.target, headers=headers.for_the_job(visit))
     except (h11.LocalProtocolError, UnicodeError):

@@ -18,7 +18,7 @@ from webapp.racing import first_of
 from webapp.scopes import header
 
 WAITING = f"{origins.OWN_PATHS}waiting"
-_MOST_PASSES = 20
+_MAX_PASSES = 20
 
 
 class Gate:
@@ -54,7 +54,7 @@ async def _serve(visit: Visit) -> None:
     if visit.scope["path"].startswith(origins.OWN_PATHS) and visit.scope["path"] != WAITING:
         await _serve_own_path(visit)
         return
-    claim = Claim(visit.origin, _token_in(visit), tuple(visit.cookies(PASS_COOKIE)[:_MOST_PASSES]))
+    claim = Claim(visit.origin, _token_in(visit), tuple(visit.cookies(PASS_COOKIE)[:_MAX_PASSES]))
     if claim.token is None and visit.is_from_elsewhere:
         await pages.show(visit, pages.FROM_ELSEWHERE)
         return

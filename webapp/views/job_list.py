@@ -30,7 +30,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "states": State.values,
         "sort": sort,
         "sort_values": sort.values(jobs) if sort else {},
-        "most_compared": comparison.MOST_JOBS,
+        "most_compared": comparison.MAX_JOBS,
         "suggestions": {
             "users": sorted({job.owner.username for job in jobs}),
             "labels": sorted({label for job in jobs for label in job.spec.get("labels", [])}),

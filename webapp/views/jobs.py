@@ -26,7 +26,7 @@ from webapp.views import ports
 from webapp.views.files import browser
 
 TABS = ("overview", "charts", "telemetry", "logs", "profiles", "results")
-MOST_CHECKPOINTS = 100
+MAX_CHECKPOINTS = 100
 _PARTS = {"set_up": "Set-up", "repeated": "Repeated work"}
 
 
@@ -144,7 +144,7 @@ def _results(request: HttpRequest, job: Job) -> dict[str, Any]:
     return {
         "job": job,
         "files": browser(request, places.of_results(job), reverse("job-tab", args=[job.pk, "results"])),
-        "checkpoints": [] if job.results_deleted_at else job.checkpoints.reverse()[:MOST_CHECKPOINTS],
+        "checkpoints": [] if job.results_deleted_at else job.checkpoints.reverse()[:MAX_CHECKPOINTS],
         "can_use": _can_use(signed_in(request), job),
         "can_delete": job.has_ended and job.is_managed_by(signed_in(request)),
         "expires_at": retention.expires_at(job),

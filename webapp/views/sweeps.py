@@ -6,7 +6,7 @@ from django.views.decorators.http import require_safe
 
 from jobs.accounts.models import Team
 from jobs.runs.models import Parameter
-from jobs.telemetry.comparison import MOST_JOBS
+from jobs.telemetry.comparison import MAX_JOBS
 from runyard.spec.flags import choices_text
 from webapp.lookups import signed_in, visible_sweep
 
@@ -29,8 +29,8 @@ def sweep_page(request: HttpRequest, sweep_id: int) -> HttpResponse:
         "rows": [(job, [given.get((job.pk, name), "") for name in names]) for job in jobs],
         "states": Counter(job.state for job in jobs).most_common(),
         "values": [(name, choices_text(each)) for name, each in sweep.spec["sweep"]["values"].items()],
-        "compared": [job.pk for job in jobs[:MOST_JOBS]],
-        "most_compared": MOST_JOBS,
+        "compared": [job.pk for job in jobs[:MAX_JOBS]],
+        "most_compared": MAX_JOBS,
         "can_kill": sweep.is_managed_by(user) and not all(job.has_ended for job in jobs),
         "can_clone": Team.objects.writable_by(user).filter(pk=sweep.team_id).exists(),
     }

@@ -18,7 +18,7 @@ from webapp.lookups import signed_in
 from webapp.team_choice import in_chosen_team
 from webapp.views.files import browser
 
-MOST_JOBS = 20
+MAX_JOBS = 20
 
 
 @require_safe
@@ -90,7 +90,7 @@ def _version(
     return {
         "version": version,
         "files": browser(request, place, request.path),
-        "jobs": jobs[:MOST_JOBS],
+        "jobs": jobs[:MAX_JOBS],
         "job_count": jobs.count(),
         "can_delete_version": version.is_managed_by(user, collection),
     }

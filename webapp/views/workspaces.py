@@ -8,7 +8,7 @@ from webapp import places
 from webapp.lookups import jobs_that_mounted, signed_in, visible_workspace
 from webapp.team_choice import chosen_team, writable_teams
 from webapp.views.files import browser
-from webapp.views.versions import MOST_JOBS
+from webapp.views.versions import MAX_JOBS
 
 
 @require_safe
@@ -31,7 +31,7 @@ def workspace_page(request: HttpRequest, workspace_id: int) -> HttpResponse:
         "workspace": workspace,
         "shares": shares,
         "files": browser(request, places.of_workspace(workspace), request.path),
-        "jobs": jobs[:MOST_JOBS],
+        "jobs": jobs[:MAX_JOBS],
         "job_count": jobs.count(),
         "can_write": workspace.is_writable_by(user),
         "can_manage": workspace.is_managed_by(user),

@@ -13,8 +13,8 @@ from runyard.errors import Conflict, SpecError
 from runyard.units import count_of
 
 DEFAULT_LIFETIME = "7d"
-MOST_DAYS = 90
-MOST_USES = 1000
+MAX_DAYS = 90
+MAX_USES = 1000
 UNUSABLE = "This invitation has expired, is used up or was revoked. Ask the team's admin for a new link."
 
 
@@ -25,15 +25,15 @@ def create(
     """Returns the record and the link's secret."""
     teams.check_manages(user, team)
     teams.check_role(role)
-    if not 1 <= max_uses <= MOST_USES:
-        raise SpecError({"max_uses": f"Give a number from 1 to {MOST_USES:,}."})
+    if not 1 <= max_uses <= MAX_USES:
+        raise SpecError({"max_uses": f"Give a number from 1 to {MAX_USES:,}."})
     secret = secrets.token_urlsafe(32)
     invitation = Invitation.objects.create(
         team=team,
         maker=user,
         role=role,
         digest=digest(secret),
-        expires_at=expiry(expires_in, MOST_DAYS),
+        expires_at=expiry(expires_in, MAX_DAYS),
         max_uses=max_uses,
     )
     terms = f"as {role}, {count_of(max_uses, 'use')}, expires in {expires_in}"

@@ -16,7 +16,7 @@ from runyard.errors import SpecError
 PREFIX = "ry_"
 NEVER = "never"
 DEFAULT_LIFETIME = "90d"
-MOST_DAYS = 3650
+MAX_DAYS = 3650
 # A write for every request would make readers queue behind writers.
 LAST_USE_PRECISION = timedelta(minutes=1)
 
@@ -26,7 +26,7 @@ def issue(user: User, name: str, expires_in: str = DEFAULT_LIFETIME) -> tuple[Ap
     """Returns the record and the token itself."""
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise SpecError({"name": "Use one line of up to 100 characters."})
-    expires_at = None if expires_in == NEVER else expiry(expires_in, MOST_DAYS)
+    expires_at = None if expires_in == NEVER else expiry(expires_in, MAX_DAYS)
     secret = PREFIX + secrets.token_urlsafe(32)
     token = ApiToken.objects.create(user=user, name=name, digest=digest(secret), expires_at=expires_at)
     audit.record(user, "token.create", name, detail=f"expires in {expires_in}" if expires_at else "")

@@ -78,7 +78,7 @@ _WRAPPER = re.compile(r"CalledProcessError|Process(Exited|Raised)Exception|exite
 _LINGERING = ("gpu_fault", "shared_memory")
 _LONGEST_CHAIN = 20
 # After this many other lines, an error is taken to have been handled.
-_MOST_LINES_AFTER = 15
+_MAX_LINES_AFTER = 15
 _SHOWN_LINES = 12
 
 
@@ -155,7 +155,7 @@ def _final_errors(lines: list[Line]) -> list[_Error]:
             others = 0
         elif text == heading:
             continue
-        elif _PROGRESS.search(text) or (others := others + 1) > _MOST_LINES_AFTER:
+        elif _PROGRESS.search(text) or (others := others + 1) > _MAX_LINES_AFTER:
             errors, frames = [], []  # it went on
         elif errors:
             errors[-1].lines.append(line)

@@ -14,7 +14,7 @@ from training.supervisor.hosted import addresses
 from training.supervisor.spool import ExitRecord, Spool
 
 _BLOCK_BYTES = 4 << 20
-_MOST_LINE_BYTES = 128 << 20
+_MAX_LINE_BYTES = 128 << 20
 
 
 def copy(source: Spool, target: Spool, is_final: bool = False) -> bool:
@@ -61,8 +61,8 @@ def _lines(file: BinaryIO, name: str, offset: int, is_final: bool) -> tuple[byte
     file.seek(offset)
     data = bytearray()
     while len(data) < _BLOCK_BYTES:
-        line = file.readline(_MOST_LINE_BYTES)
-        is_whole = line.endswith(b"\n") or len(line) == _MOST_LINE_BYTES
+        line = file.readline(_MAX_LINE_BYTES)
+        is_whole = line.endswith(b"\n") or len(line) == _MAX_LINE_BYTES
         # NFS shows zeros where a page has yet to arrive.
         if not is_whole or (b"\0" in line and not is_final):
             return bytes(data), False

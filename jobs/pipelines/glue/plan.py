@@ -12,7 +12,7 @@ from jobs.pipelines.glue.trainer import Settings
 from jobs.pipelines.plan import Plan, plan_steps
 from runyard.errors import SpecError
 from runyard.spec import documents
-from runyard.spec.pipeline import CHECKPOINT_MOUNT, MOST_STEPS, read_pipeline
+from runyard.spec.pipeline import CHECKPOINT_MOUNT, MAX_STEPS, read_pipeline
 from runyard.spec.pretraining import SPEC_KEYS
 from training.catalog.glue import HUB_DATASET, TASKS
 from training.catalog.masked_lm import MaskedLMParams
@@ -87,8 +87,8 @@ class _Draft:
             self._add_scoring(fine_tunes, "", start, place, for_each_checkpoint_of=pretraining.STEP)
             return
         self.given = read_checkpoints(keys)
-        if len(self.given) * len(fine_tunes) > MOST_STEPS:
-            raise SpecError({keys.at("finetune_ckpts"): f"That makes over {MOST_STEPS} jobs. Take fewer."})
+        if len(self.given) * len(fine_tunes) > MAX_STEPS:
+            raise SpecError({keys.at("finetune_ckpts"): f"That makes over {MAX_STEPS} jobs. Take fewer."})
         for number, checkpoint in enumerate(self.given, 1):
             start = Settings(env=checkpoint.env)
             start.put("model", checkpoint.location, keys.at("finetune_ckpts"))

@@ -15,7 +15,7 @@ from runyard.spec import JobSpec
 
 __all__ = ["Finding", "Report", "check"]
 
-_MOST_OF_A_CHECK = 20
+_MAX_OF_A_CHECK = 20
 
 
 def check(user: User, spec: JobSpec) -> Report:
@@ -37,7 +37,7 @@ def check(user: User, spec: JobSpec) -> Report:
     found = dict.fromkeys(
         replace(each, field=tokens.masked(each.field, pasted), message=tokens.masked(each.message, pasted))
         for findings in checks
-        for each in islice(findings, _MOST_OF_A_CHECK)
+        for each in islice(findings, _MAX_OF_A_CHECK)
     )
     return Report(
         warnings=[each for each in found if not isinstance(each, Unchecked)],

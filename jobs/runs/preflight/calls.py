@@ -8,7 +8,7 @@ from jobs.runs.preflight import shell
 from jobs.runs.preflight.view import absolute
 from runyard.spec import JobSpec
 
-_MOST_COMMANDS = 50
+_MAX_COMMANDS = 50
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _WRAPPERS = ("exec", "time", "nohup", "env")
 _RUNNERS = (["uv", "run"], ["poetry", "run"])
@@ -53,7 +53,7 @@ def calls_of(spec: JobSpec, start: str | None) -> list[Call]:
 
 def _of_command(line: str, start: str | None) -> list[Call]:
     commands, is_whole = shell.split(line)
-    commands, is_whole = commands[:_MOST_COMMANDS], is_whole and len(commands) <= _MOST_COMMANDS
+    commands, is_whole = commands[:_MAX_COMMANDS], is_whole and len(commands) <= _MAX_COMMANDS
     spoken = [_without_wrappers(command.words) or [""] for command in commands]
     busy = [
         index

@@ -14,7 +14,7 @@ from runyard.spec.model import CODE_MOUNT
 from training.catalog import RECIPES
 from training.catalog.mixtures import parse_mixture
 
-_MOST_MENTIONS = 200
+_MAX_MENTIONS = 200
 # No URL, glob, variable, placeholder, regular expression or sentence fits this.
 PLAIN = re.compile(r"(?!//|-)(?:~(?=/|$))?[\w./+=-]{0,190}(?<=.)")
 FILE = re.compile(
@@ -54,7 +54,7 @@ def mentions_of(spec: JobSpec, calls: list[Call], start: str | None) -> list[Men
         for call in calls:
             yield from _of_call(call)
 
-    return list(islice(found(), _MOST_MENTIONS))
+    return list(islice(found(), _MAX_MENTIONS))
 
 
 def _of_recipe(spec: JobSpec, start: str | None) -> Iterator[Mention]:

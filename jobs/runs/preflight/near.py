@@ -9,7 +9,7 @@ from jobs.runs.preflight.trees import Unknowable
 from jobs.runs.preflight.view import Place, View
 from jobs.storage.volumes import quoted
 
-_MOST_LOOKS = 500
+_MAX_LOOKS = 500
 
 
 def did_you_mean(view: View, path: str, start: str | None = None) -> str:
@@ -58,7 +58,7 @@ def _elsewhere(view: View, name: str) -> str | None:
     for place in view.places:
         folders = deque([""])
         with suppress(OSError, Unknowable):
-            while folders and looks < _MOST_LOOKS:
+            while folders and looks < _MAX_LOOKS:
                 names = place.tree.names(folder := folders.popleft())
                 if name in names:
                     return posixpath.join(place.target, folder, name)

@@ -8,7 +8,7 @@ from jobs.runs.preflight.findings import Finding, Unchecked
 from jobs.runs.preflight.mentions import FILE, Mention
 from jobs.runs.preflight.near import did_you_mean
 from jobs.runs.preflight.roles import Role
-from jobs.runs.preflight.trees import MOST_NAMES, Unknowable, why_unchecked
+from jobs.runs.preflight.trees import MAX_NAMES, Unknowable, why_unchecked
 from jobs.runs.preflight.view import Place, View
 from jobs.storage.volumes import quoted
 from training.supervisor.paths import overlap
@@ -102,6 +102,6 @@ def _begins_names(place: Place, path: str, missing: str) -> bool:
     names = place.tree.names(folder)
     if any(each.startswith((f"{name}.", f"{name}-", f"{name}_")) for each in names):
         return True
-    if len(names) == MOST_NAMES and not FILE.search(name):
+    if len(names) == MAX_NAMES and not FILE.search(name):
         raise Unknowable("its folder has too many files")
     return False

@@ -12,7 +12,7 @@ from jobs import home
 from jobs.accounts.models import Team
 from jobs.runs import repositories
 from jobs.runs.preflight import children
-from jobs.runs.preflight.trees import MOST_BYTES, Kind, ListedTree, Tree, Unknowable
+from jobs.runs.preflight.trees import MAX_BYTES, Kind, ListedTree, Tree, Unknowable
 from jobs.secrets import git_logins
 from jobs.storage import server_folders
 from training.supervisor import git, mirrors
@@ -20,7 +20,7 @@ from training.supervisor import git, mirrors
 # How long a host's answer is used, so that it is not asked at each pause in the typing.
 ANSWER_SECONDS = 5
 _PATIENCE_SECONDS = 2
-_MOST_LISTING_BYTES = 4 << 20
+_MAX_LISTING_BYTES = 4 << 20
 _KINDS: dict[str, Kind] = {"040": "folder", "100": "file", "120": "link"}
 
 
@@ -66,12 +66,12 @@ def _asked(url: str, revision: str | None, login: git.Login | None, period: floa
 
 @lru_cache(maxsize=8)
 def _listed(folder: Path, commit: str) -> Tree:
-    listing = _git(folder, _MOST_LISTING_BYTES, "ls-tree", "-r", "-t", "-z", "--full-tree", commit)
-    if len(listing) > _MOST_LISTING_BYTES:
+    listing = _git(folder, _MAX_LISTING_BYTES, "ls-tree", "-r", "-t", "-z", "--full-tree", commit)
+    if len(listing) > _MAX_LISTING_BYTES:
         raise Unknowable("the repository has too many files")
     records = (record.partition("\t") for record in os.fsdecode(listing).split("\0")[:-1])
     kinds = {path: _KINDS.get(about[:3], "other") for about, _, path in records}
-    return ListedTree(kinds, lambda path: _git(folder, MOST_BYTES, "cat-file", "blob", f"{commit}:{path}"))
+    return ListedTree(kinds, lambda path: _git(folder, MAX_BYTES, "cat-file", "blob", f"{commit}:{path}"))
 
 
 def _git(folder: Path, most: int, *arguments: str) -> bytes:

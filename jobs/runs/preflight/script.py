@@ -11,14 +11,14 @@ from jobs.runs.preflight.trees import Unknowable, why_unchecked
 from jobs.runs.preflight.view import Place, View, absolute
 from jobs.storage.volumes import quoted
 
-_MOST_SCRIPTS = 5
+_MAX_SCRIPTS = 5
 
 
 def check(view: View, calls: list[Call]) -> Iterator[Finding]:
     named = [
         call for call in calls if call.script and (call.field == "script" or PLAIN.fullmatch(call.script))
     ]
-    for call in named[:_MOST_SCRIPTS]:
+    for call in named[:_MAX_SCRIPTS]:
         try:
             yield from _check(view, call)
         except (Unknowable, OSError) as error:

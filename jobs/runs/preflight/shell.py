@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 # Stands for what only the shell can fill in. No spec holds this character.
 UNKNOWN = "\0"
-_MOST_CHARACTERS = 100_000
+_MAX_CHARACTERS = 100_000
 _PIECE = re.compile(
     r"""(?P<space>[ \t\r]+)
     | (?P<joined>\\\n)
@@ -38,7 +38,7 @@ def split(line: str) -> tuple[list[Command], bool]:
     command, at = Command(), 0
     word: str | None = None
     redirect = ""
-    line = line[:_MOST_CHARACTERS] + ("\n" if len(line) <= _MOST_CHARACTERS else "(")
+    line = line[:_MAX_CHARACTERS] + ("\n" if len(line) <= _MAX_CHARACTERS else "(")
     while at < len(line):
         if word is None and line[at] == "#" and (at := line.find("\n", at)) < 0:
             return commands, False

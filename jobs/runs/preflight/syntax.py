@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from jobs.runs.preflight import children
 from jobs.runs.preflight.findings import Finding, Unchecked
-from jobs.runs.preflight.trees import MOST_BYTES, Unknowable
+from jobs.runs.preflight.trees import MAX_BYTES, Unknowable
 from jobs.storage.volumes import quoted
 
 # Given bytes, `compile` honours the encoding line and a byte order mark.
@@ -51,7 +51,7 @@ def check(field: str, name: str, source: bytes, *, is_our_python: bool) -> Itera
 
 @lru_cache(maxsize=16)
 def _fault(source: bytes) -> tuple[str, int | None, bool] | None:
-    if len(source) > MOST_BYTES:
+    if len(source) > MAX_BYTES:
         raise Unknowable("it is larger than 1 MiB")
     answer = children.output_of([sys.executable, "-I", "-S", "-c", _COMPILER], {}, 4096, source)
     if answer is None:

@@ -9,7 +9,7 @@ from jobs.runs.preflight.findings import Finding
 from jobs.runs.preflight.roles import words_of
 from runyard.spec import JobSpec
 
-_MOST_TOKENS = 100
+_MAX_TOKENS = 100
 # What it is, the variable that its tools read, and its shape.
 _SHAPES = [
     ("a Hugging Face token", "HF_TOKEN", r"hf_[A-Za-z0-9]{34,}"),
@@ -64,7 +64,7 @@ class Pasted:
 
 def find(spec: JobSpec) -> list[Pasted]:
     found: dict[tuple[str, str], Pasted] = {}
-    for each in islice(_in_spec(spec), _MOST_TOKENS):
+    for each in islice(_in_spec(spec), _MAX_TOKENS):
         found.setdefault((each.field, each.value), each)
     return list(found.values())
 

@@ -12,9 +12,9 @@ from training.supervisor.job_files import JobFiles
 from training.supervisor.launch import Mount
 
 Kind = Literal["file", "folder", "link", "other", "missing"]
-MOST_BYTES = 1 << 20
-MOST_NAMES = 2000
-_MOST_STEPS = 200
+MAX_BYTES = 1 << 20
+MAX_NAMES = 2000
+_MAX_STEPS = 200
 
 
 class Unknowable(Exception):
@@ -32,17 +32,17 @@ class Tree(Protocol):
     def kind(self, path: str) -> Kind: ...
 
     def names(self, folder: str) -> list[str]:
-        """At most MOST_NAMES."""
+        """At most MAX_NAMES."""
 
     def read(self, path: str) -> bytes:
-        """A file, up to one byte more than MOST_BYTES, or what a link says."""
+        """A file, up to one byte more than MAX_BYTES, or what a link says."""
 
 
 def follow(tree: Tree, path: str) -> tuple[Kind, str]:
     """What a path leads to, and where. For a missing one, that is the first name that is missing."""
     here, parts = "", path.split("/")
     kind: Kind = "folder"
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         if not parts or kind == "missing":
             return kind, here
         parent, here = here, posixpath.normpath(posixpath.join(here, parts.pop(0)))
@@ -77,13 +77,13 @@ class FolderTree:
 
     def names(self, folder: str) -> list[str]:
         with self._files.opened(posixpath.join(self._top, folder)) as opened, os.scandir(opened) as entries:
-            return [entry.name for entry in islice(entries, MOST_NAMES)]
+            return [entry.name for entry in islice(entries, MAX_NAMES)]
 
     def read(self, path: str) -> bytes:
         if (destination := self._files.link(path := posixpath.join(self._top, path))) is not None:
             return os.fsencode(destination)
         with self._files.opened(path) as descriptor, open(descriptor, "rb", closefd=False) as file:
-            return file.read(MOST_BYTES + 1) or b""
+            return file.read(MAX_BYTES + 1) or b""
 
 
 class ListedTree:
@@ -100,7 +100,7 @@ class ListedTree:
         return self._kinds.get(path, "missing")
 
     def names(self, folder: str) -> list[str]:
-        return self._names.get(folder, [])[:MOST_NAMES]
+        return self._names.get(folder, [])[:MAX_NAMES]
 
     def read(self, path: str) -> bytes:
         return self._read(path)

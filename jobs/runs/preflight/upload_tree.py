@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from jobs.runs.preflight.trees import MOST_BYTES, Kind, ListedTree, Tree, Unknowable, UnknownTree
+from jobs.runs.preflight.trees import MAX_BYTES, Kind, ListedTree, Tree, Unknowable, UnknownTree
 from jobs.storage.models import CodeUpload
 from training.supervisor.code_archive import entries
 
-_MOST_ENTRIES = 20_000
-_MOST_NAME_BYTES = 4 << 20
+_MAX_ENTRIES = 20_000
+_MAX_NAME_BYTES = 4 << 20
 
 
 def tree_of(upload: CodeUpload) -> Tree:
@@ -36,7 +36,7 @@ def _listed(archive: Path, digest: str) -> Tree:
                 while path and path not in kinds:
                     kinds[path], name_bytes = kind, name_bytes + len(path)
                     path, kind = posixpath.dirname(path), "folder"
-                if len(kinds) > _MOST_ENTRIES or name_bytes > _MOST_NAME_BYTES:
+                if len(kinds) > _MAX_ENTRIES or name_bytes > _MAX_NAME_BYTES:
                     raise Unknowable("the uploaded folder has too many files")
     except Unknowable as reason:
         return UnknownTree(str(reason))
@@ -47,7 +47,7 @@ def _listed(archive: Path, digest: str) -> Tree:
 def _content(archive: Path, digest: str, wanted: str) -> bytes:
     with _opened(archive) as tar:
         file = next((tar.extractfile(entry) for path, entry in entries(tar) if path == wanted), None)
-        return file.read(MOST_BYTES + 1) if file else b""
+        return file.read(MAX_BYTES + 1) if file else b""
 
 
 @contextmanager

@@ -13,14 +13,14 @@ from jobs.storage.volumes import Volume
 from training.formats.encodings import LFS_POINTER
 from training.formats.names import format_of
 
-__all__ = ["MOST_ROWS", "Preview", "preview"]
+__all__ = ["MAX_ROWS", "Preview", "preview"]
 
-MOST_ROWS = 1000
+MAX_ROWS = 1000
 
 
 def preview(volume: Volume, path: str, rows: int = 50) -> Preview:
     """Raises OSError if there is no such file. A malformed one comes as text or binary, with a note."""
-    rows = min(max(rows, 0), MOST_ROWS)
+    rows = min(max(rows, 0), MAX_ROWS)
     name = PurePosixPath(path.lower())
     named = format_of(name)
     if named == "json" and ".json" not in name.suffixes:

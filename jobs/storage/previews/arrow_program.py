@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow
 import pyarrow.parquet
 
-MOST_CHARACTERS = 2 << 20
+MAX_CHARACTERS = 2 << 20
 
 Table = tuple[list[str], Iterator[pyarrow.RecordBatch], int | None]
 
@@ -38,7 +38,7 @@ def main(format: str, memory_limit: int, *numbers: int) -> None:
 def _first_rows(format: str, most_rows: int, most_columns: int, longest: int) -> dict[str, Any]:
     columns, batches, total_rows = _parquet(most_columns) if format == "parquet" else _arrow()
     rows: list[list[str]] = []
-    room = MOST_CHARACTERS
+    room = MAX_CHARACTERS
     for scalars in islice(_rows(batches, most_rows, most_columns), most_rows):
         if room < 0:
             return {"columns": columns, "rows": rows, "total_rows": total_rows, "is_cut": True}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 from jobs.storage.previews.head import HEAD_SIZE, ROW_TOO_LONG, Head
-from jobs.storage.previews.table import MOST_COLUMNS, Malformed, Preview, displayed, sentences, tabulate
+from jobs.storage.previews.table import MAX_COLUMNS, Malformed, Preview, displayed, sentences, tabulate
 from training.formats.delimiters import (
     DELIMITERS,
     LINES_SEARCHED_FOR_HEADER,
@@ -142,7 +142,7 @@ def _has_header(sample: list[list[str]]) -> bool:
     """A first row is data if it has numbers in just the columns where the other rows do."""
     if len(sample) < 2:
         return True
-    first, *others = (row[:MOST_COLUMNS] for row in sample)
+    first, *others = (row[:MAX_COLUMNS] for row in sample)
     numbered = [index for index, cell in enumerate(first) if _NUMBER.fullmatch(cell)]
     for index, name in enumerate(first):
         cells = [row[index] for row in others if index < len(row) and row[index].strip()]

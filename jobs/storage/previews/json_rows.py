@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from jobs.storage.previews.head import ROW_TOO_LONG, Head
-from jobs.storage.previews.table import LONGEST_CELL, MOST_COLUMNS, Malformed, Preview, displayed, tabulate
+from jobs.storage.previews.table import LONGEST_CELL, MAX_COLUMNS, Malformed, Preview, displayed, tabulate
 
 # Numbers are kept as the bytes they were written with: a float would turn 1e-4 into 0.0001.
 _DECODER = json.JSONDecoder(
@@ -70,7 +70,7 @@ def _preview_start_of_document(head: Head, start: int, wanted: int) -> Preview:
     if head.text[start] == "[" and (items := _items(head, start, wanted + 1)[0]):
         return _table("json", items, wanted, is_cut=True)
     if head.text[start] == "{":
-        parts, position = _items(head, start, 2 * (wanted + MOST_COLUMNS))
+        parts, position = _items(head, start, 2 * (wanted + MAX_COLUMNS))
         if len(parts) % 2 and head.text.startswith("[", position):
             if items := _items(head, position, wanted + 1)[0]:
                 return _table("json", items, wanted, is_cut=True, under=parts[-1])
@@ -126,7 +126,7 @@ def _table(
 ) -> Preview:
     records = [value if isinstance(value, dict) else {"value": value} for value in values[: wanted + 1]]
     columns = list({name: None for record in records[: wanted or 1] for name in record})
-    rows = [[_cell(record.get(name, "")) for name in columns[:MOST_COLUMNS]] for record in records]
+    rows = [[_cell(record.get(name, "")) for name in columns[:MAX_COLUMNS]] for record in records]
     note = "" if under is None else f'The rows are those of "{displayed(under, 60)}".'
     return tabulate(format, columns, rows, wanted, is_cut, total_rows, note)
 

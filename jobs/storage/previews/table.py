@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-MOST_COLUMNS = 100
+MAX_COLUMNS = 100
 LONGEST_CELL = 500
 # Control characters would act on a terminal, and halves of surrogate pairs cannot be encoded.
 _VISIBLE = {
@@ -35,9 +35,9 @@ def tabulate(
     note: str = "",
 ) -> Preview:
     """`rows` holds at least one more than wanted, if there is one. `is_cut`: the file goes on after them."""
-    if len(columns) > MOST_COLUMNS:
-        note = sentences(note, f"Only the first {MOST_COLUMNS} of {len(columns):,} columns are shown.")
-        columns = columns[:MOST_COLUMNS]
+    if len(columns) > MAX_COLUMNS:
+        note = sentences(note, f"Only the first {MAX_COLUMNS} of {len(columns):,} columns are shown.")
+        columns = columns[:MAX_COLUMNS]
     if is_cut and len(rows) < wanted and format != "text":
         note = sentences(note, "The rows are long, so fewer are shown.")
     more = is_cut or len(rows) > wanted

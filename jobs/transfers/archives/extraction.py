@@ -19,7 +19,7 @@ from jobs.transfers.progress import Progress
 from runyard.errors import SpecError
 from runyard.units import format_bytes
 
-MOST_LINK_HOPS = 40
+MAX_LINK_HOPS = 40
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
 
@@ -120,7 +120,7 @@ class _Extraction:
             if name == "..":
                 reached.pop()
             elif (target := self._links.get("/".join([*reached, name]))) is not None:
-                if (hops := hops + 1) > MOST_LINK_HOPS:
+                if (hops := hops + 1) > MAX_LINK_HOPS:
                     raise BadArchive(f"The link {quoted(path)} leads round in a circle.")
                 ahead.extend(target.split("/")[::-1])
             elif name not in ("", "."):
@@ -148,8 +148,8 @@ class _Extraction:
     def _count_member(self) -> None:
         self._progress.check()
         self._members += 1
-        if self._members > listings.MOST_FILES:
-            raise BadArchive(f"It has more than {listings.MOST_FILES:,} members.")
+        if self._members > listings.MAX_FILES:
+            raise BadArchive(f"It has more than {listings.MAX_FILES:,} members.")
 
     def _check_size(self, more: int) -> None:
         if self._size + more > settings.RUNYARD_ARCHIVE_LIMIT:

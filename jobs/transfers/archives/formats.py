@@ -22,10 +22,10 @@ from jobs.transfers.errors import BadArchive
 
 CHUNK_BYTES = 1 << 20
 # Both libraries hold these in memory, at whatever size the archive claims.
-MOST_ZIP_INDEX_BYTES = 256 << 20
-MOST_TAR_HEADER_BYTES = 8 << 20
-MOST_LINK_BYTES = 4096
-MOST_PADDING_BYTES = 64 << 20
+MAX_ZIP_INDEX_BYTES = 256 << 20
+MAX_TAR_HEADER_BYTES = 8 << 20
+MAX_LINK_BYTES = 4096
+MAX_PADDING_BYTES = 64 << 20
 _COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -67,7 +67,7 @@ def is_archive(file: BinaryIO) -> bool:
 
 
 def _zip_members(file: BinaryIO, decoder: Decoder) -> Iterator[Member]:
-    rationed = _Rationed(file, MOST_ZIP_INDEX_BYTES, "The archive's list of members is too large.")
+    rationed = _Rationed(file, MAX_ZIP_INDEX_BYTES, "The archive's list of members is too large.")
     with zipfile.ZipFile(cast(IO[bytes], rationed)) as archive:
         rationed.left = None
         _check_zip_count(file, archive)
@@ -78,7 +78,7 @@ def _zip_members(file: BinaryIO, decoder: Decoder) -> Iterator[Member]:
             chunks = partial(chunks_of_member, archive, info, name, CHUNK_BYTES)
             if name.endswith("/") or stat.S_ISDIR(mode) or (info.external_attr & 0x10 and not info.file_size):
                 yield Member(name, "folder", 0, chunks)
-            elif stat.S_ISLNK(mode) and info.file_size <= MOST_LINK_BYTES:
+            elif stat.S_ISLNK(mode) and info.file_size <= MAX_LINK_BYTES:
                 target = decoder.decode(b"".join(chunks()), ("cp1252",))
                 yield Member(name, "symlink", 0, chunks, target=target)
             elif stat.S_IFMT(mode) in (0, stat.S_IFREG):
@@ -114,12 +114,12 @@ def _tar_members(file: BinaryIO, decoder: Decoder) -> Iterator[Member]:
 
     if not _is_tar_header(_decompressed(file).read(512)):
         raise BadArchive("It is not a zip or tar archive.")
-    stream = _Rationed(_decompressed(file), MOST_TAR_HEADER_BYTES, "A member's header is too large.")
+    stream = _Rationed(_decompressed(file), MAX_TAR_HEADER_BYTES, "A member's header is too large.")
     with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:", encoding="utf-8") as archive:
         while info := archive.next():
             stream.left = None
             archive.members.clear()  # type: ignore[attr-defined]  # or it would keep every header
-            if len(archive.pax_headers) > 100 or len(info.linkname) > MOST_LINK_BYTES or info.size < 0:
+            if len(archive.pax_headers) > 100 or len(info.linkname) > MAX_LINK_BYTES or info.size < 0:
                 raise BadArchive(f"The header of {quoted(info.name)} is damaged or too large.")
             name, chunks = text(info.name), partial(_tar_chunks, archive, info)
             if info.isreg():
@@ -130,7 +130,7 @@ def _tar_members(file: BinaryIO, decoder: Decoder) -> Iterator[Member]:
                 )
             else:
                 yield Member(name, "folder" if info.isdir() else "special", 0, chunks)
-            stream.left = MOST_TAR_HEADER_BYTES
+            stream.left = MAX_TAR_HEADER_BYTES
     _check_tar_end(stream)
 
 
@@ -143,7 +143,7 @@ def _check_tar_end(stream: "_Rationed") -> None:
     """`tarfile` takes a missing or damaged header for the end. Reading on also checks gzip's CRC."""
     if stream.last_read != bytes(tarfile.BLOCKSIZE):
         raise tarfile.ReadError("a header or the end mark is missing")
-    stream.left = MOST_PADDING_BYTES
+    stream.left = MAX_PADDING_BYTES
     while chunk := stream.read(CHUNK_BYTES):
         if chunk.strip(b"\0"):
             raise tarfile.ReadError("there is data after the end mark")

@@ -22,7 +22,7 @@ from jobs.transfers.remote.files import RemoteFile, Source, Stream
 from runyard.errors import RunyardError
 
 DEFAULT_ENDPOINT = "https://huggingface.co"
-MOST_ANSWER_BYTES = 64 << 20
+MAX_ANSWER_BYTES = 64 << 20
 
 
 @contextmanager
@@ -116,7 +116,7 @@ class Repository:
         with web.streaming(response, 0) as (_, chunks):
             for chunk in chunks:
                 body += chunk
-                if len(body) > MOST_ANSWER_BYTES:
+                if len(body) > MAX_ANSWER_BYTES:
                     raise ValueError("too long")
         link = re.search(r'<([^>]+)>\s*;\s*rel="?next', response.headers.get("Link", ""))
         return json.loads(body), urljoin(url, link[1]) if link else ""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 PART_BYTES = 16 << 20
-MOST_PARTS = 10_000
+MAX_PARTS = 10_000
 # Holds the ETag that the object would have in a bucket without encryption.
 _TAG_NOTE = "runyard-etag"
 
@@ -46,7 +46,7 @@ class Uploader:
     def send(self, file: BinaryIO, key: str, in_parallel: bool) -> None:
         """A file that grows is sent as far as it went when it was opened."""
         size = os.fstat(file.fileno()).st_size
-        step = max(PART_BYTES, -(-size // MOST_PARTS))
+        step = max(PART_BYTES, -(-size // MAX_PARTS))
         extents = [(start, min(step, size - start)) for start in range(0, size or 1, step)]
         parts = [
             _Part(number, start, length, digest(file, self.progress, "md5", length))

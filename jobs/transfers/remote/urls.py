@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from runyard.errors import SpecError
 
-MOST_LENGTH = 8000
+MAX_LENGTH = 8000
 _S3 = re.compile(r"s3://([A-Za-z0-9][A-Za-z0-9._-]*)(?:/(.*))?")
 _HUB_NAME = r"[A-Za-z0-9_][\w.-]*"
 _HUB = re.compile(
@@ -68,8 +68,8 @@ def hub_place(url: str) -> HubPlace:
 
 def _one_line(field: str, text: str) -> str:
     text = text.strip()
-    if len(text) > MOST_LENGTH or re.search("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text):
-        raise SpecError({field: f"Give one line of at most {MOST_LENGTH:,} characters."})
+    if len(text) > MAX_LENGTH or re.search("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text):
+        raise SpecError({field: f"Give one line of at most {MAX_LENGTH:,} characters."})
     return text
 
 

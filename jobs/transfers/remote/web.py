@@ -19,7 +19,7 @@ from jobs.transfers.remote.files import CHUNK_BYTES, Stream
 from runyard import __version__
 from runyard.errors import RunyardError
 
-MOST_REDIRECTS = 10
+MAX_REDIRECTS = 10
 # Compression in transit would make offsets and checksums those of other bytes.
 _HEADERS = {"User-Agent": f"runyard/{__version__}", "Accept-Encoding": "identity"}
 
@@ -44,7 +44,7 @@ class Web:
 
     def get(self, url: str, headers: dict[str, str] | None = None) -> BaseHTTPResponse:
         """A successful answer with its body unread. Its `url` is where the redirects ended."""
-        for _ in range(MOST_REDIRECTS + 1):
+        for _ in range(MAX_REDIRECTS + 1):
             parts = _parsed(url)
             response = self._request(parts, headers or {})
             location = response.get_redirect_location()
@@ -62,7 +62,7 @@ class Web:
                 raise RunyardError(f"{parts.host} redirects to something that is not a URL.") from None
             if parts.scheme == "https" and _parsed(url).scheme == "http":
                 raise RunyardError(f"{parts.host} redirects from https to plain http, which is not followed.")
-        raise RunyardError(f"The URL redirects more than {MOST_REDIRECTS} times.")
+        raise RunyardError(f"The URL redirects more than {MAX_REDIRECTS} times.")
 
     def post(self, url: str, body: bytes, kind: str) -> int:
         """The answer's status. No redirect is followed."""

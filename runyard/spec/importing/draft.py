@@ -8,9 +8,9 @@ from typing import Any
 from runyard.errors import SpecError
 from runyard.spec.importing.shell import BLANK, LONG_DASH
 from runyard.spec.importing.sieve import Sieve, checked, with_piece
-from runyard.spec.model import MOST_ITEMS, RUN_KEYS, JobSpec
+from runyard.spec.model import MAX_ITEMS, RUN_KEYS, JobSpec
 
-MOST_WARNINGS = 200
+MAX_WARNINGS = 200
 _CREDENTIAL = re.compile(r"(?i)^([\w.-]{0,100}(?:password|token|api.?key):? ).+", re.DOTALL)
 # For a blank that other keys depend on, so that those can be judged.
 _STAND_INS = {"image": "image", "code.repository": "https://git.example.com/code"}
@@ -102,8 +102,8 @@ class Draft:
             self.warn("It has nothing to run. Give a command, a script or an image.")
         # JSON can spell half a character, which no page or terminal can show.
         warnings = [text.encode(errors="replace").decode() for text in dict.fromkeys(self.warnings)]
-        if more := warnings[MOST_WARNINGS:]:
-            warnings[MOST_WARNINGS:] = [f"There are {len(more):,} more warnings."]
+        if more := warnings[MAX_WARNINGS:]:
+            warnings[MAX_WARNINGS:] = [f"There are {len(more):,} more warnings."]
         kept = {"name": "imported"} | kept
         spec = {key: kept[key] for key in JobSpec.model_fields if key in kept}
         gpus = self.gpus if self.gpus and (not self.gpus.type or "accelerator" in sieve.passed) else None
@@ -124,9 +124,9 @@ class Draft:
             if key in ("env", "secrets", "code"):
                 yield from ((key, name, item) for name, item in value.items())
             elif isinstance(value, list) and key != "args":
-                if len(value) > MOST_ITEMS:
-                    self.warn(f"Only the first {MOST_ITEMS} of the {len(value):,} {key} were read.")
-                yield from ((key, None, [item]) for item in value[:MOST_ITEMS])
+                if len(value) > MAX_ITEMS:
+                    self.warn(f"Only the first {MAX_ITEMS} of the {len(value):,} {key} were read.")
+                yield from ((key, None, [item]) for item in value[:MAX_ITEMS])
             else:
                 yield key, None, value
 

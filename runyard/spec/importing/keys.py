@@ -6,7 +6,7 @@ from typing import Any
 
 from runyard.spec.importing.draft import Draft
 
-MOST_ITEMS = 500
+MAX_ITEMS = 500
 
 
 class Keys:
@@ -35,7 +35,7 @@ class Keys:
 
     def sections(self, key: str) -> list["Keys"]:
         value = self.left.get(key)
-        if not isinstance(value, list) or len(value) > MOST_ITEMS:
+        if not isinstance(value, list) or len(value) > MAX_ITEMS:
             return []
         if not all(isinstance(item, dict) for item in value):
             return []

@@ -2,7 +2,7 @@
 import { read } from "../shared/api.js";
 
 // A page may stay open for a week. Beyond this many points, the server thins them again.
-const MOST_POINTS = 6000;
+const MAX_POINTS = 6000;
 const REFETCH_MILLISECONDS = 500;
 const NOTHING = { steps: [], times: [], values: [], means: [], restarts: [], count: 0 };
 
@@ -101,7 +101,7 @@ export class Curve {
         points.values.push(values[index]);
         points.means.push(typeof values[index] === "number" ? values[index] : null);
       }
-      if (whole.steps.length > MOST_POINTS) this.#stale = true;
+      if (whole.steps.length > MAX_POINTS) this.#stale = true;
     });
   }
 }

@@ -3,12 +3,12 @@ import { interpolate, whole } from "../shared/numbers.js";
 import { asText, colour, lineStyle } from "./plotly.js";
 
 const SYMBOLS = { NaN: "x", Infinity: "triangle-up", "-Infinity": "triangle-down" };
-const MOST_MARKS = 200;
+const MAX_MARKS = 200;
 // Smoothing fades over a share of the chart's width, so it looks alike however the points were thinned.
 const SMOOTHING_STRETCHES = 500;
 
 const finite = (value) => (typeof value === "number" ? value : null);
-const some = (marks) => marks.filter((_, index) => index % Math.ceil(marks.length / MOST_MARKS) === 0);
+const some = (marks) => marks.filter((_, index) => index % Math.ceil(marks.length / MAX_MARKS) === 0);
 
 // An exponential moving average, corrected for its start.
 export function smoothed({ steps, means }, keep) {

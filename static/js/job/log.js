@@ -8,8 +8,8 @@ import { byId } from "../shared/elements.js";
 import { opensElsewhere } from "../shared/tabs.js";
 
 const PAGE_LINES = 500;
-const MOST_LINES = 3000;
-const MOST_CHARACTERS = 1_500_000;
+const MAX_LINES = 3000;
+const MAX_CHARACTERS = 1_500_000;
 const TYPING_MILLISECONDS = 200;
 
 const [box, panel, form, follow] = ["log", "logs", "log-controls", "follow"].map(byId);
@@ -24,7 +24,7 @@ function isAfter(id, other) {
 // How many lines from the front of the list fit the page.
 function fitting(lines) {
   let characters = 0;
-  const first = lines.findIndex((line, index) => (characters += line.text.length) > MOST_CHARACTERS || index >= MOST_LINES);
+  const first = lines.findIndex((line, index) => (characters += line.text.length) > MAX_CHARACTERS || index >= MAX_LINES);
   return first < 0 ? lines.length : Math.max(1, first);
 }
 
@@ -172,7 +172,7 @@ export class LogView {
   #take({ settled, live, skipped, attempt }) {
     if (attempt !== Number(this.#attempt)) this.#turnTo(attempt);
     const lines = settled.flatMap(linesOf);
-    this.#recent = (skipped ? lines : this.#recent.concat(lines)).slice(-Math.max(MOST_LINES, lines.length));
+    this.#recent = (skipped ? lines : this.#recent.concat(lines)).slice(-Math.max(MAX_LINES, lines.length));
     this.#live = live.flatMap(linesOf);
     if (!this.#current || this.#later) return;
     if (panel.hidden && follow.checked) this.#current = false;

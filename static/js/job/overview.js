@@ -7,7 +7,7 @@ import { linesOf } from "../logs/rows.js";
 import { byId, element } from "../shared/elements.js";
 import { figure } from "../shared/numbers.js";
 
-const MOST_TILES = 4;
+const MAX_TILES = 4;
 const TAIL_LINES = 10;
 const LONGEST_LINE = 400;
 
@@ -32,7 +32,7 @@ export function showLatestValues(run) {
   run.on("points", update);
   run.on("redraw", () => [...tiles.keys()].forEach(update));
   run.on("names", () => {
-    const names = mostTellingFirst(run.curves.keys()).slice(0, MOST_TILES);
+    const names = mostTellingFirst(run.curves.keys()).slice(0, MAX_TILES);
     if (!names.length) return;
     if (headline?.name !== names[0]) {
       headline?.chart.remove();

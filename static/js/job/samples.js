@@ -2,7 +2,7 @@
 import { read } from "../shared/api.js";
 
 const POINTS = 600;
-const MOST_POINTS = 2400;
+const MAX_POINTS = 2400;
 
 const keyOf = ({ attempt, replica, device, name }) => [attempt, replica, device, name].join();
 
@@ -31,7 +31,7 @@ export class Samples {
         series.times.push(time);
         series.values.push(update.values[index]);
         series.means.push(update.values[index]);
-        this.#stale = series.times.length > MOST_POINTS;
+        this.#stale = series.times.length > MAX_POINTS;
       });
     }
   }

@@ -112,5 +112,5 @@ def test_a_resumable_job_that_the_engine_keeps_losing_at_once_does_not_return_fo
         mirror.end(job.replica().spool, lost := ExitRecord("lost", None, time.time(), "Refused."), fence=True)
         attempts.finish(job.replica(), lost)
         job.refresh_from_db()
-        assert job.attempts.count() <= attempts.MOST_BRIEF_ATTEMPTS
-    assert (job.state, job.reason, job.attempts.count()) == ("failed", "lost", attempts.MOST_BRIEF_ATTEMPTS)
+        assert job.attempts.count() <= attempts.MAX_BRIEF_ATTEMPTS
+    assert (job.state, job.reason, job.attempts.count()) == ("failed", "lost", attempts.MAX_BRIEF_ATTEMPTS)

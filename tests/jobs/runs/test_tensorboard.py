@@ -35,7 +35,7 @@ def test_each_user_has_one_on_a_job_until_it_goes_idle(site):
 
 
 def test_one_too_many_closes_the_oldest(site):
-    boards = [tensorboard.open_on(site.owner, site.submit()) for _ in range(tensorboard.MOST_PER_USER + 1)]
+    boards = [tensorboard.open_on(site.owner, site.submit()) for _ in range(tensorboard.MAX_PER_USER + 1)]
     assert list(Job.objects.filter(state="killed")) == boards[:1]
 
 

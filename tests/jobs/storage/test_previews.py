@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from jobs.storage.previews import Preview, columnar, preview
 from jobs.storage.previews.head import HEAD_SIZE
-from jobs.storage.previews.table import LONGEST_CELL, MOST_COLUMNS
+from jobs.storage.previews.table import LONGEST_CELL, MAX_COLUMNS
 from jobs.storage.volumes import Volume
 from tests.support import needs
 
@@ -182,7 +182,7 @@ def test_a_file_that_unpacks_to_gigabytes_takes_little_memory(show):
 
 def test_a_wide_table_is_cut(show):
     shown = show("a.csv", ",".join(f"c{n}" for n in range(5000)) + "\n" + "x," * 4999 + "x\n")
-    assert (len(shown.columns), len(shown.rows[0])) == (MOST_COLUMNS, MOST_COLUMNS) and "5,000" in shown.note
+    assert (len(shown.columns), len(shown.rows[0])) == (MAX_COLUMNS, MAX_COLUMNS) and "5,000" in shown.note
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_readers_at_any_pace_get_every_point_once_while_chunks_merge(replica):
     assert written > store.CHUNK_POINTS
     assert seen == {"loss": list(range(written)), "rare": list(range(0, written, 9))}
     assert steps(replica) == seen["loss"]
-    assert Chunk.objects.count() <= 2 * store.MOST_OPEN_CHUNKS + 2 * written // store.CHUNK_POINTS
+    assert Chunk.objects.count() <= 2 * store.MAX_OPEN_CHUNKS + 2 * written // store.CHUNK_POINTS
 
 
 def test_one_jobs_backlog_holds_up_no_other(site, replica, monkeypatch):

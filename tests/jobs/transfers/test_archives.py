@@ -231,7 +231,7 @@ def test_expansion_stops_at_the_limit(worker, settings, archive):
 
 
 def test_members_are_counted(worker, monkeypatch):
-    monkeypatch.setattr(listings, "MOST_FILES", 2)
+    monkeypatch.setattr(listings, "MAX_FILES", 2)
     assert "more than 2 members" in worker.refusal(worker.unpacks(zipped(FILES)))
 
 

@@ -49,7 +49,7 @@ def test_a_doubled_message_makes_one_version(worker, transfer, midway):
 
 
 def test_the_rest_wait_while_every_thread_is_busy(worker, transfer, monkeypatch, midway):
-    monkeypatch.setattr(runner, "MOST_AT_ONCE", 1)
+    monkeypatch.setattr(runner, "MAX_AT_ONCE", 1)
     monkeypatch.setattr(runner, "_slots", runner.threading.BoundedSemaphore(1))
     second, seen = actions.results_to_dataset(worker.site.owner, transfer.job, "data"), []
     midway(lambda: seen.extend([worker.run(second).state, asked_for_by_reconcile(worker.site)]))

@@ -98,8 +98,8 @@ def test_files_and_folders_may_vanish_or_become_links_during_the_walk(tmp_path, 
 
 
 def test_folders_nested_too_deep_are_reported_not_entered(tmp_path):
-    write(tmp_path.joinpath(*"a" * disk.MOST_DEPTH, "file"), 1)
-    write(tmp_path.joinpath(*"a" * (disk.MOST_DEPTH + 1), "file"), 2)
+    write(tmp_path.joinpath(*"a" * disk.MAX_DEPTH, "file"), 1)
+    write(tmp_path.joinpath(*"a" * (disk.MAX_DEPTH + 1), "file"), 2)
     tally = disk.Tally()
     assert (tally.measure(tmp_path), tally.unread_folders) == (UNIT, 1)
 

@@ -29,7 +29,7 @@ real, passes = next_token.summed_loss, []
 
 def noting(objective, batch):
     passes.append(batch.tensors["input_ids"][:, 0].tolist())
-    if len(passes[-1]) > int(os.environ.get("MOST_SEQUENCES", 99)):
+    if len(passes[-1]) > int(os.environ.get("MAX_SEQUENCES", 99)):
         real(objective, batch)
         raise torch.OutOfMemoryError
     with open(f"{os.environ['RUNYARD_RESULTS']}.{os.environ['RANK']}", "a") as notes:
@@ -118,7 +118,7 @@ def test_a_mix_from_a_bucket_is_exact_and_a_killed_run_resumes_as_if_unbroken(
 def test_fsdp_matches_ddp_and_resumes_on_another_number_of_processes(noting, pretrain, monkeypatch, model):
     params = {"model": model, "batch_size": 7, "eval_data": noting.small["train_data"], "max_eval_samples": 5}
     params |= {"prompts": "Crate 7"}
-    monkeypatch.setenv("MOST_SEQUENCES", "2")
+    monkeypatch.setenv("MAX_SEQUENCES", "2")
     sharded = noting.torchrun("fsdp", 3, parallelism="fsdp", activation_checkpointing="always", **params)
     assert "FSDP2" in sharded.out and "with 3 sequences in a pass, so it takes 1" in sharded.out
     assert len(list(sharded.results.glob("checkpoint-3/optimizer-*"))) == 3

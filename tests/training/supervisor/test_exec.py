@@ -116,7 +116,7 @@ def test_a_command_ends_when_its_visitor_leaves_even_with_input_unread(job, trap
     visitor = Visitor(job, "sh", "-c", f"{trap}; sleep 600 & sleep 600; :")
     processes = sleepers(job, 2)
     for _ in range(8):
-        visitor.type(bytes(frames.MOST_PAYLOAD_BYTES))
+        visitor.type(bytes(frames.MAX_PAYLOAD_BYTES))
     visitor.stream.close()
     wait_for(lambda: not survivors(processes))
     assert not job.status().exit

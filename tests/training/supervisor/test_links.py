@@ -1,7 +1,7 @@
 import pytest
 
 from training.supervisor.launch import Secrets
-from training.supervisor.links import MOST_LINKS, Links
+from training.supervisor.links import MAX_LINKS, Links
 
 WANDB = "https://wandb.example.com/team/demo/runs/3x9"
 MLFLOW = "http://mlflow.example.com:5000/#/experiments/1/runs/ab12"
@@ -32,7 +32,7 @@ def test_only_a_plain_web_address_is_a_link(events, url):
 
 def test_links_are_limited_but_can_be_replaced(events):
     links = Links(events)
-    assert [links.add(str(n), WANDB) for n in range(MOST_LINKS + 1)] == [True] * MOST_LINKS + [False]
+    assert [links.add(str(n), WANDB) for n in range(MAX_LINKS + 1)] == [True] * MAX_LINKS + [False]
     assert links.add("0", MLFLOW)
 
 

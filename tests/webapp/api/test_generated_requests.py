@@ -31,7 +31,7 @@ from tests.webapp.api.generated import NO_BODY, Call, calls
 from webapp.api import downloads
 
 # For each operation. To search further, raise them.
-EXAMPLES, MOST_CALLS = 3, 30
+EXAMPLES, MAX_CALLS = 3, 30
 NO_ROOM = 507  # the right answer to a file that is announced as larger than the disk
 
 
@@ -118,7 +118,7 @@ def test_no_generated_request_gets_a_server_error(operations, things, send):
         different = list(
             {(call.url, call.content): call for call in calls(operation, good, EXAMPLES)}.values()
         )
-        for call in random.Random(operation.label).sample(different, min(len(different), MOST_CALLS)):
+        for call in random.Random(operation.label).sample(different, min(len(different), MAX_CALLS)):
             if cause := fault_of(send, call):
                 failures.setdefault(f"{operation.label}: {cause}", f"{call.url[:200]} {call.content[:300]}")
     assert failures == {}

@@ -19,21 +19,21 @@ def test_the_manual_states_the_limits_that_the_code_has(settings):
     stated = re.findall(r"^\| [^|]+ \| ([0-9][^|]*) \|", page, re.MULTILINE)
     assert [parse_bytes(text) if "B" in text else int(text.replace(",", "")) for text in stated] == [
         *(documents.MAX_DOCUMENT_BYTES, documents.MAX_DEPTH, documents.MAX_NODES),
-        *(documents.MAX_EXPANDED_CHARACTERS, fields.MAX_TEXT_BYTES, model.MOST_ITEMS, sweep.MOST_JOBS),
-        *(pipeline.MOST_STEPS, recognition.MAX_CHARACTERS),
+        *(documents.MAX_EXPANDED_CHARACTERS, fields.MAX_TEXT_BYTES, model.MAX_ITEMS, sweep.MAX_JOBS),
+        *(pipeline.MAX_STEPS, recognition.MAX_CHARACTERS),
         *(bodies.MAX_BODY_BYTES, documents.MAX_DEPTH, NewestFirst.max_page_size),
         *(
             settings.RUNYARD_REQUESTS_PER_MINUTE,
             guesses.PER_CLIENT,
-            comparison.MOST_JOBS,
+            comparison.MAX_JOBS,
         ),
         *(
-            listings.MOST_FILES,
-            volumes.MOST_DEPTH,
+            listings.MAX_FILES,
+            volumes.MAX_DEPTH,
             settings.RUNYARD_ARCHIVE_LIMIT,
             settings.RUNYARD_CODE_LIMIT,
         ),
-        *(code_archive.MOST_ENTRIES, runner.MOST_AT_ONCE),
+        *(code_archive.MAX_ENTRIES, runner.MAX_AT_ONCE),
         *(terminal.WIDTH, printed._LONGEST_LINE, tail.MAX_LINE_BYTES, points.MAX_SERIES),
         *(points.MAX_PRINTED_SERIES, points.MAX_NAME_LENGTH, points.MAX_TEXTS, points.MAX_TEXT_LENGTH),
         tensorboard.MAX_FILES,

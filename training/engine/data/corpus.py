@@ -22,7 +22,7 @@ from training.engine.data.windows import Windows, write_windows
 from training.engine.tokenization import load_tokenizer, train_tokenizer
 from training.engine.world import World
 
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 1000
+HELD_OUT_SHARE, MAX_HELD_OUT = 0.05, 1000
 LARGEST_VOCABULARY = 2**21
 SECONDS_BETWEEN_LINES = 30
 
@@ -164,6 +164,6 @@ def _hold_out(windows: Windows) -> tuple[Windows, Windows]:
             f"train_data has only {windows.tokens} tokens, too few to hold some out. "
             "Give more text, a lower max_length, or eval_data."
         )
-    count = min(max(1, round(len(windows) * HELD_OUT_SHARE)), MOST_HELD_OUT)
+    count = min(max(1, round(len(windows) * HELD_OUT_SHARE)), MAX_HELD_OUT)
     say(f"There is no evaluation data, so the last {count:,} of {len(windows):,} sequences are held out.")
     return windows[:-count], windows[-count:]

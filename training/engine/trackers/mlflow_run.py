@@ -15,7 +15,7 @@ from training.engine.console import brief, say
 from training.engine.trackers.base import Point, Run
 
 # The server's limits for one request.
-_MOST_METRICS, _MOST_PARAMS, _LONGEST_PARAM = 1000, 100, 500
+_MAX_METRICS, _MAX_PARAMS, _LONGEST_PARAM = 1000, 100, 500
 _LONGEST_PAUSE_SECONDS = 10
 
 
@@ -48,8 +48,8 @@ class MlflowRun:
             for point in points
             for name, value in point.series.items()
         ]
-        for start in range(0, len(metrics), _MOST_METRICS):
-            self._call("runs/log-batch", run_id=self.id, metrics=metrics[start : start + _MOST_METRICS])
+        for start in range(0, len(metrics), _MAX_METRICS):
+            self._call("runs/log-batch", run_id=self.id, metrics=metrics[start : start + _MAX_METRICS])
 
     def log_texts(self, step: int, texts: dict[str, str]) -> None:
         """As a file, if the server keeps the run's files itself. Else as tags."""
@@ -71,8 +71,8 @@ class MlflowRun:
         created = self._call("runs/create", **fields, start_time=int(time.time() * 1000))
         info: dict[str, str] = created["run"]["info"]
         params = [{"key": name, "value": str(value)[:_LONGEST_PARAM]} for name, value in run.params.items()]
-        for start in range(0, len(params), _MOST_PARAMS):
-            self._call("runs/log-batch", run_id=info["run_id"], params=params[start : start + _MOST_PARAMS])
+        for start in range(0, len(params), _MAX_PARAMS):
+            self._call("runs/log-batch", run_id=info["run_id"], params=params[start : start + _MAX_PARAMS])
         return info
 
     def _experiment(self) -> str:

@@ -20,7 +20,7 @@ from training.engine.streaming.pieces import Piece, Reading, find_pieces
 from training.engine.world import World
 from training.recipes.masked_lm.sequences import Masked, cut
 
-HOLD_OUT_EVERY, MOST_HELD_OUT = 20, 1000
+HOLD_OUT_EVERY, MAX_HELD_OUT = 20, 1000
 # The same masks in every run, so that runs can be compared.
 _EVALUATION_SEED = 0
 
@@ -74,7 +74,7 @@ class Data:
             is_divided = self._held_out is not None and piece.description == self._held_out.description
             for number, sequence in enumerate(cut(piece, tokenizer, params, vocabulary)):
                 # From the second on, so that even a piece of two sequences gives one to each side.
-                is_aside = number % HOLD_OUT_EVERY == 1 and number < HOLD_OUT_EVERY * MOST_HELD_OUT
+                is_aside = number % HOLD_OUT_EVERY == 1 and number < HOLD_OUT_EVERY * MAX_HELD_OUT
                 if not is_divided or is_aside == held_out:
                     yield sequence
 

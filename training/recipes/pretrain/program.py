@@ -28,7 +28,7 @@ from training.recipes.pretrain.data import Data
 from training.recipes.pretrain.layout import lay_out
 
 IDENTITY = ("model", "tokenizer", "seed")
-MOST_STEPS_BETWEEN_CHECKPOINTS = 1000
+MAX_STEPS_BETWEEN_CHECKPOINTS = 1000
 _NEW_DATA_ADVICE = "Set resume_on_new_data to go on all the same."
 
 
@@ -123,7 +123,7 @@ def _settled(
         say(f"{duration} is {steps:,} steps of {batch_size:,} sequences of {length:,} tokens.")
     if steps and (params.warmup_steps or 0) > steps:
         raise UserError(f"warmup_steps: must not exceed the {steps:,} steps of the run.")
-    every = min(-(-steps // 10), MOST_STEPS_BETWEEN_CHECKPOINTS) if every is None else every
+    every = min(-(-steps // 10), MAX_STEPS_BETWEEN_CHECKPOINTS) if every is None else every
     return params.model_copy(
         update={"max_steps": steps, "batch_size": batch_size, "max_length": length, "checkpoint_every": every}
     )

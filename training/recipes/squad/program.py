@@ -22,7 +22,7 @@ from training.recipes.squad.data import Question, QuestionSource
 from training.recipes.squad.scores import scores
 from training.recipes.squad.windows import Window, best_span, examples_of, slide
 
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 1000
+HELD_OUT_SHARE, MAX_HELD_OUT = 0.05, 1000
 
 
 def squad(params: SquadParams, results: Path, world: World) -> None:
@@ -83,7 +83,7 @@ def _read(params: SquadParams) -> tuple[list[Question], list[Question]]:
 
 def _held_out(questions: list[Question]) -> tuple[list[Question], list[Question]]:
     """Whole contexts, so that the model has read none of them."""
-    count = min(MOST_HELD_OUT, max(1, int(HELD_OUT_SHARE * len(questions))))
+    count = min(MAX_HELD_OUT, max(1, int(HELD_OUT_SHARE * len(questions))))
     contexts = {question.context for question in questions[-count:]}
     train = [question for question in questions if question.context not in contexts]
     if not train:

@@ -18,7 +18,7 @@ _READ_BYTES = 1 << 16
 # Anything longer is an image, a graph or the like, and is stepped over.
 _LONGEST_RECORD = 4 << 20
 # Whose plugins are remembered. Well over the series and texts that a job may have.
-_MOST_TAGS = 50_000
+_MAX_TAGS = 50_000
 _LONGEST_TAG = 1000
 # A length of under 16 MiB, a checksum, and the wall time with which every Event begins.
 _LIKE_A_RECORD = re.compile(rb"(?=(?!\0\0\0)...\0{5}....\x09)", re.DOTALL)
@@ -120,7 +120,7 @@ class EventFile:
             plugin_data: Any = dict(fields(value[9])).get(1, b"")
             name: Any = dict(fields(plugin_data)).get(1, b"")
             plugin = name[:_LONGEST_TAG].decode(errors="replace")
-            if len(tag) <= _LONGEST_TAG and len(self._plugins) < _MOST_TAGS:
+            if len(tag) <= _LONGEST_TAG and len(self._plugins) < _MAX_TAGS:
                 self._plugins[tag] = plugin
         if 2 in value:
             return Entry(tag, "simple_value", plugin, step, time, struct.unpack("<f", value[2])[0])

@@ -16,7 +16,7 @@ from typing import Any
 from training.supervisor.curves.points import MAX_NAME_LENGTH, MAX_STEP, MIN_STEP, Column, Points
 from training.supervisor.curves.progress import Progress
 from training.supervisor.curves.tail import Tail
-from training.supervisor.links import MOST_LINKS, Links
+from training.supervisor.links import MAX_LINKS, Links
 from training.supervisor.records import Events
 
 MAX_PARAMS = 500
@@ -25,7 +25,7 @@ _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _PACKED = b',"_packed":"'
 _NO_STEP = MIN_STEP
 _CLOCK_TOLERANCE_SECONDS = 60
-_MOST_LAYOUT_BYTES = 1 << 20
+_MAX_LAYOUT_BYTES = 1 << 20
 
 
 class MetricsFile:
@@ -95,7 +95,7 @@ class MetricsFile:
 
     def _layout(self, head: bytes) -> list[Column | None]:
         if head not in self._layouts:
-            if len(self._layouts) * len(head) > _MOST_LAYOUT_BYTES:
+            if len(self._layouts) * len(head) > _MAX_LAYOUT_BYTES:
                 self._layouts.clear()
             names = json.loads(head.lstrip(b"\0") + b"}")["_names"]
             if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
@@ -142,7 +142,7 @@ class MetricsFile:
 
     def _take_link(self, link: Any) -> None:
         if not (isinstance(link, dict) and self.links.add(link.get("name"), link.get("url"))):
-            rule = f"A job has up to {MOST_LINKS} links, each a name and an http(s) URL with no secret"
+            rule = f"A job has up to {MAX_LINKS} links, each a name and an http(s) URL with no secret"
             self._events.notice("link", f"{rule}. One was skipped.")
 
     def _take_text(self, entry: Any, step: int | None, written: float, line: str) -> None:

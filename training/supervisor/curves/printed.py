@@ -14,7 +14,7 @@ from training.supervisor.masking import COLOUR
 from training.supervisor.records import Events
 
 _LONGEST_LINE = 4000
-_MOST_RANKS = 1024
+_MAX_RANKS = 1024
 _PATTERN_CPU_SECONDS = 0.5
 
 
@@ -67,7 +67,7 @@ class Printed:
     def _add(self, line: Line, time: float, pipe_rank: int | None) -> None:
         rank = pipe_rank or line.rank or 0
         if not line.values:
-            if line.epoch is not None and len(self._epochs) < _MOST_RANKS:  # a heading for the lines to come
+            if line.epoch is not None and len(self._epochs) < _MAX_RANKS:  # a heading for the lines to come
                 self._epochs[rank] = line.epoch
             return
         epoch = self._epochs.get(rank) if line.epoch is None else line.epoch

@@ -23,7 +23,7 @@ _PIP = "import runpy, sys; sys.path[:] = filter(None, sys.path); runpy.run_modul
 _CONFLICT = re.compile(
     r"^(?!runyard)(\S+) \S+ requires [^\n]*, but you have [^\n]*incompatible\.", re.MULTILINE
 )
-_MOST_REPAIRS = 3
+_MAX_REPAIRS = 3
 
 
 def main(folder: str, *given: str) -> int:
@@ -62,7 +62,7 @@ def main(folder: str, *given: str) -> int:
 def _repair(folder: str, arguments: list[str], output: str) -> list[str]:
     """An old pin can break packages beneath, which others import if they can. Returns what stays broken."""
     broken: set[str] = set()
-    for _ in range(_MOST_REPAIRS):
+    for _ in range(_MAX_REPAIRS):
         if set(_CONFLICT.findall(output)) <= broken:
             break
         broken.update(_CONFLICT.findall(output))

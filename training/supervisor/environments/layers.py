@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 DESCRIPTION = "runyard.json"
 ANOTHER_TORCH = "The requirements need another torch than the one that is installed."
-MOST_SCRIPT_BYTES = 1 << 16
+MAX_SCRIPT_BYTES = 1 << 16
 # The second form is pip's, for a path that is too long for the first or has a space in it.
 _SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' [^\n]*python[^\n]*\n' '''\n|#!/\S*/python[0-9.]*t?( -\w+)?\n")
 # For a Python that has the package but keeps its script elsewhere.
@@ -66,7 +66,7 @@ def create(folder: str, python: dict[str, Any]) -> None:
 def scripts_in(folder: str) -> Iterator[tuple[str, bytes]]:
     for entry in os.scandir(folder):
         with suppress(OSError):
-            if entry.is_file() and entry.stat().st_size < MOST_SCRIPT_BYTES:
+            if entry.is_file() and entry.stat().st_size < MAX_SCRIPT_BYTES:
                 with open(entry.path, "rb", buffering=0) as file:
                     yield entry.name, file.read()
 

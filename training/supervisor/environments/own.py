@@ -33,9 +33,9 @@ def on_cached(scratch: Scratch, cached: Mount) -> list[str]:
     if files.kind(f"{layers.lab_folder(prefix)}/static"):
         python["jupyterlab"] = layers.lab_folder(prefix)
     scripts = [
-        (name, files.read(f"{prefix}/bin/{name}", layers.MOST_SCRIPT_BYTES))
+        (name, files.read(f"{prefix}/bin/{name}", layers.MAX_SCRIPT_BYTES))
         for name, found in files.entries(f"{prefix}/bin")
-        if stat.S_ISREG(found.st_mode) and found.st_size < layers.MOST_SCRIPT_BYTES
+        if stat.S_ISREG(found.st_mode) and found.st_size < layers.MAX_SCRIPT_BYTES
     ]
     _create(scratch, python, scripts)
     scratch.programs.append(f"{prefix}/bin")

@@ -12,7 +12,7 @@ from training.supervisor.job_files import JobFiles
 from training.supervisor.launch import SetupError
 from training.supervisor.near_paths import near_match
 
-_MOST_BYTES = 8 << 20
+_MAX_BYTES = 8 << 20
 _COMMENT = re.compile(r"(^|\s+)#.*$")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _OPTION = re.compile(r"""(?:^|\s)(-[rcefi]|--[a-z-]+(?=[\s=]))[\s=]*((?:"[^"]*"|'[^']*'|\\.|\S)+)""")
@@ -54,7 +54,7 @@ class RequirementFiles:
                 self._follow(option, value, f"{workdir}/{name}", ())
 
     def changed(self) -> list[str]:
-        return [path for path, data in self._data.items() if self._files.read(path, _MOST_BYTES) != data]
+        return [path for path, data in self._data.items() if self._files.read(path, _MAX_BYTES) != data]
 
     def for_pip(self, folder: str, folder_in_job: str) -> str:
         """The file to give pip, which reads few encodings: the original, or else a copy in UTF-8."""
@@ -90,8 +90,8 @@ class RequirementFiles:
                 f"{path} is not in pip's requirements format. List its packages in a text file, "
                 'where a line "." installs a project with its dependencies.'
             )
-        data = self._files.read(path, _MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
+        data = self._files.read(path, _MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
             raise SetupError(f"{path} is too large to be a requirements file.")
         self._data[path] = data
         try:

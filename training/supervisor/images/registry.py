@@ -17,7 +17,7 @@ from training.supervisor.images.names import HUB, Name
 from training.supervisor.launch import SetupError
 
 _PATIENCE_SECONDS = 20
-_MOST_BYTES = 8 << 20
+_MAX_BYTES = 8 << 20
 _KINDS = (
     *("oci.image.index.v1", "oci.image.manifest.v1"),
     *("docker.distribution.manifest.list.v2", "docker.distribution.manifest.v2"),
@@ -111,4 +111,4 @@ def _fetch(url: str, authorization: str) -> bytes:
     if authorization:  # a blob's redirect leads to another host
         request.add_unredirected_header("Authorization", authorization)
     with urlopen(request, timeout=_PATIENCE_SECONDS) as response:
-        return response.read(_MOST_BYTES)
+        return response.read(_MAX_BYTES)

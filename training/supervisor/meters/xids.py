@@ -9,7 +9,7 @@ from training.supervisor.records import Events
 
 # `diagnosis` looks for it.
 NOTICE = "The GPU {gpu} reported Xid {number} in attempt {attempt}."
-_MOST_AT_ONCE = 16
+_MAX_AT_ONCE = 16
 
 
 class Xids:
@@ -24,7 +24,7 @@ class Xids:
             self._subscribe()
         for uuid, events in (self._sets or {}).items():
             with suppress(self._nvml.NVMLError):  # it times out once there are no more
-                for _ in range(_MOST_AT_ONCE):
+                for _ in range(_MAX_AT_ONCE):
                     number = self._nvml.nvmlEventSetWait(events, 0).eventData
                     text = NOTICE.format(gpu=uuid, number=number, attempt=self._attempt)
                     self._events.notice(text, text)
