@@ -207,10 +207,10 @@ def _set_credentials(connection: Connection, username: str, password: str, ssh_k
     if username and connection.kind == Kind.HUGGINGFACE:
         raise SpecError({"username": "The hub takes a token alone. Leave this empty."})
     if not password.strip():
-        if username or not connection.endpoint:
+        if username or not (connection.endpoint or connection.kind == Kind.MLFLOW):
             wanted = "secret access key" if connection.kind == Kind.S3 else "password or token"
             raise SpecError({"password": f"Give the {wanted}."})
-        return  # a public store or mirror needs only its endpoint
+        return  # a public store, mirror or MLflow server needs only its address
     if not username and connection.kind == Kind.S3:
         raise SpecError({"username": "Give the access key id."})
     vault.seal(connection, json.dumps({"username": username, "password": password}))

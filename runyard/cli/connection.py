@@ -34,7 +34,9 @@ def create(
     region: Region = None,
     username: Username = None,
     host_key: HostKey = None,
-    public: Annotated[bool, typer.Option("--public", help="Save only the endpoint.")] = False,
+    public: Annotated[
+        bool, typer.Option("--public", help="Ask for no password: for an open S3 or hub endpoint, or MLflow.")
+    ] = False,
     team: Team = None,
     as_json: AsJson = False,
 ) -> None:

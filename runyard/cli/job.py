@@ -28,6 +28,8 @@ from runyard.cli.common import (
 from runyard.cli.hardware_facts import hardware_facts
 from runyard.cli.job_ports import port_facts
 
+JobIdOrLast = Annotated[int | None, typer.Argument(metavar="[ID]", help="The job's number.")]
+
 app = group("Launch, inspect and stop jobs.")
 app.command(epilog="Example: runyard job stacks 12")(job_diagnosis.stacks)
 
@@ -72,17 +74,15 @@ def list_jobs(
 
 @app.command(epilog="Example: runyard job info --last")
 def info(
-    job_id: Annotated[int | None, typer.Argument(metavar="[ID]", help="The job's number.")] = None,
+    job_id: JobIdOrLast = None,
     last: Last = False,
     as_json: AsJson = False,
 ) -> None:
     """Show one job."""
     from runyard.spec import documents
 
-    if last == (job_id is not None):
-        raise typer.BadParameter("Give a job's ID or --last.")
-    client = connect()
-    job = client.job(newest_job_id(client) if job_id is None else job_id)
+    job_id = _chosen(job_id, last)
+    job = connect().job(job_id)
     if as_json:
         print_json(job)
         return
@@ -114,6 +114,12 @@ def info(
     print_facts(facts)
     job_diagnosis.print_evidence(job)
     print(f"\n{documents.dump(job['spec'])}", end="")
+
+
+def _chosen(job_id: int | None, last: bool) -> int:
+    if last == (job_id is not None):
+        raise typer.BadParameter("Give a job's ID or --last.")
+    return newest_job_id(connect()) if job_id is None else job_id
 
 
 def figure(value: float | str | None) -> str:
@@ -168,7 +174,8 @@ def _image(job: Row) -> str:
 
 @app.command(epilog="Example: runyard job logs 12 --follow")
 def logs(
-    job_id: JobId,
+    job_id: JobIdOrLast = None,
+    last: Last = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")] = False,
     rank: Annotated[int | None, typer.Option(min=0, help="Only this torchrun rank.")] = None,
     replica: Annotated[int | None, typer.Option(min=0, help="Of this replica. Default: the first.")] = None,
@@ -178,7 +185,7 @@ def logs(
     """Print a job's output."""
     if search and follow:
         raise typer.BadParameter("Give --search or --follow. To watch for a text, pipe --follow into grep.")
-    client = connect()
+    job_id, client = _chosen(job_id, last), connect()
     if search:
         for line in client.search_logs(job_id, search, rank=rank, replica=replica, attempt=attempt):
             print(re.sub(r"\x1b\[[0-9;:]*m", "", line["text"]))

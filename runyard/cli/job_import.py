@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from runyard.cli.common import AsJson, connect, print_json, print_warnings
+from runyard.errors import RunyardError, SpecError
 
 EXAMPLE = "Example: runyard job import launch.sh > job.yaml"
 
@@ -22,7 +23,10 @@ def import_job(
 
     if file.isatty():
         print("Paste the command or file, then press Ctrl-D on a new line.", file=sys.stderr)
-    imported = connect().import_spec(documents.read(file))
+    try:
+        imported = connect().import_spec(documents.read(file))
+    except SpecError as error:  # its field is the API's, which means nothing here
+        raise RunyardError("\n".join(text for texts in error.errors.values() for text in texts)) from None
     if as_json:
         print_json(imported)
         return

@@ -1,7 +1,6 @@
 """`runyard job run`: a template, a file and flags, in that order, make one spec."""
 
 import os
-import re
 import sys
 from typing import Annotated, Any
 
@@ -30,14 +29,14 @@ def run(
 
     Example: runyard job run --name gpt2 --dataset wikitext:/data --recipe causal-lm --follow
     """
-    from runyard.spec import JobSpec
+    from runyard.spec import JobSpec, flags
 
     if check and dry_run:
         raise typer.BadParameter("Give --check or --dry-run, not both.")
     data = options.merged()
     if not (data or options.file):
         raise typer.BadParameter("Give a spec with -f, a --template, or something to run.")
-    if "name" not in data and (name := _default_name(data, options.code)):
+    if "name" not in data and (name := flags.default_name(data, options.code)):
         data["name"] = name
     spec = JobSpec.from_dict(options.with_code_sent(JobSpec.from_dict(data).to_dict(), dry_run=dry_run))
     if check:
@@ -62,14 +61,6 @@ def _print_preflight(report: dict[str, Any], *, as_json: bool) -> None:
             print(printable(f"{heading}: {each['field']}: {each['message']}"))
     count = len(report["warnings"])
     print(f"{count_of(count, 'warning') if count else 'No warnings'}. Nothing was launched.")
-
-
-def _default_name(data: dict[str, Any], folder: str | None) -> str:
-    """That of its script, recipe, code or image."""
-    repository = data["code"].get("repository") if isinstance(data.get("code"), dict) else None
-    sources = (data.get("script"), data.get("recipe"), folder and os.path.abspath(folder), repository)
-    last_parts = [str(each or "").rstrip("/").rpartition("/")[2] for each in (*sources, data.get("image"))]
-    return re.sub(r"\.py$|\.git$|[:@].*", "", next(filter(None, last_parts), ""))[:200]
 
 
 def _default_team() -> str | None:

@@ -1,6 +1,7 @@
 """The spec as `runyard job run` flags: both directions live here so that they stay each other's inverse."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -248,3 +249,11 @@ def _item_text(key: str, item: Any) -> str:
 
 def _param_text(value: Any) -> str:
     return value if isinstance(value, str) and parse_param(value) == value else json.dumps(value)
+
+
+def default_name(data: dict[str, Any], folder: str | None = None) -> str:
+    """For a job that was given none: that of its script, recipe, code or image."""
+    repository = data["code"].get("repository") if isinstance(data.get("code"), dict) else None
+    sources = (data.get("script"), data.get("recipe"), folder and os.path.abspath(folder), repository)
+    last_parts = [str(each or "").rstrip("/").rpartition("/")[2] for each in (*sources, data.get("image"))]
+    return re.sub(r"\.py$|\.git$|[:@].*", "", next(filter(None, last_parts), ""))[:200]

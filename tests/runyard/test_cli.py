@@ -31,7 +31,7 @@ def test_list_info_logs_and_kill(server):
     assert "[red]markup" in server.cli("job", "list").stdout
     assert json.loads(server.cli("job", "list", "--json", "--limit", 1).stdout)[0]["id"] == job
     assert json.loads(server.cli("job", "info", "--last", "--json").stdout)["id"] == job
-    assert server.cli("job", "logs", job).stdout == "[bold]up\n"
+    assert server.cli("job", "logs", job).stdout == server.cli("job", "logs", "--last").stdout == "[bold]up\n"
     assert server.cli("job", "kill", job, "--wait").stdout.startswith(f"Job {job}: killed (user")
     assert "State      killed" in server.cli("job", "info", job).stdout
 

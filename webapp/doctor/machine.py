@@ -18,6 +18,7 @@ from training.supervisor.images import runtimes
 from webapp.doctor.results import Result, failure, ok, warning
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
+CDI_FOLDERS = [Path("/etc/cdi"), Path("/run/cdi")]
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 
 
@@ -84,6 +85,11 @@ def containers() -> Iterator[Result]:
         return
     if "runtime" in found:
         yield ok(f"Images run on {found['runtime'].title()} {found['version']}.")
+        if found["runtime"] == "podman" and gpus.discover() and not _podman_knows_gpus():
+            yield warning(
+                "Podman does not know the GPUs, so a job with an image cannot use them.",
+                "Run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`.",
+            )
     elif settings.RUNYARD_CONTAINER_RUNTIME == "none":
         yield ok(found["cause"])
     else:
@@ -98,6 +104,14 @@ def git() -> Iterator[Result]:
         yield ok("It is installed.")
     else:
         yield warning("Jobs cannot run from a repository.", "Install git.")
+
+
+def _podman_knows_gpus() -> bool:
+    for file in (file for folder in CDI_FOLDERS for file in folder.glob("*")):
+        with suppress(OSError):
+            if b"nvidia.com/gpu" in file.read_bytes():
+                return True
+    return False
 
 
 def _cards_on_the_bus() -> int:

@@ -10,7 +10,7 @@ from typing import Any, Self
 from django.utils.datastructures import MultiValueDict
 
 from runyard.errors import SpecError
-from runyard.spec import Code, JobSpec
+from runyard.spec import Code, JobSpec, flags
 from runyard.spec.model import DEFAULT_RESULTS, RUN_KEYS
 from training.catalog import RECIPES
 from webapp.forms import accelerator, image, metrics, mountable, scheduling
@@ -123,6 +123,7 @@ class JobForm:
         data["labels"] = [label.strip() for label in self._text("labels").split(",") if label.strip()]
         data |= scheduling.spec_data(self.values, self.errors)
         data |= {key: number(data[key]) for key in _DURATIONS}
+        data["name"] = data["name"] or flags.default_name(data)
         return {key: data[key] for key in JobSpec.model_fields if data.get(key) not in (None, "", [], {})}
 
     @property

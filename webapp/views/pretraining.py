@@ -38,14 +38,9 @@ eval:
 
 @require_http_methods(["GET", "POST"])
 def create(request: HttpRequest) -> HttpResponse:
-    text = _starting_text(request) if request.method == "GET" else request.POST.get("text", "")
-    context: dict[str, Any] = _outlook(request, text) | {
-        "text": text,
-        "is_example": text is STARTING_FILE,
-        "presets": _presets(),
-    }
     if request.method == "GET":
-        return render(request, "pretraining/page.html", context)
+        return editor(request, _starting_text(request))
+    context = _context(request, request.POST.get("text", ""))
     if "plan" in context:
         try:
             job = actions.submit(signed_in(request), JobSpec.from_dict(context["plan"].spec))
@@ -61,6 +56,18 @@ def create(request: HttpRequest) -> HttpResponse:
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
     return render(request, "pretraining/outlook.html", _outlook(request, request.POST.get("text", "")))
+
+
+def editor(request: HttpRequest, text: str) -> HttpResponse:
+    return render(request, "pretraining/page.html", _context(request, text))
+
+
+def _context(request: HttpRequest, text: str) -> dict[str, Any]:
+    return _outlook(request, text) | {
+        "text": text,
+        "is_example": text is STARTING_FILE,
+        "presets": _presets(),
+    }
 
 
 def _starting_text(request: HttpRequest) -> str:

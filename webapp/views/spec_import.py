@@ -11,9 +11,11 @@ from django.views.decorators.http import require_http_methods
 from jobs.accounts.models import Team
 from jobs.runs.importing import import_spec
 from runyard.errors import SpecError
+from runyard.spec.importing.recognition import PretrainingFile
 from webapp.forms.job import JobForm
 from webapp.lookups import signed_in
 from webapp.team_choice import preferred_team
+from webapp.views import pretraining
 from webapp.views.job_form import form_page
 
 
@@ -34,6 +36,9 @@ def paste(request: HttpRequest) -> HttpResponse:
         imported = import_spec(user, text, team if Team.objects.writable_by(user).count() > 1 else None)
         form = _filled(imported.spec)
         form.is_imported, form.import_warnings = True, imported.warnings
+    except PretrainingFile as file:
+        request.path = reverse("pretrain")
+        return pretraining.editor(request, file.text)
     except SpecError as error:
         form = ImportedForm(request.POST) if "run" in request.POST else ImportedForm.from_spec({})
         form.import_errors = [message for messages in error.errors.values() for message in messages]

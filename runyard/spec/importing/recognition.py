@@ -19,6 +19,9 @@ ACCEPTED = (
     "command with its flags, NGC's job JSON, or MosaicML's run YAML."
 )
 _PRETRAINING = "This is a pretraining file. Take it to the Pretrain page, or to `runyard pretrain -f FILE`."
+_PRETRAINING_CALL = (
+    "Run this program yourself, with `from runyard import create_pretraining_run` as its import."
+)
 
 _SPACES = dict.fromkeys(map(ord, "\xa0\u2002\u2003\u2007\u2009\u202f\u3000"), " ")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\xad"), "")
@@ -29,12 +32,22 @@ _LOOKS_LIKE_A_FILE = re.compile(
 _CURLED_VALUE = re.compile(r"(?:[:-] |[\[{]\s{0,40})[“„‘]")
 
 
+class PretrainingFile(SpecError):
+    """It makes a job only by way of the Pretrain page."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__({"text": _PRETRAINING})
+        self.text = text
+
+
 def translate(pasted: str | bytes) -> Imported:
     """Raises SpecError, under `text`, if there is no job in it."""
     draft = Draft()
     try:
         text = _tidied(documents.decode(pasted) if isinstance(pasted, bytes) else pasted)
         return _from_any(text, draft)
+    except PretrainingFile:
+        raise
     except SpecError as error:
         plain = ("text", "spec")
         messages = [
@@ -66,6 +79,8 @@ def _from_any(text: str, draft: Draft) -> Imported:
         if imported := _from_file(data, file, draft, is_alone=is_alone):
             return imported
     if not scripts.from_text(text, draft):
+        if "create_pretraining_run" in text:
+            raise SpecError({"text": _PRETRAINING_CALL})
         raise SpecError({"text": [*(fault.errors["spec"] if fault else ["No job was found."]), ACCEPTED]})
     return draft.finish()
 
@@ -95,7 +110,7 @@ def _from_file(data: Any, file: str, draft: Draft, *, is_alone: bool) -> Importe
     if not isinstance(data, dict):
         return None
     if "model" in data and data.keys() & {"train_data", "train_data_path", "save_folder"}:
-        raise SpecError({"text": _PRETRAINING})
+        raise PretrainingFile(file)
     if ngc_json.is_job(data):
         ngc_json.from_data(data, draft)
     elif mosaic.is_run(data):

@@ -3,7 +3,8 @@ import { arrange, byId, element } from "../shared/elements.js";
 import { AXES } from "./axes.js";
 import { MetricChart } from "./metric_chart.js";
 
-const TELLING = [/^(train\/)?loss$/i, /loss/i, /perplexity/i, /accuracy|f1|exact_match|matthews|spearman/i, /per_second/i];
+// Trainer's train/train_loss is only the mean of train/loss.
+const TELLING = [/^(train\/)?loss$/i, /(?<!train\/train_)loss/i, /perplexity/i, /accuracy|f1|exact_match|matthews|spearman/i, /per_second/i];
 const CHARTS_AT_FIRST = 60;
 const collator = new Intl.Collator("en", { numeric: true });
 

@@ -291,6 +291,7 @@ def test_a_spec_of_our_own_passes_through():
         ("ngc batch list --all", "perian job create"),
         ('{"dockerImageName": "a" "name": "b"}', "line 1"),
         ("model: a\ntrain_data: b\nsave_folder: c", "Pretrain page"),
+        ("from mcli import create_pretraining_run", "from runyard import create_pretraining_run"),
         ("name: a\ncommand: b\nports: [0]", "ports.0"),
         pytest.param(f"{MOSAIC}---\n{MOSAIC}", "Give one at a time", id="two documents"),
         ("\nngc batch run -c 'a", "' on line 2 is never closed"),

@@ -3,9 +3,10 @@ import json
 import pytest
 
 from jobs.runs.pretraining.plan import plan
+from jobs.secrets import connections, injection
 from jobs.secrets.models import Connection
 from runyard.errors import SpecError
-from runyard.spec import documents
+from runyard.spec import JobSpec, documents
 from runyard.spec.pretraining import as_file
 from tests.support.clusters import add_cluster, cards
 
@@ -73,7 +74,8 @@ def test_both_spellings_make_the_same_job(site, r1z1, spelling):
     ]
     assert round(made.estimate.parameters / 1e9) == 9
     assert (made.estimate.steps, made.estimate.parallelism, made.estimate.fits) == (2385, "fsdp", True)
-    assert ["approximates" in warning for warning in made.warnings] == [True]
+    assert "approximates" in made.warnings[0]
+    assert [warning.split()[3] for warning in made.warnings[1:]] == ["s3://corpus,", "s3://runs,"]
 
 
 @pytest.mark.parametrize(("gpus", "each", "replicas"), [(1, 1, 1), (4, 4, 1), (12, 4, 3), (16, 8, 2)])
@@ -92,8 +94,28 @@ def test_a_model_that_will_not_fit_and_trackers_that_lack_an_address_give_warnin
     assert [text.partition(":")[0][:29] for text in made.warnings] == [
         "Nothing will be logged to MLf",
         "Nothing will be logged to W&B",
+        "No connection covers s3",
         "It will not fit",
     ]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "count"), [("s3://", 0), ("s3://b", 0), ("s3://b/data", 0), ("s3://bb", 1)]
+)
+def test_a_bucket_that_no_connection_covers_is_named(site, prefix, count):
+    connections.create(site.owner, "lake", kind="s3", prefix=prefix, endpoint="https://store.example")
+    assert len(planned(site).warnings) == count
+    assert planned(site, env={"AWS_ENDPOINT_URL": "https://own.example"}).warnings == []
+
+
+def test_an_mlflow_server_without_a_password_serves_a_file_that_names_none(site):
+    connections.create(site.owner, "m", kind="mlflow", prefix="http://m.example:5000")
+    job = site.submit(**planned(site, experiment_tracker={"mlflow": {}}).spec)
+    assert job.spec["env"]["MLFLOW_TRACKING_URI"] == "http://m.example:5000"
+    assert (
+        "MLFLOW_TRACKING_TOKEN"
+        not in injection.for_launch(site.team, JobSpec.from_dict(job.spec), job.resolved)[0].env
+    )
 
 
 @pytest.mark.parametrize(

@@ -68,3 +68,14 @@ def test_a_viewer_cannot_import(site):
     viewer = signed_in(site.viewer)
     assert viewer.post(ROUTE, {"text": PERIAN}).status_code == 403
     assert viewer.post("/jobs/new/import/", {"text": PERIAN}, format="multipart").status_code == 403
+
+
+def test_a_pasted_pretraining_file_opens_in_its_own_editor(site):
+    owner, text = (
+        signed_in(site.owner),
+        "model: llama-tiny\ntrain_data: [python-docs]\nsave_folder: /results/a\n",
+    )
+    page = owner.post("/jobs/new/import/", {"text": f"```yaml\n{text}```"}, format="multipart")
+    assert (page.status_code, page.context["text"]) == (200, text)
+    assert page.context["plan"].spec["recipe"] == "pretrain" and b'action="/pretrain/"' in page.content
+    assert "Pretrain page" in owner.post(ROUTE, {"text": text}).json()["text"][0]

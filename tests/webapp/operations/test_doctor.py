@@ -111,6 +111,15 @@ def test_a_card_without_a_driver(tmp_path, monkeypatch):
     assert says("GPUs", "warning", "has 1 NVIDIA card, but no driver answers.*nvidia-smi")
 
 
+def test_gpus_that_podman_does_not_know(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine.runtimes, "detect", lambda _: {"runtime": "podman", "version": "4.3"})
+    monkeypatch.setattr(machine.gpus, "discover", lambda: ["a card"])
+    monkeypatch.setattr(machine, "CDI_FOLDERS", [tmp_path / "absent", tmp_path])
+    assert says("Containers", "warning", "nvidia-ctk cdi generate")
+    (tmp_path / "nvidia.yaml").write_text("kind: nvidia.com/gpu")
+    assert faults("Containers") == []
+
+
 def report(server):
     done = server.manage("doctor", "--json")
     return done.returncode, {row["subject"]: row for row in reversed(json.loads(done.stdout))}

@@ -74,7 +74,7 @@ def test_an_error_stands_beside_a_field_and_nothing_typed_is_lost(client, typed,
 
 def test_several_errors_are_shown_at_once(client):
     typed = {
-        "name": "",
+        "name": "x" * 300,
         "results": "out",
         "instance": "gone.1",
         "run": "recipe",
@@ -82,6 +82,11 @@ def test_several_errors_are_shown_at_once(client):
     }
     page = client.post("/jobs/new/", FORM | typed).content.decode()
     assert len(re.findall('<p class="error">', page)) == 4
+
+
+def test_a_job_without_a_name_takes_its_recipes(client):
+    client.post("/jobs/new/", FORM | {"name": "", "run": "recipe", "recipe": "causal-lm"})
+    assert Job.objects.get().name == "causal-lm"
 
 
 def test_the_preview_follows_an_unfinished_form_and_launches_nothing(client):

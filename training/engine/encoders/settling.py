@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from runyard.units import count_of
 from training.catalog.durations import Timing
 from training.catalog.encoders import EncoderParams
 from training.engine.console import UserError, say
@@ -26,7 +27,7 @@ def settle(
     steps, warmup = timing.steps, timing.exactly(params.warmup_steps)
     if warmup > steps:
         raise UserError(f"warmup_steps: {params.warmup_steps} exceeds the {steps:,} steps of the run.")
-    say(f"{duration.amount}{duration.unit} is {steps:,} steps of {params.batch_size:,} sequences.")
+    say(f"{duration.amount}{duration.unit} is {count_of(steps, 'step')} of {params.batch_size:,} sequences.")
     intervals = {name: timing.interval(getattr(params, name)) for name in ("eval_every", "checkpoint_every")}
     return params.model_copy(update={"max_steps": start + steps, **intervals}), {
         "make_optimizer": partial(stepping.make_optimizer, params),

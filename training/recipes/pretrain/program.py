@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from runyard.units import count_of
 from training.catalog.durations import parse_duration
 from training.catalog.mixtures import parse_list
 from training.catalog.presets import preset_named
@@ -120,7 +121,8 @@ def _settled(
         steps = parse_duration(duration := params.duration(parameters)).steps(
             batch_size, length, epoch_size, _done(checkpoint)
         )
-        say(f"{duration} is {steps:,} steps of {batch_size:,} sequences of {length:,} tokens.")
+        batch = f"{count_of(batch_size, 'sequence')} of {length:,} tokens"
+        say(f"{duration} is {count_of(steps, 'step')} of {batch}.")
     if steps and (params.warmup_steps or 0) > steps:
         raise UserError(f"warmup_steps: must not exceed the {steps:,} steps of the run.")
     every = min(-(-steps // 10), MAX_STEPS_BETWEEN_CHECKPOINTS) if every is None else every
