@@ -42,7 +42,7 @@ def glue(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Pretrain BERT, and fine-tune each checkpoint on GLUE's tasks.
+    """Pretrain BERT, and fine-tune each checkpoint on GLUE's tasks. Its keys: docs/jobs/pipelines.md.
 
     Example: runyard glue -f examples/glue.yaml --scheme all --wait
     """
@@ -104,13 +104,14 @@ def _launch(file: BinaryIO, scheme: str | None, wait: bool, dry_run: bool, as_js
 
     client, text = connect(), documents.read(file)
     plan = client.plan_pipeline(text, scheme=scheme)
-    print_warnings(plan["warnings"])
-    print(plan["summary"], file=sys.stderr)
     if dry_run and as_json:
         print_json(plan)
     elif dry_run:
-        print(documents.dump({"name": plan["name"], "steps": plan["steps"]}), end="")
-    else:
+        print(documents.dump({"name": plan["name"], "steps": plan["steps"]}), end="", flush=True)
+    # After the steps, or they would scroll away.
+    print_warnings(plan["warnings"])
+    print(plan["summary"], file=sys.stderr)
+    if not dry_run:
         _follow(client.start_pipeline(text, scheme=scheme), wait, as_json)
 
 

@@ -24,6 +24,10 @@ def require() -> None:
     try:
         os.close(os.open(DEVICE, os.O_RDWR))
     except OSError as error:
+        if error.errno == errno.EACCES:  # a container's device filter answers EPERM
+            raise RunyardError(
+                f"Mounting needs {DEVICE}, which you may not open. Have its mode set to 666, {_INSTEAD}."
+            ) from None
         raise unusable(f"{DEVICE}: {error.strerror}") from None
 
 

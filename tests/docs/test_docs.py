@@ -5,6 +5,7 @@ import pytest
 
 from jobs.pipelines import plan as pipelines
 from jobs.pipelines.glue import plan as glue
+from jobs.secrets import connections
 from runyard import JobSpec
 from runyard.spec import documents
 from runyard.spec.pipeline import read_pipeline
@@ -34,7 +35,9 @@ def test_specs_are_valid(page, request):
         if "steps" in (keys := documents.load(document)):
             assert read_pipeline(keys).steps
         elif "pretrain_hparams" in keys:
-            assert glue.plan(request.getfixturevalue("site").owner, document, "all").warnings == []
+            owner = request.getfixturevalue("site").owner
+            connections.create(owner, "all", "s3", "s3://", endpoint="https://store.example.com")
+            assert glue.plan(owner, document, "all").warnings == []
         else:
             assert PretrainParams(**translate(keys).spec["params"]).save_folder
 

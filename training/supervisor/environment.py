@@ -55,6 +55,8 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
     if launch.isolation != "none":
         host_path = [entry for entry in host_path if entry.startswith(("/usr/", "/opt/", "/nix/"))]
     path = [*scratch.programs, os.path.dirname(sys.executable), *host_path, *SYSTEM_PATH]
+    # What is fanned out to several replicas has the node's network.
+    is_offline = launch.own_network and not launch.outbound and launch.replicas == 1
 
     variables = {
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
@@ -70,6 +72,8 @@ def job_environment(launch: Launch, scratch: Scratch, passed: Mapping[str, str])
         "LOGNAME": user,
         "HF_HOME": f"{scratch.cache_in_job}/huggingface",
         "TORCH_HOME": f"{scratch.cache_in_job}/torch",
+        # Or the hub's client would retry for minutes before it turned to its cache.
+        **({"HF_HUB_OFFLINE": "1"} if is_offline else {}),
         "PYTHONUNBUFFERED": "1",
         "OMP_NUM_THREADS": str(max(1, launch.cpus // launch.processes)),
         "CUDA_VISIBLE_DEVICES": ",".join(launch.gpus),

@@ -73,5 +73,5 @@ def _candidates(wanted: str | None) -> tuple[list[str], str]:
     if not (installed := [name for name in names if shutil.which(name)]):
         return [], f"An admin can install {' or '.join(names)} on the node, and restart the server."
     if not os.access(_TUN, os.R_OK | os.W_OK):
-        return [], f"The server's user cannot open {_TUN}, which {installed[0]} needs. Its usual mode is 666."
+        return [], f"The server's user cannot open {_TUN}, which {installed[0]} needs. Set its mode to 666."
     return installed, ""

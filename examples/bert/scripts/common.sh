@@ -16,7 +16,8 @@ run_recipe() {
     read -ra start <<< "${launcher:-python -m torch.distributed.run --standalone --local-addr=127.0.0.1}"
     start+=(--nproc-per-node="$num_gpus")
   fi
+  mkdir -p "$output_dir"
   "${start[@]}" -m "training.recipes.$1" \
-    --results="$output_dir" --precision="$precision" --seed="$seed" "${@:2}"
+    --results="$output_dir" --precision="$precision" --seed="$seed" "${@:2}" 2>&1 | tee -ai "$output_dir/log.txt"
   echo "The results are in $output_dir"
 }

@@ -33,7 +33,7 @@ _IN_ERRORS = {
     "missing_package": r"No matching distribution found for (?P<name>\S+)",
     "missing_file": (
         r"(FileNotFoundError|can't open file).*?'(?P<name>[^']+)'|FileNotFoundError|"
-        r"No such file or directory|"
+        r"No such (file or )?directory|"
         r": (?P<program>\S+): (command )?not found$"
     ),
     "wrong_argument": (
@@ -57,10 +57,10 @@ _SIGNS = {cause: re.compile(pattern) for cause, pattern in _IN_ERRORS.items()}
 _EXCEPTION = re.compile(r"((?:[A-Za-z_][\w<>]*\.)*[A-Z_]\w*)(?::(?: |$)(.*))?$")
 # The boxes are those of rich, which Typer programs use.
 _TRACEBACK = re.compile(r'(Original |╭─+ )?Traceback \(most recent call last\)|  File "[^"]*", line \d+$')
-# Errors that come with no traceback: from shells, argument parsers, recipes and C++.
+# Errors that come with no traceback: from shells, argument parsers, recipes, Jupyter and C++.
 _BARE = re.compile(
     r"\S+: error: |(Error|ERROR): |\S*(sh|python[\d.]*|cp|dd|tar|mv|mkdir|cat|ls|tee|\.sh): |\[[EF]\d|"
-    r"\s+what\(\): |terminate called |NVRM: Xid|Error executing job|Could not override|FATAL Flags|"
+    r"\[C |\s+what\(\): |terminate called |NVRM: Xid|Error executing job|Could not override|FATAL Flags|"
     r".{0,80}\b([Ff]ailed|ERROR|CRITICAL)(:|\]| -| \|) "
 )
 # What may follow an error, or be wedged into it, and tells nothing.

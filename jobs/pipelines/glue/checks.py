@@ -7,6 +7,7 @@ from typing import Any
 
 from jobs.pipelines.glue.fine_tuning import GivenCheckpoint
 from jobs.pipelines.plan import Plan
+from jobs.secrets import buckets
 from jobs.storage.models import DatasetVersion
 from runyard.errors import RunyardError, SpecError
 from runyard.spec.fields import is_within
@@ -14,7 +15,6 @@ from training.catalog.glue import TASKS, task_key
 from training.catalog.locations import split_location
 
 _HUB_NAME = re.compile(r"(?!.*\.(pt|pth|bin|safetensors)$)(\w[\w.-]*/)?\w[\w.-]*")
-_BUCKET = re.compile(r"s3://[\w.-]+")
 _ONE_TASKS_FILE = "train.tsv"
 _ADVICE = (
     "A job sees only its mounts. Push it with `runyard dataset push NAME PATH`, "
@@ -36,7 +36,9 @@ def check_reachable(plan: Plan, checkpoints: list[GivenCheckpoint]) -> None:
 
 def warnings_of(plan: Plan) -> list[str]:
     """Raises SpecError where the data can serve only one of several tasks."""
-    return [*_about_task_folders(plan), *_about_shared_endpoints(plan), *_about_wandb(plan)]
+    resolutions = list(plan.resolutions.values())
+    unconnected = buckets.unconnected(resolutions[0].team, [each.spec for each in resolutions])
+    return [*_about_task_folders(plan), *unconnected, *_about_shared_endpoints(plan), *_about_wandb(plan)]
 
 
 def _about_task_folders(plan: Plan) -> list[str]:
@@ -55,7 +57,7 @@ def _about_task_folders(plan: Plan) -> list[str]:
 
 def _about_shared_endpoints(plan: Plan) -> Iterator[str]:
     for step in plan.steps:
-        urls = {bucket for value in step.job["params"].values() for bucket in _BUCKET.findall(str(value))}
+        urls = buckets.named_in(step.job)
         if (endpoint := step.job.get("env", {}).get("AWS_ENDPOINT_URL")) and len(urls) > 1:
             yield (
                 f"{' and '.join(sorted(urls))} will all be looked for at {endpoint}. "

@@ -20,6 +20,10 @@ from training.catalog.masked_lm import MaskedLMParams
 SCHEMES = ("pretrain", "finetune", "all")
 # The tutorial writes this for keys that it leaves out.
 _ELLIPSIS = re.compile(r"^ +\.\.\. *(?=\r?$)", re.MULTILINE)
+_WHY_UNREAD = {
+    "finetune_hparams.finetune_ckpts": "Only the scheme finetune reads it.",
+    "finetune_hparams.save_folder": "With parameters.save_model, each job keeps its model in its results.",
+}
 
 
 def plan(user: User, text: str, scheme: str, team: str | None = None) -> Plan:
@@ -38,7 +42,8 @@ def plan(user: User, text: str, scheme: str, team: str | None = None) -> Plan:
         raise draft.blamed(error) from None
     checks.check_reachable(planned, draft.given)
     warnings = list(dict.fromkeys([*draft.warnings, *checks.warnings_of(planned)]))
-    warnings += [f"{path} has no effect here. {advice}".strip() for path, advice in file.unread()]
+    for path, advice in file.unread():
+        warnings.append(f"{path} has no effect here. {_WHY_UNREAD.get(path, advice)}".strip())
     count = None
     if scheme == "all":
         count = pretraining.count_checkpoints(planned.resolutions[pretraining.STEP].resolved["params"])

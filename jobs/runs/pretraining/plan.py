@@ -1,6 +1,5 @@
 """All that a pretraining file means on this server. Nothing is launched."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +8,13 @@ from jobs.accounts.models import User
 from jobs.runs.pretraining import compute
 from jobs.runs.pretraining.estimate import Estimate, estimate, warnings_of
 from jobs.runs.resolution import resolve
+from jobs.secrets import buckets
 from jobs.secrets.models import Connection, Kind
 from runyard.errors import SpecError
 from runyard.spec import JobSpec, documents
 from runyard.spec.pretraining import translate
 from training.catalog.presets import ALIASES
 from training.catalog.pretrain import PretrainParams
-
-_BUCKET = re.compile(r"s3://[\w.-]+")
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def plan(user: User, text: str, team: str | None = None) -> Plan:
         warnings.append(
             f"The shape of {params.model} is unpublished. Our {ALIASES[params.model]} only approximates it."
         )
-    warnings += _unconnected_buckets(user, spec)
+    warnings += buckets.unconnected(resolution.team, [resolution.spec])
     if expected := estimate(params, resolution.instance, spec.replicas, each):
         warnings += warnings_of(expected, resolution.instance, each)
     return Plan(resolution.spec, resolution.instance.name, expected, warnings)
@@ -69,20 +67,3 @@ def _connect_trackers(user: User, spec: JobSpec, trackers: list[str]) -> list[st
     if "wandb" in trackers and "WANDB_API_KEY" not in variables and spec.env.get("WANDB_MODE") != "offline":
         warnings.append("Nothing will be logged to W&B without a key. Add secrets: {WANDB_API_KEY: NAME}.")
     return warnings
-
-
-def _unconnected_buckets(user: User, spec: JobSpec) -> list[str]:
-    if any(name.startswith("AWS_") for name in spec.env.keys() | spec.secrets.keys()):
-        return []
-    saved = list(Connection.objects.filter(team=team_to_work_in(user, spec.team), kind=Kind.S3))
-    places = (found for value in spec.params.values() for found in _BUCKET.finditer(str(value)))
-    # A prefix may hold what ends a URL here, such as a space, so any connection to the bucket will do.
-    lacking = {each[0] for each in places if not any(_concerns(connection, each[0]) for connection in saved)}
-    return [
-        f"No connection covers {bucket}, so it is sought on AWS without your keys."
-        for bucket in sorted(lacking)
-    ]
-
-
-def _concerns(connection: Connection, bucket: str) -> bool:
-    return connection.prefix == "s3://" or f"{connection.prefix}/".startswith(f"{bucket}/")

@@ -19,6 +19,7 @@ OUT_OF_MEMORY = f"{TRACEBACK}torch.OutOfMemoryError: CUDA out of memory. Tried t
         (f"{OUT_OF_MEMORY}\nstep 6 loss 1.5\n{TRACEBACK}KeyError: 'a'", "exception"),
         (f"{OUT_OF_MEMORY}\nstep 6 loss 1.5", None),
         (f"{TRACEBACK}ModuleNotFoundError: No module named 'apex'\n{TRACEBACK}KeyError: 'a'", "exception"),
+        ("[C ServerApp] Bad config encountered: No such directory: '/workspace/bert'", "missing_file"),
         (f"ls: cannot access 'a': No such file or directory\n{TRACEBACK}KeyError: 'a'", "exception"),
         (f"{TRACEBACK}KeyError: 'a'\nException ignored in: <f>\n{TRACEBACK}FileNotFoundError", "exception"),
         (f"{OUT_OF_MEMORY}\n{TRACEBACK}subprocess.CalledProcessError: Command failed", "gpu_out_of_memory"),

@@ -147,6 +147,14 @@ def test_the_trial_passes_over_a_program_that_fails(tmp_path, on_node):
     assert "slirp4netns ended (seccomp failed)" in forced["network_advice"]
 
 
+@pytest.mark.parametrize(("way_out", "flag"), [("", "1"), ("slirp4netns", "")])
+def test_the_hubs_client_is_told_when_there_is_no_way_out(tmp_path, monkeypatch, way_out, flag):
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    with open_bench(tmp_path, SANDBOXES[0]) as bench:
+        job = bench.start('echo "[$HF_HUB_OFFLINE]"', ports=[80], own_network=True, outbound=way_out)
+        assert job.succeed() == f"[{flag}]\n"
+
+
 def test_what_is_missing_is_named(monkeypatch, tmp_path):
     assert not networking.detect("none").own_network
     with pytest.raises(ValueError, match="slirp4netns, pasta, none"):

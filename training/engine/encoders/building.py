@@ -19,7 +19,10 @@ _CONSTANTS = ("position_ids", "token_type_ids")
 def checked_tokenizer(origin: Origin, length: int) -> PreTrainedTokenizerBase:
     tokenizer, config = origin.tokenizer, origin.config
     if tokenizer is None:
-        raise UserError(f"tokenizer: {origin.name} comes with none. Name one, such as its own.")
+        raise UserError(
+            f"tokenizer: {origin.name} comes with none. Name one, or give the model's whole folder, "
+            "which has its tokenizer beside the weights."
+        )
     if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
         raise UserError("tokenizer: it lacks one of [CLS], [SEP] and [MASK], so it is not an encoder's.")
     if origin.weights is None:

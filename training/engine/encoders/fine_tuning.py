@@ -1,6 +1,7 @@
 """What fine-tuning is like on any task: its beginning, its loop, its predictions and its reports."""
 
 import json
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from transformers import PreTrainedModel
 from training.catalog.encoders import FineTuningParams
 from training.engine import loop
 from training.engine.checkpoints import Checkpoint
+from training.engine.console import say
 from training.engine.encoders.building import first_micro_batch, model_inputs, summed_loss
 from training.engine.encoders.examples import Examples
 from training.engine.encoders.origins import Origin, find_origin
@@ -23,6 +25,7 @@ from training.engine.task import Task, on_device
 from training.engine.world import World, machine_scratch
 
 IDENTITY = ("model", "tokenizer", "seed", "optimizer", "task")
+_PROGRESS_SECONDS = 15
 
 
 @contextmanager
@@ -90,7 +93,11 @@ def predict(
     by_length = sorted(range(len(examples)), key=lambda index: -len(examples.rows[index].ids))
     own = world.share(by_length)
     found: list[tuple[int, Any]] = []
+    said_at = time.monotonic()
     for start in range(0, len(own), size):
+        if time.monotonic() - said_at > _PROGRESS_SECONDS:
+            say(f"Evaluating: {start / len(own):.0%} done")
+            said_at = time.monotonic()
         indices = own[start : start + size]
         output = model(**model_inputs(model, on_device(examples.batch(indices), model)))
         found += zip(indices, read(output, indices), strict=True)
