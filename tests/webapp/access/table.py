@@ -124,7 +124,7 @@ ROUTES = {
     **gets(signed_in(), "cluster", "api:node-telemetry", "prometheus"),
     "GET job-port": Row((410, 403, 403, 404, OUT, 403, 403)),  # the job has ended
     "GET job-create": Row(members(200, outsider=200)),
-    "POST job-create": Row(members(400, outsider=400)),
+    "POST job-create": Row(members(302, outsider=302)),
     "GET job-import": Row(signed_in(302)),
     "POST job-import": Row(members(400, outsider=400)),
     "POST api:spec-import": Row(members(200, outsider=200), {"text": "perian job create --image a"}),
