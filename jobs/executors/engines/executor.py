@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 # A replica that ignores its stop for this long is left to the engine. Copying outputs may take a while.
 _STOP_PATIENCE_SECONDS = 600
+# One that has started and is said to wait is suspended, and sees no stop, unless the engine only lags.
+_LAG_SECONDS = 5
 _KILLED = 137
 _FULL_POLLS = 6
 
@@ -231,9 +233,10 @@ def _is_overdue(member: Member, sight: Sight) -> bool:
     """Whether it is to stop, and no supervisor will see to that."""
     if not member.spool.stop.exists():
         return False
-    if not member.has_started or sight.waiting:  # a suspended supervisor sees nothing
+    if not member.has_started:
         return True
-    return time.time() - member.spool.stop.stat().st_mtime > _STOP_PATIENCE_SECONDS
+    patience = _LAG_SECONDS if sight.waiting else _STOP_PATIENCE_SECONDS
+    return time.time() - member.spool.stop.stat().st_mtime > patience
 
 
 def _verdict(member: Member, record: ExitRecord | None, sight: Sight | None, title: str) -> ExitRecord | None:
