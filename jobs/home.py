@@ -107,9 +107,13 @@ class Home:
     def check_unused(self) -> None:
         """A server empties and prunes folders of its home, so it must not adopt somebody's files."""
         self._check_restored()
-        names = sorted(path.name for path in self.root.iterdir()) if self.root.is_dir() else []
+        entries = sorted(self.root.iterdir()) if self.root.is_dir() else []
         ours = (".", self.database.name, LOST_AND_FOUND)
-        foreign = [name for name in names if not name.startswith(ours) and self.root / name != self.keys]
+        foreign = [
+            path.name
+            for path in entries
+            if not (path.name.startswith(ours) or path == self.keys or _is_bare(path))
+        ]
         if foreign and not self.format.exists():  # another process may just have begun it
             raise RunyardError(
                 f'{self.root} is no Runyard home, and holds "{foreign[0]}". '
@@ -140,6 +144,11 @@ class Home:
                 shutil.move(former, self.database_copies)
             if not self.secret_key.exists():
                 write_private(self.secret_key, os.urandom(48).hex())
+
+
+def _is_bare(path: Path) -> bool:
+    """As a disk is that has been mounted for one of the home's folders."""
+    return os.access(path, os.R_OK) and path.is_dir() and set(os.listdir(path)) <= {LOST_AND_FOUND}
 
 
 def _set_aside(folder: Path) -> None:

@@ -175,7 +175,9 @@ def test_a_folder_of_other_files_does_not_become_a_home(tmp_path):
     with pytest.raises(RunyardError, match='is no Runyard home, and holds "tmp"'):
         home.Home(write_tree(tmp_path / "used", files)).prepare()
     assert read_tree(tmp_path / "used") == files
-    volume = home.Home(write_tree(tmp_path / "volume", {"lost+found/1": b"", ".profile": b""}))
+    volume = home.Home(
+        write_tree(tmp_path / "volume", {"lost+found/1": b"", ".profile": b"", "jobs/lost+found/1": b""})
+    )
     volume.prepare()
     assert volume.format.exists()
 
