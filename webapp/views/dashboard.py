@@ -23,13 +23,18 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     waits_in_engine = Q(state=State.STARTING) & ~Q(waiting_for="")
     running = jobs.filter(state__in=PLACED_STATES).exclude(waits_in_engine)
     queued = jobs.filter(Q(state=State.QUEUED) | waits_in_engine)
-    context = {
-        "running": running[:ROWS],
-        "running_count": running.count(),
+    # Read in the order of a job's life, so that one that moves on meanwhile is not missed. It is shown once.
+    found = {
         "queued": _next_in_line(queued),
-        "paused": jobs.filter(state=State.PAUSED)[:ROWS],
+        "running": list(running[:ROWS]),
+        "paused": list(jobs.filter(state=State.PAUSED)[:ROWS]),
+        "ended": list(jobs.filter(state__in=FINAL_STATES).order_by("-ended_at")[:8]),
+    }
+    last_in = {job.pk: table for table, rows in found.items() for job in rows}
+    context = {
+        **{table: [job for job in rows if last_in[job.pk] == table] for table, rows in found.items()},
+        "running_count": running.count(),
         "queued_count": queued.count(),
-        "ended": jobs.filter(state__in=FINAL_STATES).order_by("-ended_at")[:8],
         "clusters": [_capacity(cluster) for cluster in Cluster.objects.visible_to(user)],
     }
     return render(request, "dashboard/page.html", context)
