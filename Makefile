@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DIST := dist
 INSTALL = $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: run install install-dev lint test test-full dist constraints
@@ -26,8 +27,8 @@ lint: install-dev
 
 # A wheel and an sdist each of runyard and runyard-client.
 dist: install-dev
-	$(BIN)/python -m build --outdir dist .
-	$(BIN)/python -m build --outdir dist packaging/client
+	$(BIN)/python -m build --outdir $(DIST) .
+	$(BIN)/python -m build --outdir $(DIST) packaging/client
 
 # Pins what .venv holds. torch loses its build suffix, so the pin fits CPU and CUDA builds alike.
 constraints:

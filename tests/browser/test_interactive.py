@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.docs import elsewhere
 from tests.support import bert
 from tests.support.people import newcomer, unique
 from tests.support.ports import visitor
@@ -37,6 +38,14 @@ QUIET_JUPYTER = """{"LabApp": {
     "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
     "news_url": null, "extension_manager": "readonly"
 }}"""
+# The manual's lab, on a model that learns the test's questions in seconds.
+ON_CRATES = {
+    "scripts/run_squad.sh": r"timestamp=b max_steps=100 learning_rate=2e-3 \g<0>",
+    "TIMESTAMP/checkpoint-120": "a/checkpoint-6",
+    "inference.py": "inference.py --init_checkpoint ../SQuAD/b",
+    "What food does Harry like": "What is in it",
+    'My name is Harry[^"]+': "Crate 2 holds plums and is bad.",
+}
 QUIETLY = f"mkdir ~/.jupyter; echo '{QUIET_JUPYTER}' > ~/.jupyter/jupyter_lab_config.json; "
 
 
@@ -173,17 +182,14 @@ def test_the_bert_lab_from_pretraining_on_two_replicas_to_an_answer(page, server
         "export num_gpus=1 max_seq_length=32 train_batch_size=8",
         "export train_steps=4 train_steps_phase2=2 max_seq_length_phase2=48",
         "timestamp=a scripts/run_pretraining_multinode.sh",
-        "scripts/run_pretraining_profile.sh",
-        "timestamp=b max_steps=100 learning_rate=2e-3 scripts/run_squad.sh ../a/checkpoint-6",
-        "python inference.py --init_checkpoint ../SQuAD/b --question 'What is in it?' "
-        "--context 'Crate 2 holds plums and is bad.'",
+        *elsewhere.lines(elsewhere.IN_THE_LAB, ON_CRATES),
     ]
-    lab.keyboard.type(
-        f"({' && '.join(commands)}) > $RUNYARD_RESULTS/.out 2>&1; mv $RUNYARD_RESULTS/{{.,}}out\n"
-    )
+    script = "\n".join(["set -e", *commands])
+    lab.keyboard.type(f"({script}) > $RUNYARD_RESULTS/.out 2>&1; mv $RUNYARD_RESULTS/{{.,}}out\n")
     wait_for((out := server.results(job) / "out").exists, timeout=600)
-    assert "2 processes" in out.read_text() and out.read_text().endswith("Answer: plums\n"), out.read_text()
+    assert "2 processes" in out.read_text() and "Answer: plums\n" in out.read_text(), out.read_text()
     assert len(server.client.traces(job)) == 1
+    wait_for(lambda: all(port["answering"] for port in server.client.job(job)["ports"]))
     shut_down(lab)
 
     server.client.download_workspace(workspace, tmp_path / "tuned", path="SQuAD/b/model")

@@ -1,12 +1,18 @@
 """One machine on PostgreSQL and Redis, and what is refused on the way there."""
 
+import os
+import signal
 import sqlite3
-from contextlib import closing
+import subprocess
+from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
 
 from benchmarks.cluster.services import Redis, Service
+from runyard import Client
+from tests.docs import elsewhere
+from tests.support.people import unique
 from tests.support.production import free_port
 from tests.support.server import BIN, Server
 from tests.support.trees import write_tree
@@ -124,3 +130,55 @@ def test_a_node_caches_a_dataset_from_s3_on_its_own_disk(tmp_path, minio):
             wait_for(lambda: not list(tmp_path.glob("node/replicas/*")))
         finally:
             node.kill()
+
+
+@contextmanager
+def typed(lines, folder, env, ready):
+    """Runs them in a shell until the block ends, which begins once they have printed each of `ready`."""
+    log = folder / f"{unique('typed')}.log"
+    with log.open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-c", "\n".join(["trap wait TERM", *lines, "wait"])],
+            cwd=folder,
+            env=env,
+            stdout=output,
+            stderr=output,
+            process_group=0,
+        )
+    try:
+        wait_for(lambda: all(text in log.read_text() for text in ready) or shell.poll() is not None)
+        assert shell.poll() is None, log.read_text()
+        yield
+    finally:
+        if shell.poll() is None:
+            os.killpg(shell.pid, signal.SIGTERM)
+            shell.wait(60)
+    assert "Traceback" not in log.read_text(), log.read_text()
+
+
+def test_the_manuals_commands_start_a_server_and_join_a_node(tmp_path, postgres, redis):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    places = {
+        r"(?<==)/(?=srv/|var/)": f"{tmp_path}/",
+        r"postgresql://\S+": postgres.url,
+        r"redis://\S+": redis.url,
+        "--port 8000": f"--port {port}",
+        r"https://runyard\.example\.com": url,
+    }
+    env = Server(tmp_path / "unused").env | {
+        "HOME": str(tmp_path / "user"),
+        "PATH": f"{BIN}:{os.environ['PATH']}",
+    }
+    (tmp_path / "user").mkdir()
+    started = ["Runyard is at", "scheduler is running", "worker is running"]
+    with (
+        typed(elsewhere.lines(elsewhere.FOR_A_TEAM, places), tmp_path, env, started),
+        Client(url, (tmp_path / "var/lib/runyard/keys/admin.token").read_text().strip()) as client,
+    ):
+        (tmp_path / "token").write_text(client.add_node("gpu-box-1")["token"])
+        with typed(elsewhere.lines(elsewhere.JOIN_A_NODE, places), tmp_path, env, ["Ctrl-C"]):
+            job = client.wait(
+                client.submit({"name": "first", "command": "echo $((6 * 7))"})["id"], timeout=100
+            )
+            assert (job["state"], "".join(client.logs(job["id"]))) == ("succeeded", "42\n")

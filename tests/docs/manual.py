@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from markdown_it import MarkdownIt
 
@@ -23,6 +24,9 @@ class Command:
 
     def __str__(self):
         return f"{self.page}: {self.text}"
+
+    def is_among(self, patterns):
+        return any(re.search(pattern, str(self)) for pattern in patterns)
 
 
 def name_of(page):
@@ -78,3 +82,19 @@ def commands(page):
             for line in re.sub(r"\\\n *", "", token.content).splitlines():
                 if line := re.sub(r"(^| +)# .*", "", line):
                     yield Command(name_of(page), "sh", line)
+
+
+@cache
+def all_commands():
+    return [command for page in reading_order() for command in commands(page)]
+
+
+def localised(text, places):
+    """With each pattern of `places` replaced, after which it may name no host but this one."""
+    for pattern, place in places.items():
+        text = re.sub(pattern, place, text)
+    hosts = {urlsplit(url).hostname for url in re.findall(r"(?:https?|ssh|git)://[^\s\"']+", text)}
+    hosts |= set(re.findall(r"[\w.-]*example\.(?:com|org)", text))
+    outside = [host for host in hosts if host != "127.0.0.1" and not host.endswith(".localhost")]
+    assert not outside, f"Give {outside} a place on loopback, or list the command as not run."
+    return text

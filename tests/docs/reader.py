@@ -9,14 +9,15 @@ import sys
 from contextlib import contextmanager, redirect_stdout, suppress
 from itertools import takewhile
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 from typer.testing import CliRunner
 
 from runyard import Client
 from runyard.client import FINAL_STATES
+from tests.docs import manual
 from tests.support import command_lines
+from tests.support.people import unique
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
@@ -59,13 +60,7 @@ class Reader:
     def localised(self, text):
         if text.startswith("runyard-server"):  # a synopsis is run with all of its [options]
             text = re.sub(r"(?<= )\[([^]]+)\]", r"\1", text)
-        for pattern, place in self.places.items():
-            text = re.sub(pattern, place, text)
-        hosts = {urlsplit(url).hostname for url in re.findall(r"(?:https?|ssh|git)://[^\s\"']+", text)}
-        hosts |= set(re.findall(r"[\w.-]*example\.(?:com|org)", text))
-        outside = [host for host in hosts if host != "127.0.0.1" and not host.endswith(".localhost")]
-        assert not outside, "Give these hosts a place on loopback, or list the command as not run."
-        return text
+        return manual.localised(text, self.places)
 
     def _type(self, line, interrupt):
         if re.search(r"runyard-server up\b", line):
@@ -73,17 +68,7 @@ class Reader:
         typed = self._answer_to(line)
         if line.startswith("runyard ") and not SHELL_SYNTAX.search(line):
             return _call_in_process(shlex.split(line)[1:], typed, interrupt)
-        # In a session of its own, so that a prompt for a password finds no terminal.
-        done = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", line],
-            input=typed,
-            capture_output=True,
-            text=True,
-            start_new_session=True,
-            timeout=200,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        return in_a_shell(line, input=typed)
 
     def _answer_to(self, line):
         if line.startswith("runyard login"):
@@ -147,6 +132,31 @@ class Reader:
 
     def _has_a_queued_step(self, pipeline):
         return any(step["state"] == "queued" for step in self.client.pipeline(pipeline)["steps"])
+
+
+def in_a_shell(line, **options):
+    # In a session of its own, so that a prompt for a password finds no terminal.
+    done = subprocess.run(
+        ["bash", "-o", "pipefail", "-c", line],
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+        timeout=200,
+        **options,
+    )
+    assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def type_at(client, lines):
+    """Runs `runyard` commands against the client's server."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RUNYARD_URL", client.url)
+        patch.setenv("RUNYARD_TOKEN", client.create_token(unique("typed"))["token"])
+        for line in lines:
+            program, *words = shlex.split(line)
+            assert program == "runyard"
+            _call_in_process(words, "", interrupt=False)
 
 
 def _call_in_process(words, typed, interrupt):

@@ -42,12 +42,18 @@ cd /results && mkdir -p model shards checkpoint-500 /tmp/debug
 echo {} | tee model/config.json shards/train.jsonl checkpoint-500/trainer_state.json state.json
 echo '{"step": 500, "train/loss": 2.5, "eval/loss": 2.6}' >> $RUNYARD_METRICS
 """
+# What would train for minutes, or start a rank for each of 24 GPUs.
+SMALLER = {
+    r"(-m training\.recipes\.causal_lm.*?)( --max-steps \d+)?$": r"\1 --max-steps 2",
+    r"(?<=fanout torchrun --nproc-per-node )8": "1",
+}
 WEB_APP = "mkdir api && echo {} > api/status && exec python -m http.server 8888"
 
 
 @contextmanager
 def open_reader(tmp_path, minio, git_server):
-    needs.program("curl")
+    for program in ("curl", "rclone", "fusermount3"):
+        needs.program(program)
     folder, elsewhere = _lay_out_files(tmp_path / "work"), tmp_path / "root"
     write_tree(elsewhere, {"srv/data/imagenet/labels.txt": b"cat"})
     write_tree(tmp_path / "user", {".curlrc": b"fail\nnoproxy = *\n"})
@@ -85,7 +91,7 @@ def open_reader(tmp_path, minio, git_server):
             r"\bUSERNAME\b": "admin",
             r"(?<= )N\b": "2",
         }
-        reader = Reader(server, folder, places, minio.password)
+        reader = Reader(server, folder, places | SMALLER, minio.password)
         Path("job.yaml").write_text(reader.localised(manual.fences(manual.ROOT / "docs/jobs.md", "yaml")[0]))
         yield reader
 

@@ -1,32 +1,21 @@
-"""Every command of the manual is run, in reading order and on one server, unless it is listed here."""
+"""Every command of the manual is run, in reading order and on one server, unless a list says otherwise."""
 
 import importlib.util
 import re
-import shlex
 
 import pytest
-from django.core.management import get_commands, load_command_class
 
-from jobs.agent import command as agent
-from tests.docs import manual
+from tests.docs import elsewhere, manual
 from tests.docs.surroundings import open_reader
-from tests.support import command_lines
-from training.catalog import RECIPES
-from training.engine.arguments import parse_arguments
 
-COMMANDS = [command for page in manual.reading_order() for command in manual.commands(page)]
+COMMANDS = manual.all_commands()
 
 # Each pattern is searched for in "PAGE: COMMAND".
+ELSEWHERE = {name: pattern for name, pattern in vars(elsewhere).items() if name.isupper()}
 NOT_RUN = {
-    r": make |pip install": "It installs or tests all of Runyard, as tests/packaging and CI do",
-    r"-m benchmarks\.": "It takes minutes of an idle machine",
-    r"^docs/clusters/": "It needs Slurm or Kubernetes, as in tests/backends/engines",
-    r"^docs/clusters.md: (export|runyard-server)": "It needs PostgreSQL or a node, as in tests/cluster",
-    r"job run --image": "It needs a container runtime and a registry, as in tests/flows/test_perian.py",
-    r"^docs/data/mounting.md": "It needs FUSE, as in tests/runyard/test_mount.py",
-    r"-m training\.recipes\.": "It trains for minutes with no server, so it cannot be left in the queue",
-    r"fanout torchrun": "It starts 24 ranks, for GPUs",
-    r"^docs/recipes/bert-lab.md: (?!runyard)": "It trains for minutes in JupyterLab, or needs that run",
+    r": make test": "It is what runs the tests",
+    r": python3 -m venv": "It takes minutes, and tests/packaging does the same with the wheel",
+    r"-m benchmarks\.": "It measures speed, for minutes of an idle machine",
 }
 # These get Ctrl-C once their job is accepted, since it would go on for minutes or needs a trained model.
 INTERRUPTED = (
@@ -39,21 +28,17 @@ INTERRUPTED = (
 IN_A_JOB = (r": (fanout|bcprun) ", r"RUNYARD_METRICS", r"import track")
 
 
-def is_among(patterns, command):
-    return any(re.search(pattern, str(command)) for pattern in patterns)
-
-
 @pytest.mark.full
 @pytest.mark.timeout(900)
 def test_the_commands_run(tmp_path, minio, git_server):
     failures = []
     with open_reader(tmp_path, minio, git_server) as reader:
         for command in COMMANDS:
-            if is_among(NOT_RUN, command):
+            if command.is_among([*NOT_RUN, *ELSEWHERE.values()]):
                 continue
             try:
                 reader.run(
-                    command, interrupt=is_among(INTERRUPTED, command), in_job=is_among(IN_A_JOB, command)
+                    command, interrupt=command.is_among(INTERRUPTED), in_job=command.is_among(IN_A_JOB)
                 )
             except Exception as error:
                 failures.append(f"{command}\n{error!r}")
@@ -68,56 +53,18 @@ def test_no_command_is_in_a_fence_of_another_language():
 
 
 def test_every_pattern_still_names_a_command():
-    patterns = [*NOT_RUN, *INTERRUPTED, *IN_A_JOB]
-    assert [each for each in patterns if not any(is_among([each], command) for command in COMMANDS)] == []
+    patterns = [*NOT_RUN, *ELSEWHERE.values(), *INTERRUPTED, *IN_A_JOB]
+    assert [each for each in patterns if not any(command.is_among([each]) for command in COMMANDS)] == []
 
 
-@pytest.mark.parametrize("pattern", NOT_RUN)
-def test_the_commands_that_are_not_run_parse(pattern):
-    for command in COMMANDS:
-        if is_among([pattern], command):
-            parse(command)
+def test_some_test_takes_each_command_that_is_left_to_another():
+    tests = "".join(path.read_text() for path in (manual.ROOT / "tests").rglob("*.py"))
+    assert [name for name in ELSEWHERE if f"elsewhere.{name}" not in tests] == []
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "runyard admin cluster test hpc --quick",
-        "runyard-server web & runyard-server worker --port 1",
-        "runyard-server node --token-file token --gpus 2",
-        "torchrun -m training.recipes.causal_lm --steps 3",
-        "python -m benchmarks.nothing",
-        "make everything",
-        "max_steps=1 scripts/run_nothing.sh",
-    ],
-)
-def test_a_wrong_command_does_not_parse(line):
-    with pytest.raises((Exception, SystemExit)):
-        parse(manual.Command("", "sh", line))
-
-
-def parse(command):
-    """Checks what is Runyard's own in it: commands, flags, modules, make's targets and the lab's scripts."""
-    if command.language == "python":
-        compile(command.text, command.page, "exec")
-        return
-    for call in re.split(r" &&?(?: |$)", command.text):
-        words = shlex.split(re.sub(r"^(\w+=\S+ )+", "", call))
-        match words:
-            case ["runyard", *arguments]:
-                command_lines.parse(arguments)
-            case ["runyard-server", "node", *arguments]:
-                agent._parser().parse_args(arguments)
-            case ["runyard-server", name, *arguments]:
-                program = load_command_class(get_commands()[name], name)
-                program.create_parser("runyard-server", name).parse_args(arguments)
-            case ["make", target, *_]:
-                assert f"\n{target}:" in (manual.ROOT / "Makefile").read_text()
-            case [script, *_] if script.endswith(".sh"):
-                assert (manual.ROOT / "examples/bert" / script).exists()
-            case _ if "-m" in words:
-                module, *arguments = words[words.index("-m") + 1 :]
-                assert importlib.util.find_spec(module)
-                for recipe in RECIPES.values():
-                    if recipe.module == module:
-                        parse_arguments(recipe.params, arguments)
+def test_the_commands_that_are_not_run_name_targets_and_modules_that_exist():
+    text = "\n".join(command.text for command in COMMANDS if command.is_among(NOT_RUN))
+    targets, modules = re.findall(r"\bmake (\S+)", text), re.findall(r" -m (\S+)", text)
+    assert targets and modules
+    assert [each for each in targets if f"\n{each}:" not in (manual.ROOT / "Makefile").read_text()] == []
+    assert [each for each in modules if not importlib.util.find_spec(each)] == []

@@ -5,12 +5,14 @@ Podman, the registry, torch and the text are real. The A100 is a stand-in, so tr
 
 import json
 import re
+import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from tests.docs import elsewhere
 from tests.support import needs, nvml
 from tests.support.containers import Registry, node_python
 from tests.support.server import BIN, Server
@@ -60,9 +62,8 @@ def test_the_tutorial(podman, tmp_path):
 
         small = ["--dataset=small:/in", "--env=MODEL=/in/model", "--env=TEXT_FILE=/in/text.txt"]
         small += ["--env=MAX_STEPS=10", "--env=LEARNING_RATE=1e-2", "--env=HF_HUB_OFFLINE=1"]
-        run = server.cli(
-            "job", "run", "--image", image, "--accelerator-type", "A100", "--output=results", *small
-        )
+        [line] = elsewhere.lines(elsewhere.RUN_AN_IMAGE, {r"registry\.example\.com\S+": image})
+        run = server.cli(*shlex.split(line)[1:], *small)
         assert run.returncode == 0, run.stderr
         job = server.wait(1)
         info, log = server.cli("job", "info", "--last").stdout, server.text(1)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.server import Server
+from tests.docs import elsewhere
+from tests.support import needs
+from tests.support.server import BIN, Server
 
 _WHAT_JOBS_LOAD = "torch.distributed.run, training.recipes.causal_lm, transformers.models.gpt2.modeling_gpt2"
 
@@ -23,14 +25,22 @@ class Installation:
         return Server(home, *flags, env=env, executable=self.venv / "bin/runyard-server")
 
 
+@pytest.fixture(scope="session")
+def dist(pytestconfig, tmp_path_factory):
+    """Each wheel is built from its sdist, which is thereby shown to stand alone."""
+    needs.program("make")
+    folder, [line] = tmp_path_factory.mktemp("dist"), elsewhere.lines(elsewhere.MAKE_DIST)
+    run(*line.split(), "-C", pytestconfig.rootpath, "--old-file=install-dev", f"BIN={BIN}", f"DIST={folder}")
+    return folder
+
+
 @pytest.fixture(scope="module")
-def installation(request, tmp_path_factory):
+def installation(request, dist, tmp_path_factory):
     """Runyard's wheel with no extras, in a new environment outside the checkout."""
     checkout = request.config.rootpath
     folder = tmp_path_factory.mktemp("wheel")
     request.addfinalizer(lambda: shutil.rmtree(folder))  # gigabytes, which pytest would keep
-    run(sys.executable, "-m", "build", "--outdir", folder / "dist", checkout)
-    [wheel] = (folder / "dist").glob("*.whl")
+    [wheel] = dist.glob("runyard-*.whl")
     # The hard case: a job must see this part of the home, and no other.
     venv = folder / "operator/venv"
     run(sys.executable, "-m", "venv", venv)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -14,6 +15,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from runyard import __version__
+from tests.docs import elsewhere
 
 ROOT = Path(__file__).parents[2]
 CLIENT = ROOT / "packaging/client"
@@ -30,7 +32,7 @@ def run(*command, **options):
 
 
 def install(venv, *arguments):
-    run(venv / "bin/pip", "install", "--constraint", ROOT / "constraints.txt", *arguments)
+    run(venv / "bin/pip", "install", "--constraint", ROOT / "constraints.txt", *arguments, cwd=ROOT)
 
 
 def test_it_asks_for_just_the_libraries_that_the_folder_imports():
@@ -49,11 +51,8 @@ def test_it_asks_for_just_the_libraries_that_the_folder_imports():
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """Built from the sdist, which is thereby shown to stand alone."""
-    folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--outdir", folder, CLIENT)
-    return folder / f"runyard_client-{__version__}-py3-none-any.whl"
+def wheel(dist):
+    return dist / f"runyard_client-{__version__}-py3-none-any.whl"
 
 
 @pytest.fixture
@@ -77,9 +76,11 @@ def test_the_wheel_has_the_main_distributions_files_version_and_ranges(wheel):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("source", ["wheel", "checkout"])
-def test_a_fresh_install_drives_a_server(request, source, venv, server, tmp_path):
-    install(venv, request.getfixturevalue("wheel") if source == "wheel" else CLIENT)
+@pytest.mark.parametrize("source", ["checkout", "git"])
+def test_a_fresh_install_drives_a_server(source, venv, server, tmp_path):
+    lines = elsewhere.lines(elsewhere.INSTALL_THE_CLIENT, {"REPOSITORY_URL": ROOT.as_uri()})
+    [line] = [each for each in lines if ("git+" in each) == (source == "git")]
+    install(venv, *shlex.split(line.removeprefix("pip install")))
     installed = {each["name"].lower() for each in json.loads(run(venv / "bin/pip", "list", "--format=json"))}
     assert "runyard-client" in installed
     assert not installed & {"runyard", "django", "torch", "celery", "numpy"}

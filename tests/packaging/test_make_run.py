@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from runyard import Client
+from tests.docs import elsewhere
 from tests.support import needs
 from tests.support.waiting import wait_for
 
@@ -26,7 +27,9 @@ def clone(tmp_path, pytestconfig):
 @pytest.fixture
 def printed_by_make_run(clone, tmp_path):
     home, log = tmp_path / "home", tmp_path / "log"
-    command = [needs.program("make"), "run", f"PYTHON={sys.executable}", f"ARGS=--home {home} --port 0"]
+    needs.program("make")
+    [line] = elsewhere.lines(elsewhere.MAKE_RUN)
+    command = [*line.split(), f"PYTHON={sys.executable}", f"ARGS=--home {home} --port 0"]
     env = os.environ | {"PIP_COMPILE": "false"}  # it takes minutes, and little of it is loaded here
     with log.open("w") as output:
         make = subprocess.Popen(command, cwd=clone, env=env, stdout=output, stderr=output, process_group=0)

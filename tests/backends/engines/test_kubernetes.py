@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from runyard import Client
+from tests.docs import elsewhere
+from tests.docs.reader import type_at
 from tests.support.containers import PASSWORD, USER, Contents, Registry
 from tests.support.engines import DEPLOY, NAMESPACE, kubernetes_server, objects
 from tests.support.production import free_port
@@ -214,9 +216,14 @@ def test_the_server_runs_in_the_cluster_from_its_manifests(kubernetes, postgres,
 
         client = Client(variables["RUNYARD_PUBLIC_URL"], (tmp_path / "keys/admin.token").read_text().strip())
         stack.callback(client.close)
-        client.add_engine("here", "kubernetes", {"claim": "runyard-home", "image": kubernetes.runyard_image})
-        assert client.test_engine("here")["ok"]
-        client.import_instances("here")
+        type_at(
+            client,
+            elsewhere.lines(elsewhere.ON_KUBERNETES, {r"image=\S+": f"image={kubernetes.runyard_image}"}),
+        )
+        wait_for(lambda: "node affinity/selector" in (client.job(1)["waiting_for"] or ""))  # no spot node
+        client.kill(1)
+        assert client.wait(1, timeout=100)["state"] == "killed"
+
         command = "mkdir ~/new && id -u > /saved/user; until [ -e end ]; do sleep 0.1; done"
         spec = {"name": "inside", "command": command, "image": kubernetes.busybox, "outputs": ["/saved"]}
         job_id = client.submit(spec)["id"]

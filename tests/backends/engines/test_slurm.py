@@ -7,6 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.docs import elsewhere
+from tests.docs.reader import type_at
 from tests.support import needs, nvml
 from tests.support.containers import PASSWORD, USER, Contents, Registry
 from tests.support.engines import EngineServer, slurm_server
@@ -265,3 +267,19 @@ def test_over_a_submit_limit_jobs_wait_and_slurm_is_not_flooded(far, tmp_path):
     )
     far.client.update_engine("far", {"slurm_bin": None, "poll_seconds": 0.5})
     assert {far.end(job_id)[0] for job_id in ids} == {"succeeded"}
+
+
+def test_the_manuals_commands(over_ssh, slurm):
+    login = slurm.login
+    places = {
+        r"runyard@login\.example\.org": f"{login.user}@{login.host} --set port={login.port}",
+        r"python=\S+": f"python={BIN}/python --set identity_file={login.identity_file}",
+        "--cpus 96 --memory 1TiB --gpus 8": "--cpus 1 --memory 2GiB",
+    }
+    type_at(over_ssh.client, elsewhere.lines(elsewhere.ON_SLURM, places))
+    job_id = next(iter(over_ssh.client.jobs()))["id"]
+    job = over_ssh.until(job_id, lambda job: job["state"] == "running" or job["ended_at"])
+    assert (job["cluster"], job["state"]) == ("hpc", "running"), job["history"]
+    held = slurm("squeue", "--noheader", f"--jobs={over_ssh.handle(job_id)}", "--format=%P %D")
+    assert held.split() == ["gpu", "2"]
+    over_ssh.end_all_jobs()
