@@ -1,10 +1,10 @@
-"""An admin adds Slurm, and a user picks it in the usual form."""
+"""An admin adds Slurm or Kubernetes, and a user picks it in the usual form."""
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.inspection import faults_of
-from tests.support.engines import EngineServer
+from tests.support.engines import EngineServer, kubernetes_settings
 
 pytestmark = pytest.mark.full
 
@@ -45,3 +45,27 @@ def test_from_adding_a_cluster_to_a_job_that_waits_and_one_that_runs(sign_in, sl
             else:
                 expect(page.locator("#job-waiting")).to_contain_text("pending: PartitionDown")
             assert faults_of(page, f"slurm-job-{instance}") == []
+
+
+def test_from_adding_kubernetes_to_a_job_with_its_manifests(sign_in, kubernetes, tmp_path):
+    with EngineServer(tmp_path / "home") as server:
+        page = sign_in(server)
+        page.goto("/console/clusters/")
+        page.get_by_role("button", name="Add Kubernetes").click()
+        dialog = page.locator("#new-kubernetes")
+        dialog.get_by_label("Name", exact=True).fill("cloud")
+        for name, value in kubernetes_settings(kubernetes, server.home).items():
+            dialog.locator(f"[name$='{name}']").fill(value)
+        dialog.get_by_role("button", name="Test connection").click()
+        expect(dialog.locator(".checks")).to_contain_text("API server")
+        assert faults_of(page, "kubernetes-test") == []
+        dialog.get_by_role("button", name="Add", exact=True).click()
+        page.get_by_role("button", name="Import from its nodes").click()
+        expect(page.get_by_role("row", name="h100.80g.1")).to_contain_text("Kubernetes decides")
+        assert faults_of(page, "kubernetes-cluster") == []
+
+        job_id = server.submit("echo $((6 * 7))", cluster="cloud", instance="cpu.1", image=kubernetes.busybox)
+        page.goto(f"/jobs/{job_id}/")
+        expect(page.locator("#log-tail")).to_contain_text("42", timeout=120_000)
+        expect(page.locator("#submitted")).to_contain_text("completionMode: Indexed")
+        assert faults_of(page, "kubernetes-job") == []
