@@ -8,7 +8,7 @@ from jobs.storage.previews.columnar import columnar_format, preview_columnar
 from jobs.storage.previews.delimited import preview_delimited
 from jobs.storage.previews.head import Head, read_head
 from jobs.storage.previews.json_rows import preview_json
-from jobs.storage.previews.table import LONGEST_CELL, Malformed, Preview, sentences, tabulate
+from jobs.storage.previews.table import MAX_CELL_LENGTH, Malformed, Preview, sentences, tabulate
 from jobs.storage.volumes import Volume
 from training.formats.encodings import LFS_POINTER
 from training.formats.names import format_of
@@ -63,7 +63,7 @@ def _preview_text(head: Head, rows: int) -> Preview:
     if (
         head.is_cut
         and 1 < len(lines) <= rows + 1
-        and len(lines[-1]) <= LONGEST_CELL
+        and len(lines[-1]) <= MAX_CELL_LENGTH
         and not head.text.endswith("\n")
     ):
         lines.pop()

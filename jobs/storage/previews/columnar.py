@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 from typing import BinaryIO
 
-from jobs.storage.previews.table import LONGEST_CELL, MAX_COLUMNS, Malformed, Preview, displayed, tabulate
+from jobs.storage.previews.table import MAX_CELL_LENGTH, MAX_COLUMNS, Malformed, Preview, displayed, tabulate
 
 TIME_LIMIT = 20
 MEMORY_LIMIT = 1 << 30
@@ -31,7 +31,7 @@ def columnar_format(file: BinaryIO, named: str | None) -> str | None:
 
 
 def preview_columnar(file: BinaryIO, format: str, wanted: int) -> Preview:
-    answer = json.loads(_run(file, format, wanted + 1, MAX_COLUMNS, LONGEST_CELL + 1))
+    answer = json.loads(_run(file, format, wanted + 1, MAX_COLUMNS, MAX_CELL_LENGTH + 1))
     return tabulate(format, answer["columns"], answer["rows"], wanted, answer["is_cut"], answer["total_rows"])
 
 

@@ -53,6 +53,8 @@ def preview_delimited(head: Head, named: str, wanted: int) -> Preview:
         notes.append(f'What stands above the header is left out: "{displayed(sample[0][0], 60)}".')
     if not has_header:
         notes.append("The first row looks like data, so the columns are numbered.")
+    elif len(columns) == 1 and not titles:
+        notes.append("With one column, the first row is taken for its name, even if it is a title.")
     elif any(not _filled_width(header) <= len(row) or _filled_width(row) > len(header) for row in rows):
         notes.append("Some rows have more or fewer cells than the header.")
     format = {"\t": "tsv", NO_DELIMITER: named}.get(layout.delimiter, "csv")

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from jobs.storage.previews.head import ROW_TOO_LONG, Head
-from jobs.storage.previews.table import LONGEST_CELL, MAX_COLUMNS, Malformed, Preview, displayed, tabulate
+from jobs.storage.previews.table import MAX_CELL_LENGTH, MAX_COLUMNS, Malformed, Preview, displayed, tabulate
 
 # Numbers are kept as the bytes they were written with: a float would turn 1e-4 into 0.0001.
 _DECODER = json.JSONDecoder(
@@ -16,7 +16,7 @@ _DECODER = json.JSONDecoder(
 )
 _SPACE = re.compile(r"\s*")
 _PUNCTUATION = re.compile(r"[\s,:]*")
-_LONGEST_TOKEN = len(r"\ud83d\ude00")
+_MAX_TOKEN_LENGTH = len(r"\ud83d\ude00")
 
 
 class _CutShort(Exception):
@@ -95,7 +95,7 @@ def _items(head: Head, start: int, most: int) -> tuple[list[Any], int]:
 
 
 def _value_at(head: Head, position: int) -> tuple[Any, int]:
-    near_the_end = len(head.text) - _LONGEST_TOKEN
+    near_the_end = len(head.text) - _MAX_TOKEN_LENGTH
     try:
         value, end = _DECODER.raw_decode(head.text, position)
     except json.JSONDecodeError as error:
@@ -142,7 +142,7 @@ def _cell(value: Any) -> str:
     text = ""
     for piece in _written(value):
         text += piece
-        if len(text) > LONGEST_CELL:
+        if len(text) > MAX_CELL_LENGTH:
             break
     return text
 

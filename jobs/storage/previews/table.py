@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 MAX_COLUMNS = 100
-LONGEST_CELL = 500
+MAX_CELL_LENGTH = 500
 # Control characters would act on a terminal, and halves of surrogate pairs cannot be encoded.
 _VISIBLE = {
     **{code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"},
@@ -52,7 +52,7 @@ def tabulate(
     )
 
 
-def displayed(text: str, longest: int = LONGEST_CELL) -> str:
+def displayed(text: str, longest: int = MAX_CELL_LENGTH) -> str:
     ending = "…" if len(text) > longest else ""
     return text[:longest].replace("\r\n", "\n").translate(_VISIBLE) + ending
 

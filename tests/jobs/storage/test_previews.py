@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from jobs.storage.previews import Preview, columnar, preview
 from jobs.storage.previews.head import HEAD_SIZE
-from jobs.storage.previews.table import LONGEST_CELL, MAX_COLUMNS
+from jobs.storage.previews.table import MAX_CELL_LENGTH, MAX_COLUMNS
 from jobs.storage.volumes import Volume
 from tests.support import needs
 
@@ -79,7 +79,8 @@ def test_a_table_reads_the_same_however_it_was_saved(show, name):
         ("a.csv", "a,b\nx\nx,y,z\n", ["a", "b", "3"], [["x", "", ""], ["x", "y", "z"]], "more or fewer"),
         ("a.csv", "a,b,c,d\nw,,,\nx,,,\n", [*"abcd"], [["w", "", "", ""], ["x", "", "", ""]], ""),
         ("a.csv", "a;b\n1,5;2,5\n", ["a", "b"], [["1,5", "2,5"]], ""),
-        ("a.csv", "text\nYes, no\nMaybe\n", ["text"], [["Yes, no"], ["Maybe"]], ""),
+        ("a.csv", "text\nYes, no\nMaybe\n", ["text"], [["Yes, no"], ["Maybe"]], "With one column"),
+        ("a.csv", "Report\n\ntext\nx\n", ["Report"], [["text"], ["x"]], "even if it is a title"),
         ("a.csv", ",0,1\n0,5,6\n", ["", "0", "1"], [["0", "5", "6"]], ""),
         ("a.csv", "land,2019,2020\nfr,5,6\n", ["land", "2019", "2020"], [["fr", "5", "6"]], ""),
         ("a.tsv", "gj04\t1\nbc01\t0\n", ["1", "2"], [["gj04", "1"], ["bc01", "0"]], "looks like data"),
@@ -152,13 +153,13 @@ def test_more_says_whether_rows_were_left_out(show, name, content):
     [
         ("a.csv", "a,b\n", 'é,"x\ny"\n', "csv", ["é", "x\ny"], 50),
         ("a.csv", "a,b\n", 'x,"' + "é\n" * 100_000 + '"\n', "csv", ["x", "é\n" * 250 + "…"], 6),
-        ("a.csv", "", "é", "text", ["é" * LONGEST_CELL + "…"], 1),
-        ("a.txt", "x", "é", "text", ["x" + "é" * (LONGEST_CELL - 1) + "…"], 1),
+        ("a.csv", "", "é", "text", ["é" * MAX_CELL_LENGTH + "…"], 1),
+        ("a.txt", "x", "é", "text", ["x" + "é" * (MAX_CELL_LENGTH - 1) + "…"], 1),
         ("a.json", "[", '{"a": 1.50},', "json", ["1.50"], 50),
         ("a.json", '{"v": 1, "data": [', '{"a": [{"b": "\\u00e9"}]}, ', "json", ['[{"b": "é"}]'], 50),
         ("a.json", "{", '"word": 1, ', "json", ["word", "1"], 50),
-        ("a.jsonl", "", '{"a": "' + "x" * 600_000 + '"}\n', "jsonl", ["x" * LONGEST_CELL + "…"], 3),
-        ("a.jsonl", '{"a": "', "x", "text", ['{"a": "' + "x" * (LONGEST_CELL - 7) + "…"], 1),
+        ("a.jsonl", "", '{"a": "' + "x" * 600_000 + '"}\n', "jsonl", ["x" * MAX_CELL_LENGTH + "…"], 3),
+        ("a.jsonl", '{"a": "', "x", "text", ['{"a": "' + "x" * (MAX_CELL_LENGTH - 7) + "…"], 1),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -199,7 +200,7 @@ def test_typed_columns_become_text(show, format, write, options, total):
         "rate": (pyarrow.array([0.1, float("nan")], pyarrow.float32()), ["0.1", "nan"]),
         "label": (pyarrow.array(["é", "b"]).dictionary_encode(), ["é", "b"]),
         "image": ([{"bytes": b"\x89PNG", "path": "a"}, None], ['{"bytes": <4 bytes>, "path": "a"}', "null"]),
-        "ids": ([[1] * 9999, []], [("[" + "1, " * 999)[:LONGEST_CELL] + "…", "[]"]),
+        "ids": ([[1] * 9999, []], [("[" + "1, " * 999)[:MAX_CELL_LENGTH] + "…", "[]"]),
         "at": (pyarrow.array([1, None], pyarrow.timestamp("ns")), ["1970-01-01 00:00:00.000000001", "null"]),
     }
     table = pyarrow.table({name: values for name, (values, _) in columns.items()}).take([0, 1, 1])

@@ -94,6 +94,12 @@ def test_text_column_picks_another_column(tmp_path):
     assert read(tmp_path, "a.csv", table(header=("text", "Body")), text_column="body") == ROWS
 
 
+@pytest.mark.parametrize(("last", "is_announced"), [("Total", True), ("SUM:", True), ("Total recall", False)])
+def test_a_last_row_that_may_be_a_sum_is_kept_and_announced(tmp_path, capsys, last, is_announced):
+    assert read(tmp_path, "a.csv", table([*ROWS, last])) == [*ROWS, last]
+    assert ("a spreadsheet's sum" in capsys.readouterr().out) == is_announced
+
+
 def test_reading_as_windows_1252_is_announced(tmp_path, capsys):
     read(tmp_path, "a.txt", TEXT.encode("cp1252"))
     assert "read as Windows-1252, line 1 has 'café'" in capsys.readouterr().out

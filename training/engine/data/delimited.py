@@ -1,6 +1,7 @@
 """Reads the text column of a CSV or TSV file. Every cell is text, even `NA` or `007`."""
 
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -17,7 +18,8 @@ from training.formats.delimiters import (
     is_spaced,
 )
 
-LONGEST_CELL = 2**26
+MAX_CELL_LENGTH = 2**26
+_SUM_LABEL = re.compile(r"\s*((grand |sub)?totals?|sum):?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class _Layout:
 
 
 def read_delimited(file: DataFile, text_column: str | None, quietly: bool) -> Iterator[str]:
-    csv.field_size_limit(LONGEST_CELL)
+    csv.field_size_limit(MAX_CELL_LENGTH)
     layout = _find_header(file, text_column)
     if layout is None:
         return
@@ -39,7 +41,11 @@ def read_delimited(file: DataFile, text_column: str | None, quietly: bool) -> It
         say(f"{file}: the header is on line {layout.header_line}; what stands above it is left out.")
     if layout.delimiter == "\t" or (file.format == "tsv" and layout.delimiter == NO_DELIMITER):
         layout = _settle_quoting(file, layout)
-    yield from _texts(file, layout, quietly)
+    text = ""
+    for text in _texts(file, layout, quietly):
+        yield text
+    if _SUM_LABEL.fullmatch(text) and not quietly:
+        say(f"{file}: the last row, {text!r}, is read as text. If it is a spreadsheet's sum, remove it.")
 
 
 def _find_header(file: DataFile, text_column: str | None) -> _Layout | None:
