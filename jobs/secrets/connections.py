@@ -34,6 +34,9 @@ _BOUNDARIES: dict[str, tuple[str, ...]] = {
     Kind.HUGGINGFACE: ("@",),
     Kind.REGISTRY: (":", "@"),
 }
+_ANY_SCHEME = "(?i:s3|hf|https?)://"
+# What ends a URL in a shell line, a list or a piece of code.
+_URL_REST = r"""[^\s"'`<>|&;,()\\]*"""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,13 @@ def for_url(team: Team, url: str) -> Access | None:
     """Raises Conflict if the credentials cannot be decrypted."""
     connection = best_match(Connection.objects.filter(team=team), url)
     return access(connection) if connection else None
+
+
+def urls_in(texts: Iterable[str], saved: Iterable[Connection]) -> set[str]:
+    # A prefix may hold a character that would otherwise end a URL, such as a space.
+    starts = sorted((re.escape(connection.prefix) for connection in saved), key=len, reverse=True)
+    pattern = re.compile(rf"\b(?:{'|'.join([*starts, _ANY_SCHEME])}){_URL_REST}")
+    return {url for text in texts for url in pattern.findall(text)}
 
 
 def best_match(connections: Iterable[Connection], url: str) -> Connection | None:

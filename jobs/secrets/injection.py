@@ -1,6 +1,5 @@
 """Pin a job's secrets and connections at submission, and decrypt them at its launch."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,9 +9,6 @@ from jobs.secrets.models import Connection, Kind, Secret
 from runyard.errors import RunyardError, SpecError, suggest
 from runyard.spec import JobSpec
 from training.supervisor.launch import Secrets
-
-# What ends a URL in a shell line, a list or a piece of code.
-_URL_REST = r"""[^\s"'`<>|&;,()\\]*"""
 
 
 def pin_secrets(user: User, team: Team, spec: JobSpec) -> dict[str, int]:
@@ -58,11 +54,8 @@ def _named_in(spec: JobSpec, candidates: Iterable[Connection]) -> list[Connectio
     saved = [connection for connection in candidates if connection.kind not in (Kind.GIT, Kind.REGISTRY)]
     if not saved:
         return []
-    # A prefix may hold a character that would otherwise end a URL, such as a space.
-    prefixes = sorted((re.escape(connection.prefix) for connection in saved), key=len, reverse=True)
-    pattern = re.compile(rf"\b(?:{'|'.join(prefixes)}|(?i:s3|hf|https?)://){_URL_REST}")
     texts = [spec.command, *spec.args, *spec.params.values(), *spec.env.values()]
-    urls = {url for text in texts if isinstance(text, str) for url in pattern.findall(text)}
+    urls = connections.urls_in([text for text in texts if isinstance(text, str)], saved)
     found = {connections.best_match(saved, url) for url in urls}
     return [connection for connection in saved if connection in found]
 

@@ -100,7 +100,8 @@ def test_a_model_that_will_not_fit_and_trackers_that_lack_an_address_give_warnin
 
 
 @pytest.mark.parametrize(
-    ("prefix", "count"), [("s3://", 0), ("s3://b", 0), ("s3://b/data", 0), ("s3://bb", 1)]
+    ("prefix", "count"),
+    [("s3://", 0), ("s3://b", 0), ("s3://b/data", 0), ("s3://b/other", 1), ("s3://bb", 1)],
 )
 def test_a_bucket_that_no_connection_covers_is_named(site, prefix, count):
     connections.create(site.owner, "lake", kind="s3", prefix=prefix, endpoint="https://store.example")
