@@ -112,7 +112,7 @@ class Home:
         foreign = [
             path.name
             for path in entries
-            if not (path.name.startswith(ours) or path == self.keys or _is_bare(path))
+            if not (path.name.startswith(ours) or path == self.keys or is_empty_folder(path))
         ]
         if foreign and not self.format.exists():  # another process may just have begun it
             raise RunyardError(
@@ -146,8 +146,8 @@ class Home:
                 write_private(self.secret_key, os.urandom(48).hex())
 
 
-def _is_bare(path: Path) -> bool:
-    """As a disk is that has been mounted for one of the home's folders."""
+def is_empty_folder(path: Path) -> bool:
+    """A newly mounted disk counts as one."""
     return os.access(path, os.R_OK) and path.is_dir() and set(os.listdir(path)) <= {LOST_AND_FOUND}
 
 

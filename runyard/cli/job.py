@@ -4,7 +4,7 @@ import re
 import sys
 from datetime import timedelta
 from itertools import islice
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -27,6 +27,9 @@ from runyard.cli.common import (
 )
 from runyard.cli.hardware_facts import hardware_facts
 from runyard.cli.job_ports import port_facts
+
+if TYPE_CHECKING:
+    from runyard.client import Client
 
 JobIdOrLast = Annotated[int | None, typer.Argument(metavar="[ID]", help="The job's number.")]
 
@@ -81,8 +84,8 @@ def info(
     """Show one job."""
     from runyard.spec import documents
 
-    job_id = _chosen(job_id, last)
-    job = connect().job(job_id)
+    client, job_id = _connect_to_job(job_id, last)
+    job = client.job(job_id)
     if as_json:
         print_json(job)
         return
@@ -116,10 +119,11 @@ def info(
     print(f"\n{documents.dump(job['spec'])}", end="")
 
 
-def _chosen(job_id: int | None, last: bool) -> int:
+def _connect_to_job(job_id: int | None, last: bool) -> tuple["Client", int]:
     if last == (job_id is not None):
         raise typer.BadParameter("Give a job's ID or --last.")
-    return newest_job_id(connect()) if job_id is None else job_id
+    client = connect()
+    return client, newest_job_id(client) if job_id is None else job_id
 
 
 def figure(value: float | str | None) -> str:
@@ -185,7 +189,7 @@ def logs(
     """Print a job's output."""
     if search and follow:
         raise typer.BadParameter("Give --search or --follow. To watch for a text, pipe --follow into grep.")
-    job_id, client = _chosen(job_id, last), connect()
+    client, job_id = _connect_to_job(job_id, last)
     if search:
         for line in client.search_logs(job_id, search, rank=rank, replica=replica, attempt=attempt):
             print(re.sub(r"\x1b\[[0-9;:]*m", "", line["text"]))

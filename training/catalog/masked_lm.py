@@ -20,7 +20,7 @@ DEFAULT_DURATION = "1000ba"
 # The name of the text that a job reports once a checkpoint is whole in the save folder.
 SENT = "sent to"
 NAME_FIELDS = ("run_name", "epoch", "batch", "sample", "token", "rank")
-_LONGEST_NAME = 1000
+_MAX_NAME_LENGTH = 1000
 
 
 def _is_a_filled_object(text: str) -> bool:
@@ -153,9 +153,9 @@ class MaskedLMParams(EncoderParams):
         if "{" in forms:
             raise ValueError("One field cannot be inside another")
         # Before formatting, which would fill the server's memory with the padding.
-        if any(int(width) > _LONGEST_NAME for width in re.findall(r"\d+", forms)):
-            raise ValueError(f"A field cannot be wider than {_LONGEST_NAME} characters")
+        if any(int(width) > _MAX_NAME_LENGTH for width in re.findall(r"\d+", forms)):
+            raise ValueError(f"A field cannot be wider than {_MAX_NAME_LENGTH} characters")
         example = pattern.format(**dict.fromkeys(NAME_FIELDS, 1) | {"run_name": "run"})
-        if len(example) > _LONGEST_NAME or any(part[:1] in ("", ".") for part in example.split("/")):
+        if len(example) > _MAX_NAME_LENGTH or any(part[:1] in ("", ".") for part in example.split("/")):
             raise ValueError("Give a relative path, none of whose parts begins with a dot")
         return pattern

@@ -13,7 +13,7 @@ from training.engine.trackers.feed import Feed
 from training.engine.world import World
 
 # Lines come quickly at first and thin out, so that a week of training stays readable.
-FIRST_LINE_GAP, LONGEST_LINE_GAP = 2.0, 60.0
+FIRST_LINE_GAP, MAX_LINE_GAP = 2.0, 60.0
 
 
 class Reporter:
@@ -64,7 +64,7 @@ class Reporter:
         self._log(step, series)
         now = time.monotonic()
         if now >= self._next_line or last:
-            self._next_line = now + min(max(FIRST_LINE_GAP, (now - self._began) / 10), LONGEST_LINE_GAP)
+            self._next_line = now + min(max(FIRST_LINE_GAP, (now - self._began) / 10), MAX_LINE_GAP)
             say(
                 f"Step {step}/{self._params.max_steps}  loss {result.loss:.4f}  "
                 f"learning rate {result.learning_rate:.2e}  {speed:,.0f} tokens/s"

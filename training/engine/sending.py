@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from training.engine.console import UserError, brief, say
-from training.engine.stores.base import LONGEST_PAUSE_SECONDS, Store
+from training.engine.stores.base import MAX_PAUSE_SECONDS, Store
 
 
 class Taken(UserError):
@@ -100,7 +100,7 @@ class Sender(ABC):
                 self._failing_since = self._failed_at
             self._fault = fault
             self._changed.notify_all()
-            self._changed.wait(min(0.5 + self._failed_at - self._failing_since, LONGEST_PAUSE_SECONDS))
+            self._changed.wait(min(0.5 + self._failed_at - self._failing_since, MAX_PAUSE_SECONDS))
 
 
 @contextmanager

@@ -61,6 +61,11 @@ class World:
         dist.all_gather(everyone, mine, group=self.patient_group)
         return [json.loads(part.numpy().tobytes()) for part in everyone]
 
+    def require_same_data(self, fingerprint: Any) -> None:
+        first, *others = self.gather(fingerprint)
+        if any(other != first for other in others):
+            raise SharedError("The machines of this run see different data under the same name.")
+
     @contextmanager
     def together(self) -> Iterator[None]:
         """Wait for all processes after the block; if it failed on one of them, fail on all."""

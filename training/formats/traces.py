@@ -20,8 +20,8 @@ MAX_EVENTS = 3_000_000
 MAX_NAMES = 50_000
 TOP = 25
 _READ_BYTES = 1 << 20
-_LONGEST_EVENT = 16 << 20
-_LONGEST_NAME = 500
+_MAX_EVENT_LENGTH = 16 << 20
+_MAX_NAME_LENGTH = 500
 _EVENTS_BEGIN = re.compile(r'\A\s*\[|"traceEvents"\s*:\s*\[')
 _BETWEEN = re.compile(r"[\s,]*")
 # Kineto's categories, now and before torch 1.12.
@@ -102,7 +102,7 @@ def _span(event: Any) -> tuple[float, float, str] | None:
     try:
         start, length = float(event["ts"]), float(event["dur"])
         is_sound = event["ph"] == "X" and abs(start) < 1e20 and 0 <= length < 1e20
-        name = str(event["name"])[:_LONGEST_NAME].encode(errors="replace").decode()
+        name = str(event["name"])[:_MAX_NAME_LENGTH].encode(errors="replace").decode()
         return (start, length, name) if is_sound else None
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
@@ -152,7 +152,7 @@ def _events(file: io.BufferedReader) -> Iterator[Any]:
     pieces, decode = _pieces(file), json.JSONDecoder(strict=False).raw_decode
     text = ""
     while not (beginning := _EVENTS_BEGIN.search(text)):
-        if len(text) > _LONGEST_EVENT or not (piece := next(pieces, "")):
+        if len(text) > _MAX_EVENT_LENGTH or not (piece := next(pieces, "")):
             raise ValueError("It has no list of traceEvents.")
         text += piece
     position = beginning.end()
@@ -163,7 +163,7 @@ def _events(file: io.BufferedReader) -> Iterator[Any]:
         try:
             event, position = decode(text, position)
         except (ValueError, RecursionError):
-            if len(text) - position > _LONGEST_EVENT or not (piece := next(pieces, "")):
+            if len(text) - position > _MAX_EVENT_LENGTH or not (piece := next(pieces, "")):
                 raise CutShort from None
             text, position = text[position:] + piece, 0
         else:

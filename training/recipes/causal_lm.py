@@ -32,7 +32,7 @@ from training.engine.tokenization import load_tokenizer, own_tokenizer
 from training.engine.world import World
 
 FINE_TUNING_RATE, FROM_SCRATCH_RATE = 5e-5, 3e-4
-LONGEST_DEFAULT_LENGTH = 1024
+MAX_DEFAULT_LENGTH = 1024
 GPT2_VOCABULARY = 50257
 
 
@@ -99,7 +99,7 @@ def model_needs(
     if fresh and (origin is None or params.tokenizer):
         vocabulary = None if tokenizer is None else len(tokenizer)
     preset = PRESETS.get(params.model)
-    length = preset.max_length if preset else LONGEST_DEFAULT_LENGTH
+    length = preset.max_length if preset else MAX_DEFAULT_LENGTH
     return ModelNeeds(
         tokenizer=tokenizer,
         vocabulary=vocabulary,

@@ -11,13 +11,13 @@ _BUSY_GPU_PERCENT = 5
 _BUSY_BYTES_PER_SECOND = 50_000
 _TRAFFIC = ("network_receive", "network_send", "disk_write")
 # Work is averaged, since a waiting server wakes now and then.
-_LONGEST_WINDOW_SECONDS = 30
+_MAX_WINDOW_SECONDS = 30
 
 
 class Idleness:
     def __init__(self, timeout: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._timeout, self._clock = timeout, clock
-        self._window = min(_LONGEST_WINDOW_SECONDS, timeout / 2)
+        self._window = min(_MAX_WINDOW_SECONDS, timeout / 2)
         self._loads: list[float] = []
         self._active_at = self._judged_at = clock()
         self._log_bytes = 0

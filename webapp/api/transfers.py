@@ -15,7 +15,7 @@ from webapp.api.base import ApiView
 from webapp.api.job_json import NullIfBlank
 from webapp.lookups import visible_job, visible_transfer, visible_upload
 
-_LARGEST_ID = 2**63 - 1
+_MAX_ID = 2**63 - 1
 
 
 class TransferResultSerializer(serializers.Serializer[Any]):
@@ -52,7 +52,7 @@ class TransferSerializer(serializers.ModelSerializer[Transfer]):
 class TransferFilter(serializers.Serializer[Any]):
     state = serializers.ChoiceField(TransferState.values, required=False)
     team = serializers.CharField(required=False, source="team__name")
-    job = serializers.IntegerField(required=False, min_value=1, max_value=_LARGEST_ID)
+    job = serializers.IntegerField(required=False, min_value=1, max_value=_MAX_ID)
 
 
 class UnpackSerializer(serializers.Serializer[Any]):

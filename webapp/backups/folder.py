@@ -12,7 +12,7 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from jobs.home import LOST_AND_FOUND, write_private
+from jobs.home import is_empty_folder, write_private
 from runyard import __version__
 from runyard.errors import RunyardError
 from webapp.server import database_copy, upgrading
@@ -80,7 +80,5 @@ def _sha256(path: Path, flush: bool = False) -> str:
 
 
 def require_empty(folder: Path, advice: str) -> None:
-    if folder.exists() and (
-        not folder.is_dir() or {path.name for path in folder.iterdir()} - {LOST_AND_FOUND}
-    ):
+    if folder.exists() and not is_empty_folder(folder):
         raise RunyardError(f"{folder} is not an empty folder. {advice}")

@@ -17,7 +17,7 @@ from webapp.dav.errors import Refusal
 
 # ownCloud's way to set a file's time, which rclone uses.
 SETTABLE_TIME = "{DAV:}lastmodified"
-LONGEST_BODY = 16 << 10
+MAX_BODY_BYTES = 16 << 10
 MAX_PROPERTIES = 100
 _NOT_IN_XML = re.compile("[\x00-\x1f\ufffe\uffff]")
 
@@ -121,9 +121,9 @@ class _WithoutEntities(TreeBuilder):
 
 
 def _parse(body: Readable, expected: str) -> Element | None:
-    data = body.read(LONGEST_BODY + 1)
-    if len(data) > LONGEST_BODY:
-        raise Refusal(413, f"The XML may be at most {LONGEST_BODY >> 10} KiB.")
+    data = body.read(MAX_BODY_BYTES + 1)
+    if len(data) > MAX_BODY_BYTES:
+        raise Refusal(413, f"The XML may be at most {MAX_BODY_BYTES >> 10} KiB.")
     if not data.strip():
         return None
     parser = XMLParser(target=_WithoutEntities())

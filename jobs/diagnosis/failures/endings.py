@@ -12,8 +12,8 @@ from jobs.telemetry.log_lines import Place
 from jobs.telemetry.logs import uncoloured
 
 _TAIL_BYTES = 1 << 19
-_LONGEST_RECORD = 64 << 20
-_LINES_KEPT, _LONGEST_LINE = 400, 2000
+_MAX_RECORD_BYTES = 64 << 20
+_LINES_KEPT, _MAX_LINE_LENGTH = 400, 2000
 # What fanout, torchrun's --tee and torch itself put before a line.
 _PREFIX = re.compile(r"(?:\[replica (\d+)(?:, rank (\d+))?\] )?(?:\[default\d+\]:)?(?:\[rank(\d+)\]: ?)?")
 
@@ -57,12 +57,12 @@ def _lines(log: Path, replica: int, start: int, end: int) -> Iterator[tuple[Sour
     with log.open("rb") as file:
         file.seek(max(0, start - _TAIL_BYTES))
         offset = file.seek(max(0, start - _TAIL_BYTES) + file.read(min(start, _TAIL_BYTES)).rfind(b"\n") + 1)
-        while offset <= end and (stored := file.readline(_LONGEST_RECORD)):
+        while offset <= end and (stored := file.readline(_MAX_RECORD_BYTES)):
             with suppress(ValueError, TypeError, KeyError):
                 record = json.loads(stored)
                 texts = [] if record.get("phase") else uncoloured(record["text"]).split("\n")[:-1]
                 for index, text in list(enumerate(texts))[-_LINES_KEPT:]:
-                    source, rest = _labelled(Source(replica, record["rank"]), text[:_LONGEST_LINE])
+                    source, rest = _labelled(Source(replica, record["rank"]), text[:_MAX_LINE_LENGTH])
                     yield source, Line(replica, str(Place(offset, index)), record["time"], rest)
             offset += len(stored)
 

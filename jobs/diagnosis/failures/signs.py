@@ -76,7 +76,7 @@ _HARMLESS = ("Exception ignored", "Exception in thread")
 _WRAPPER = re.compile(r"CalledProcessError|Process(Exited|Raised)Exception|exited unexpectedly")
 # These break a process in ways that show only in a later error.
 _LINGERING = ("gpu_fault", "shared_memory")
-_LONGEST_CHAIN = 20
+_MAX_CHAIN_LENGTH = 20
 # After this many other lines, an error is taken to have been handled.
 _MAX_LINES_AFTER = 15
 _SHOWN_LINES = 12
@@ -159,7 +159,7 @@ def _final_errors(lines: list[Line]) -> list[_Error]:
             errors, frames = [], []  # it went on
         elif errors:
             errors[-1].lines.append(line)
-    return errors[:1] + errors[1:][-_LONGEST_CHAIN:]
+    return errors[:1] + errors[1:][-_MAX_CHAIN_LENGTH:]
 
 
 def _after(earlier: list[_Error], error: _Error, heading: str) -> list[_Error]:

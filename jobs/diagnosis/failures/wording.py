@@ -68,7 +68,7 @@ _SIGNALS = {
     "SIGABRT": "Native code gave up, perhaps while the process was exiting. Its last lines may say why.",
     "SIGILL": "A library was built for another processor.",
 }
-_LONGEST_QUOTE = 300
+_MAX_QUOTE_LENGTH = 300
 
 
 def happened(blame: Blame) -> str:
@@ -78,7 +78,7 @@ def happened(blame: Blame) -> str:
         return f"was ended by signal {blame.signal} ({signal_name(blame.signal)})"
     if fault is None:
         return ""
-    said, name = fault.said[:_LONGEST_QUOTE].rstrip("."), fault.name[:_LONGEST_QUOTE]
+    said, name = fault.said[:_MAX_QUOTE_LENGTH].rstrip("."), fault.name[:_MAX_QUOTE_LENGTH]
     return {
         **_HAPPENED,
         **({} if blame.is_culprit else _UNCLAIMED),

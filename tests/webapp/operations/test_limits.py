@@ -34,7 +34,7 @@ def test_the_manual_states_the_limits_that_the_code_has(settings):
             settings.RUNYARD_CODE_LIMIT,
         ),
         *(code_archive.MAX_ENTRIES, runner.MAX_AT_ONCE),
-        *(terminal.WIDTH, printed._LONGEST_LINE, tail.MAX_LINE_BYTES, points.MAX_SERIES),
+        *(terminal.WIDTH, printed._MAX_LINE_LENGTH, tail.MAX_LINE_BYTES, points.MAX_SERIES),
         *(points.MAX_PRINTED_SERIES, points.MAX_NAME_LENGTH, points.MAX_TEXTS, points.MAX_TEXT_LENGTH),
         tensorboard.MAX_FILES,
     ]

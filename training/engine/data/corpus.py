@@ -23,7 +23,7 @@ from training.engine.tokenization import load_tokenizer, train_tokenizer
 from training.engine.world import World
 
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.05, 1000
-LARGEST_VOCABULARY = 2**21
+MAX_VOCABULARY = 2**21
 SECONDS_BETWEEN_LINES = 30
 
 
@@ -64,10 +64,7 @@ def prepare_corpus(params: CausalLMParams, needs: ModelNeeds, world: World) -> C
         folder = Path(world.on_each_machine(write))
         with world.together():
             corpus = _open(params, needs, folder)
-    fingerprints = world.gather([corpus.train.fingerprint, corpus.eval.fingerprint])
-    with world.together():
-        if any(other != fingerprints[0] for other in fingerprints):
-            raise UserError("The machines of this run see different data under the same name.")
+    world.require_same_data([corpus.train.fingerprint, corpus.eval.fingerprint])
     return corpus
 
 
@@ -118,7 +115,7 @@ def _write(params: CausalLMParams, needs: ModelNeeds, folder: Path) -> None:
             length = params.max_length or needs.default_length
             windows = packing.packed(packing.texts(split), tokenizer, length, eos)
         else:
-            vocabulary = needs.vocabulary or LARGEST_VOCABULARY
+            vocabulary = needs.vocabulary or MAX_VOCABULARY
             windows = packing.as_given(split.rows(), params.max_length, needs.positions, vocabulary)
         limit = params.max_eval_samples if name == "eval" else None
         write_windows(folder / name, _with_progress(islice(windows, limit)))

@@ -18,7 +18,7 @@ from training.engine.data.lines import read_lines
 from training.engine.data.records import Row, choose_columns, to_row
 
 # Some corpora are one endless line, and a tokenizer needs about a hundred bytes per character.
-LONGEST_LINE = 2**20
+MAX_LINE_LENGTH = 2**20
 ROWS_AT_ONCE = 256
 _UNREADABLE = (
     OSError,
@@ -43,7 +43,7 @@ def file_rows(file: DataFile, text_column: str | None, quietly: bool) -> Iterato
     """`quietly` leaves out remarks on the file, for a look ahead of the real reading."""
     with reading(file):
         if file.format == "text":
-            yield from read_lines(file, LONGEST_LINE, quietly)
+            yield from read_lines(file, MAX_LINE_LENGTH, quietly)
         elif file.format == "json":
             yield from read_json(file, text_column, quietly)
         elif file.format in ("csv", "tsv"):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from training.engine.console import UserError, say
 
 Result = TypeVar("Result")
-LONGEST_PAUSE_SECONDS = 30.0
+MAX_PAUSE_SECONDS = 30.0
 # For a store that a run has not reached yet: its address may simply be wrong.
 FIRST_PATIENCE_SECONDS = 10.0
 
@@ -92,4 +92,4 @@ def patiently(call: Callable[[], Result], seconds: float) -> Result:
             if pause < 1:
                 say(f"{outage} Trying again.")
         time.sleep(pause)
-        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+        pause = min(2 * pause, MAX_PAUSE_SECONDS)

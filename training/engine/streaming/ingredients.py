@@ -10,7 +10,7 @@ from training.engine.streaming import cutting
 from training.engine.streaming.cache import PieceCache
 from training.engine.streaming.mixing import Mixture, Stream
 from training.engine.streaming.pieces import Piece
-from training.engine.world import SharedError, World
+from training.engine.world import World
 
 
 class Ingredients:
@@ -41,8 +41,7 @@ class Ingredients:
             for number, (ingredient, pieces) in enumerate(self.pieces.items())
         ]
         mixture = Mixture(streams, [ingredient.proportion for ingredient in self.pieces], how)
-        if len(set(world.gather(mixture.fingerprint))) > 1:
-            raise SharedError("train_data: the machines of this run see different data under the same name.")
+        world.require_same_data(mixture.fingerprint)
         return mixture
 
     def close(self) -> None:

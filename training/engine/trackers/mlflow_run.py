@@ -15,8 +15,8 @@ from training.engine.console import brief, say
 from training.engine.trackers.base import Point, Run
 
 # The server's limits for one request.
-_MAX_METRICS, _MAX_PARAMS, _LONGEST_PARAM = 1000, 100, 500
-_LONGEST_PAUSE_SECONDS = 10
+_MAX_METRICS, _MAX_PARAMS, _MAX_PARAM_LENGTH = 1000, 100, 500
+_MAX_PAUSE_SECONDS = 10
 
 
 class Refused(Exception):
@@ -70,7 +70,9 @@ class MlflowRun:
         fields = {"experiment_id": self._experiment(), "run_name": run.name}
         created = self._call("runs/create", **fields, start_time=int(time.time() * 1000))
         info: dict[str, str] = created["run"]["info"]
-        params = [{"key": name, "value": str(value)[:_LONGEST_PARAM]} for name, value in run.params.items()]
+        params = [
+            {"key": name, "value": str(value)[:_MAX_PARAM_LENGTH]} for name, value in run.params.items()
+        ]
         for start in range(0, len(params), _MAX_PARAMS):
             self._call("runs/log-batch", run_id=info["run_id"], params=params[start : start + _MAX_PARAMS])
         return info
@@ -108,7 +110,7 @@ class MlflowRun:
                 say(f"MLflow is not answering ({cause}). Training goes on, and its points will follow.")
                 told = True
             time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
 
 
 def begin(run: Run) -> MlflowRun:

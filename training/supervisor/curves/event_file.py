@@ -16,10 +16,10 @@ from training.supervisor.curves.protobuf import fields, first_varint, signed
 _HEADER = struct.Struct("<QI")
 _READ_BYTES = 1 << 16
 # Anything longer is an image, a graph or the like, and is stepped over.
-_LONGEST_RECORD = 4 << 20
+_MAX_RECORD_BYTES = 4 << 20
 # Whose plugins are remembered. Well over the series and texts that a job may have.
 _MAX_TAGS = 50_000
-_LONGEST_TAG = 1000
+_MAX_TAG_LENGTH = 1000
 # A length of under 16 MiB, a checksum, and the wall time with which every Event begins.
 _LIKE_A_RECORD = re.compile(rb"(?=(?!\0\0\0)...\0{5}....\x09)", re.DOTALL)
 _HALF, _BFLOAT = 19, 14
@@ -67,7 +67,7 @@ class EventFile:
             if self.offset + end > size:
                 break
             self.records += 1
-            if length <= _LONGEST_RECORD:
+            if length <= _MAX_RECORD_BYTES:
                 record = data[start:end]
                 if end > len(data):
                     record = os.pread(descriptor, end - start, self.offset + start)
@@ -119,8 +119,8 @@ class EventFile:
         if 9 in value:
             plugin_data: Any = dict(fields(value[9])).get(1, b"")
             name: Any = dict(fields(plugin_data)).get(1, b"")
-            plugin = name[:_LONGEST_TAG].decode(errors="replace")
-            if len(tag) <= _LONGEST_TAG and len(self._plugins) < _MAX_TAGS:
+            plugin = name[:_MAX_TAG_LENGTH].decode(errors="replace")
+            if len(tag) <= _MAX_TAG_LENGTH and len(self._plugins) < _MAX_TAGS:
                 self._plugins[tag] = plugin
         if 2 in value:
             return Entry(tag, "simple_value", plugin, step, time, struct.unpack("<f", value[2])[0])

@@ -13,7 +13,7 @@ from training.supervisor.curves.progress import Progress
 from training.supervisor.masking import COLOUR
 from training.supervisor.records import Events
 
-_LONGEST_LINE = 4000
+_MAX_LINE_LENGTH = 4000
 _MAX_RANKS = 1024
 _PATTERN_CPU_SECONDS = 0.5
 
@@ -38,7 +38,7 @@ class Printed:
         if not (self._patterns or self._may_hold_metrics(text)):
             return
         for each in COLOUR.sub("", text).split("\n"):
-            if each and len(each) <= _LONGEST_LINE and (line := self._read(each)):
+            if each and len(each) <= _MAX_LINE_LENGTH and (line := self._read(each)):
                 self._add(line, time, rank)
 
     def take_bars(self, lines: list[tuple[str, float, int | None]]) -> None:

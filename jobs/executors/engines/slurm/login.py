@@ -18,7 +18,7 @@ _FORGET = "unset _ $(env | grep -oE '^S(BATCH|QUEUE|CANCEL|INFO)_[A-Z_]+'); "
 # The rest of the server's variables may hold its keys, and sbatch hands all to the job.
 _KEPT = ("PATH", "HOME", "USER", "LOGNAME", "SLURM_CONF", "SLURM_CONF_SERVER", "SSH_AUTH_SOCK")
 # A socket's path holds about 100 bytes, and ssh adds to it.
-_LONGEST_CONTROL_PATH = 85
+_MAX_CONTROL_PATH_LENGTH = 85
 
 
 class Login:
@@ -83,7 +83,7 @@ class Login:
         }
         if settings.identity_file:
             chosen |= {"IdentityFile": _literal(settings.identity_file), "IdentitiesOnly": "yes"}
-        if len(os.fsencode(self._control)) <= _LONGEST_CONTROL_PATH:
+        if len(os.fsencode(self._control)) <= _MAX_CONTROL_PATH_LENGTH:
             chosen |= {"ControlMaster": "auto", "ControlPath": _literal(self._control), "ControlPersist": 60}
         given = [f"-o{name}={value}" for name, value in chosen.items() if value]
         return ["ssh", *given, *options, "--", str(settings.host), *command]
