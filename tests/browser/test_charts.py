@@ -175,3 +175,19 @@ until('never')
         wait_for(lambda: steps(page)[-1] == 899)
         assert steps(page) == list(range(900))
         expect(log.locator("#log .line")).to_have_text([f"line {n}" for n in range(900)])
+
+
+def test_a_drawn_chart_follows_the_systems_theme(page, server):
+    job = submit(server, "for n in range(5): track.log({'loss': n}, n)")
+    server.wait(job)
+    page.goto(f"/jobs/{job}/charts/")
+    steps(page)
+    card = page.locator("[data-chart=loss]:visible")
+    colours = (
+        "card => [getComputedStyle(card).backgroundColor, card.querySelector('.plot').layout.paper_bgcolor]"
+    )
+    seen = set()
+    for theme in ("dark", "light"):
+        page.emulate_media(color_scheme=theme)
+        seen |= wait_for(lambda: len(both := set(card.evaluate(colours))) == 1 and both - seen)
+    assert len(seen) == 2
