@@ -55,7 +55,9 @@ def preview_delimited(head: Head, named: str, wanted: int) -> Preview:
         notes.append("The first row looks like data, so the columns are numbered.")
     elif len(columns) == 1 and not titles:
         notes.append("With one column, the first row is taken for its name, even if it is a title.")
-    elif any(not _filled_width(header) <= len(row) or _filled_width(row) > len(header) for row in rows):
+    elif any(
+        not _filled_width(header) <= len(row) or _filled_width(row) > _filled_width(header) for row in rows
+    ):
         notes.append("Some rows have more or fewer cells than the header.")
     format = {"\t": "tsv", NO_DELIMITER: named}.get(layout.delimiter, "csv")
     return tabulate(format, columns, rows, wanted, head.is_cut, note=sentences(*notes))
@@ -90,7 +92,6 @@ def _sample(head: Head, layout: _Layout) -> list[list[str]]:
 
 def _find_delimiter(head: Head, named: str) -> str:
     """The one that cuts the most rows into equally many cells. Names often lie, so they only break ties."""
-    usual = "\t" if named == "tsv" else ","
     scores = {}
     for delimiter in DELIMITERS:
         widths = [len(row) for row in _sample(head, _Layout(delimiter, spaced=True))]
@@ -100,7 +101,10 @@ def _find_delimiter(head: Head, named: str) -> str:
         # A first row of one cell is a title if a regular table follows, else the only column's name.
         below = len(widths) - widths.index(width)
         if widths[0] > 1 or count >= max(2, 0.9 * below):
-            scores[delimiter] = (widths[0] > 1, count / len(widths), width, delimiter == usual)
+            regularity = count / below + count / len(widths)
+            # Commas also stand in names and numbers, so they lose a tie.
+            is_named = (named, delimiter) == ("tsv", "\t")
+            scores[delimiter] = (regularity, widths[0] > 1, width, is_named, delimiter != ",")
     return max(scores, key=lambda delimiter: scores[delimiter], default=NO_DELIMITER)
 
 
@@ -135,9 +139,18 @@ def _count_titles(sample: list[list[str]]) -> int:
     width, _ = _commonest([_filled_width(row) for row in sample])
     for index, row in enumerate(sample[:LINES_SEARCHED_FOR_HEADER]):
         is_comment = row[0].startswith("# ") and _filled_width(row) != width
-        if _filled_width(row) > width / 2 and not is_comment:
+        has_gaps = sum(bool(cell.strip()) for cell in row) < width
+        is_over_header = has_gaps and _names_numbers(sample[index + 1 :], width)
+        if _filled_width(row) > width / 2 and not (is_comment or is_over_header):
             return index
     return 0
+
+
+def _names_numbers(rows: list[list[str]], width: int) -> bool:
+    """Whether the first row has a word for every column, and one of those holds only numbers."""
+    if len(rows) < 3 or _filled_width(rows[0]) != width or any(map(_NUMBER.fullmatch, rows[0])):
+        return False
+    return any(all(map(_NUMBER.fullmatch, column)) for column in zip(*rows[1:], strict=False))
 
 
 def _has_header(sample: list[list[str]]) -> bool:

@@ -58,6 +58,10 @@ LAID_OUT = {
     "title.csv": "Export of 3 May,\n\n" + table(),
     "title-like-the-column.csv": "Text\n\n" + table(),
     "title-like-the-column-padded.csv": "Text;\n" + table(delimiter=";"),
+    "title-like-the-column-spaced.csv": "text,\n,\n" + table(),
+    "title-like-the-column-subtitled.csv": "Text\nExported 2026-03-01\n" + table(),
+    "joined-in-other-case.csv": table(ROWS[:2]) + table(ROWS[2:], header=("ID", "Text")),
+    "joined-in-other-order.csv": table(ROWS[:3]) + "text,id\n" + "".join(f"{row},1\n" for row in ROWS[3:]),
     "excel-hint.csv": "sep=;\n" + table(delimiter=";"),
     "one-column.csv": table(header=("text",)),
     "one-column-unquoted-commas.csv": table(header=("text",), delimiter=";"),
@@ -88,6 +92,12 @@ def test_lone_quotes_in_a_tsv_swallow_no_rows(tmp_path):
         "middle",
         'shut"',
     ]
+
+
+def test_a_sentence_that_lists_the_columns_name_is_no_header(tmp_path):
+    rows = ["Hello", "We read audio, text, and video", "Goodbye"]
+    assert read(tmp_path, "a.csv", "\n".join(["text", *rows])) == rows
+    assert read(tmp_path, "a.csv", ",text\n0,a\n1,text\n2,b\n") == ["a", "text", "b"]
 
 
 def test_text_column_picks_another_column(tmp_path):

@@ -19,6 +19,7 @@ from training.formats.delimiters import (
 )
 
 MAX_CELL_LENGTH = 2**26
+_PADDING = f'{DELIMITERS}" \n'
 _SUM_LABEL = re.compile(r"\s*((grand |sub)?totals?|sum):?\s*", re.IGNORECASE)
 
 
@@ -51,9 +52,8 @@ def read_delimited(file: DataFile, text_column: str | None, quietly: bool) -> It
 def _find_header(file: DataFile, text_column: str | None) -> _Layout | None:
     """The header is the first line that names the text column; a title may stand above it."""
     opening = islice(read_lines(file, quietly=True), LINES_SEARCHED_FOR_HEADER)
-    lines = [(number, line) for number, line in enumerate(opening, 1) if line.strip()]
-    if len(lines) > 1 and _is_title_over_header(lines[0][1], lines[1][1], text_column or "text"):
-        del lines[0]
+    lines = [(number, line) for number, line in enumerate(opening, 1) if line.strip(_PADDING).strip()]
+    del lines[: _lines_of_title([line for _, line in lines], text_column or "text")]
     for number, line in lines:
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             cells = _cells(line, delimiter)
@@ -75,11 +75,19 @@ def _find_header(file: DataFile, text_column: str | None) -> _Layout | None:
     raise no_such_column(_cells(line, max(DELIMITERS, key=line.count)), text_column, f"{file}, line {number}")
 
 
-def _is_title_over_header(first: str, second: str, column: str) -> bool:
+def _lines_of_title(lines: list[str], column: str) -> int:
     """A sheet that is named after its text column would pass for a table of that one column."""
-    cells = _cells(second, max(DELIMITERS, key=second.count))
-    is_header = len(cells) > 1 and any(same_name(cell, column) for cell in cells)
-    return is_header and same_name(first.strip(f'{DELIMITERS}"\n'), column)
+    if not lines or not same_name(lines[0].rstrip(_PADDING).lstrip('"'), column):
+        return 0
+    for index, line in enumerate(lines[1:], 1):
+        delimiter = max(DELIMITERS, key=line.count)
+        cells = _cells(line, delimiter)
+        if len(cells) > 1 and any(same_name(cell, column) for cell in cells):
+            # Further down it may be a sentence that lists the word, unless a table follows.
+            widths = [len(row) for row in csv.reader(lines[index + 1 :], delimiter=delimiter)]
+            if index == 1 or set(widths[:-1] or widths) == {len(cells)}:  # the last may be cut short
+                return index
+    return 0
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -111,20 +119,27 @@ def _texts(file: DataFile, layout: _Layout, quietly: bool) -> Iterator[str]:
     )
     width = len(layout.header)
     named_width = max(index for index, name in enumerate(layout.header, 1) if name.strip())
+    names, column = _as_names(layout.header), layout.column
     line = layout.header_line + 1
     try:
         for cells in reader:
             # Joined exports repeat their header; in a single column that may as well be the word itself.
-            if "".join(cells).strip() and (cells != layout.header or width == 1):
-                if len(cells) < named_width or "".join(cells[width:]).strip():
+            if width > 1 and sorted(row := _as_names(cells)) == sorted(names):
+                column = row.index(names[layout.column])
+            elif "".join(cells).strip():
+                if len(cells) < max(named_width, column + 1) or "".join(cells[width:]).strip():
                     raise UserError(
                         f"{file}, line {line}: the header has {width} cells and this row {len(cells)}. "
                         f"Text with {layout.delimiter!r} or a line break in it needs double quotes."
                     )
-                yield cells[layout.column]
+                yield cells[column]
             line = layout.header_line + reader.line_num + 1
     except csv.Error as error:
         raise UserError(
             f"{file}, line {line}: a quoted cell is not closed properly ({error}). "
             'Inside quotes, write a quote as "".'
         ) from None
+
+
+def _as_names(cells: list[str]) -> list[str]:
+    return [cell.strip().casefold() for cell in cells]
