@@ -63,13 +63,25 @@ def main() -> None:
 
 def _run_with_django(command: str, arguments: list[str], home: str | None) -> None:
     from django.core.management import execute_from_command_line
+    from django.db import DatabaseError
 
     if home:
         os.environ["RUNYARD_HOME"] = home
     os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
-    if not {"-h", "--help"} & set(arguments):
-        _check_home(command)
-    execute_from_command_line(["runyard-server", *arguments])
+    if command == "doctor":
+        from webapp.doctor import malformed
+
+        malformed.set_aside()
+    try:
+        if not {"-h", "--help"} & set(arguments):
+            _check_home(command)
+        execute_from_command_line(["runyard-server", *arguments])
+    except (DatabaseError, OSError) as error:
+        from jobs.storage import space
+
+        if space.is_lack_of_room(error):
+            raise RunyardError("The disk is full. Free some space, and run this again.") from None
+        raise
 
 
 def _check_home(command: str) -> None:

@@ -1,10 +1,12 @@
 """The server's settings, and what it stores its data in."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator
 from difflib import get_close_matches
+from ipaddress import ip_network
 from pathlib import Path
 
 import psutil
@@ -17,6 +19,7 @@ from jobs.storage import space
 from runyard.errors import RunyardError
 from runyard.units import count_of, format_bytes
 from webapp.backups import stored_folders
+from webapp.doctor import malformed
 from webapp.doctor.results import Result, failure, ok, warning
 from webapp.server import bootstrap, upgrading
 
@@ -32,12 +35,13 @@ VARIABLES = [
     )
     for name in names.split()
 ]
+_HOST = re.compile(r"[\w.-]+|\[[0-9A-Fa-f:.]+\]")
 _COMFORTABLE_BYTES = 10 << 30
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "fuse.sshfs", "9p")
 
 
 def configuration() -> Iterator[Result]:
-    found = []
+    found = [*malformed.found, *_misspelt_hosts()]
     for name in sorted(os.environ):
         if name.upper().startswith("RUNYARD_") and name not in VARIABLES:
             close = get_close_matches(name.upper(), VARIABLES, n=1, cutoff=0.8)
@@ -58,6 +62,20 @@ def configuration() -> Iterator[Result]:
     if "*" in settings.ALLOWED_HOSTS:
         found.append(warning("RUNYARD_ALLOWED_HOSTS lets any name through.", "List the server's names."))
     yield from found or [ok("All are understood.")]
+
+
+def _misspelt_hosts() -> Iterator[Result]:
+    for host in settings.ALLOWED_HOSTS:
+        if host != "*" and not _HOST.fullmatch(host):
+            remedy = "Give the name alone, with no scheme or port."
+            yield warning(f'RUNYARD_ALLOWED_HOSTS has "{host}", which matches no request.', remedy)
+    for place in settings.RUNYARD_IMPORT_ALLOW:
+        try:
+            ip_network(place.strip("[]"), strict=False)
+        except ValueError:
+            if not _HOST.fullmatch(place):
+                remedy = "Give a name with no scheme or port, or a network such as 10.20.0.0/16."
+                yield warning(f'RUNYARD_IMPORT_ALLOW has "{place}", which matches no address.', remedy)
 
 
 def home_folder() -> Iterator[Result]:

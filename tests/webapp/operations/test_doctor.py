@@ -47,6 +47,29 @@ def test_doubtful_settings_are_named(settings, monkeypatch):
     assert says("Settings", "warning", "plain HTTP") and says("Settings", "warning", "/not/there")
 
 
+def test_hosts_and_networks_that_can_match_nothing_are_named(settings):
+    settings.ALLOWED_HOSTS = ["[::1]", ".example.com", "https://a.example.com", "b.example.com:8000"]
+    settings.RUNYARD_IMPORT_ALLOW = ["minio.example", "10.0.0.0/8", "[fd00::1]", "fd00::/8", "10.0.0.0/99"]
+    named = re.findall(r'has "(.*?)"', "".join(text for _, text in faults("Settings")))
+    assert named == ["https://a.example.com", "b.example.com:8000", "10.0.0.0/99"]
+
+
+def test_each_malformed_setting_is_named_and_the_other_checks_go_on(tmp_path):
+    wrong = {
+        "GRACE_SECONDS": "abc",
+        "DISK_RESERVE": "lots",
+        "DATABASE_URL": "mysql://a:hidden@b/c",
+        "PUBLIC_URL": "x",
+    }
+    done = Server(tmp_path / "home", env={f"RUNYARD_{name}": text for name, text in wrong.items()}).manage(
+        "doctor", "--json"
+    )
+    rows = json.loads(done.stdout)
+    failed = "".join(row["text"] for row in rows if row["level"] == "failure")
+    assert [name for name in wrong if name not in failed] == [] and "hidden" not in done.stdout
+    assert (done.returncode, rows[-1]["subject"]) == (1, "Git")
+
+
 def test_a_home_that_is_open_or_newer(settings, tmp_path):
     settings.RUNYARD_HOME = tmp_path / "home"
     home.current().prepare()
