@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from jobs import hints
 from jobs.runs import lifecycle, outcome
-from jobs.runs.models import Attempt, Job, Reason, Replica, State
+from jobs.runs.models import Attempt, Event, Job, Reason, Replica, State
 from jobs.runs.outcome import Outcome
 from runyard.spec.fields import duration_seconds
 from training.supervisor.spool import SHUT_DOWN, ExitRecord
@@ -31,6 +31,11 @@ def finish(replica: Replica, record: ExitRecord, overrule: Overrule = lambda *_:
     unreleased = Replica.objects.filter(pk=replica.pk, released_at=None)
     if not unreleased.update(released_at=timezone.now(), exit=asdict(record)):
         return
+    if record.dropped_bytes:
+        loss = (
+            f"{record.dropped_bytes:,} bytes of its log and metrics were lost because the disk refused them."
+        )
+        Event.objects.create(job=job, message=loss)
     replicas = list(Replica.objects.filter(attempt=replica.attempt_id).select_related("attempt"))
     records = {each.index: each.record for each in replicas if each.record}
     first_decides = job.spec.get("run_on") == "first"

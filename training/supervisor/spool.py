@@ -60,6 +60,8 @@ class ExitRecord:
     message: str = ""
     # What failed, with the cause "setup": "image", "code", "requirements" or "start".
     phase: str = ""
+    # Of its log and metrics. Here, since a disk that refused those would refuse a notice too.
+    dropped_bytes: int = 0
 
     @property
     def is_success(self) -> bool:

@@ -216,10 +216,8 @@ class Supervisor:
         self._events.flush()
         self._events.file.close()
 
-        if dropped := self._output.file.dropped_bytes + self._events.file.dropped_bytes:
-            loss = f"{dropped:,} bytes of its log and metrics were lost because the disk refused them."
-            record = replace(record, message=f"{record.message} {loss}".strip())
-        return replace(record, message=self._masker.text(record.message)[:2000])
+        dropped = self._output.file.dropped_bytes + self._events.file.dropped_bytes
+        return replace(record, message=self._masker.text(record.message)[:2000], dropped_bytes=dropped)
 
     def _store_events(self) -> None:
         self._events.flush()

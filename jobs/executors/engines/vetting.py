@@ -61,6 +61,7 @@ class Exit(_Timed):
     exit_code: Annotated[int, Field(ge=0, lt=10_000)] | None
     message: Annotated[str, AfterValidator(lambda text: text.replace("\0", "")[:2000])]
     phase: Phase | Literal["", "start"]
+    dropped_bytes: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
 
 class _Started(_Timed):

@@ -58,5 +58,5 @@ def test_a_disk_that_stays_full_neither_stops_the_job_nor_tears_a_record(bench):
     limit_file_size(replica.until_printed("ready"), 50_000)
     (replica.results / "go").touch()
     assert replica.succeed().startswith("ready\n1\n2\n")
-    assert "were lost because the disk refused them" in replica.wait().message
+    assert replica.wait().dropped_bytes > 14_000_000
     assert len(read_records(replica.spool.log)) == len(replica.spool.log.read_bytes().splitlines())

@@ -145,3 +145,23 @@ def test_a_disk_with_no_byte_left_corrupts_nothing_and_can_be_freed_from_the_api
         assert {each["name"] for each in client.templates() if each["id"]} == set(saved)
         with closing(sqlite3.connect(server.home / "runyard.sqlite3")) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.full
+def test_a_job_that_succeeds_on_a_full_disk_says_what_it_lost(disk, tmp_path):
+    server = Server(disk / "home")
+    server.log = tmp_path / "log"
+    with server:
+        job_id = server.submit("echo up; until [ -e go ]; do sleep 0.05; done; seq 100000")
+        server.wait_for_text(job_id, "up")
+        ended = server.results(job_id).with_name("attempt-1") / "replica-0/exit.json"
+        server.stop()
+        fill(disk)
+        assert "is full. Free some space" in server.manage("signinlink").stderr.splitlines()[0]
+        with kept_full(disk):
+            (server.results(job_id) / "go").touch()
+            wait_for(ended.exists)
+        (disk / "filler").unlink()
+        server.start()
+        assert server.wait(job_id)["state"] == "succeeded"
+        assert "were lost because the disk refused them" in server.cli("job", "info", job_id).stdout
