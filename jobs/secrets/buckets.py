@@ -19,6 +19,7 @@ def unconnected(team: Team, specs: Iterable[Mapping[str, Any]]) -> list[str]:
     """A warning for each that neither a connection nor the job's own variables lead to."""
     saved = list(Connection.objects.filter(team=team, kind=Kind.S3))
     texts = [text for spec in specs if not _has_own_access(spec) for text in _parameters(spec)]
+    # One covered URL is enough, since the job then has that connection for all of the bucket.
     covered = [url for url in connections.urls_in(texts, saved) if connections.best_match(saved, url)]
     return [
         f"No connection covers {bucket}, so it is sought on AWS without your keys."

@@ -215,7 +215,7 @@ def check_path(path: str) -> list[str]:
     if not names or ".." in names or re.search("[\0\ud800-\udfff]", path):
         raise SpecError({"path": f"{path!r} is not a path inside the folder."})
     if len(names) > MAX_DEPTH:
-        raise SpecError({"path": f'"{path[:100]}…" is more than {MAX_DEPTH} folders deep.'})
+        raise SpecError({"path": f'"{path[:100]}…" is more than {MAX_DEPTH} levels deep.'})
     return names
 
 

@@ -189,5 +189,5 @@ def test_a_drawn_chart_follows_the_systems_theme(page, server):
     seen = set()
     for theme in ("dark", "light"):
         page.emulate_media(color_scheme=theme)
-        seen |= wait_for(lambda: len(both := set(card.evaluate(colours))) == 1 and both - seen)
+        seen.update(wait_for(lambda: len(both := set(card.evaluate(colours))) == 1 and both - seen))
     assert len(seen) == 2
