@@ -1,9 +1,12 @@
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = ["tests.support.fixtures"]
+
+gc.set_threshold(20_000)  # with torch and Django loaded, collections are slow
 
 os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true", WANDB_ERROR_REPORTING="false"

@@ -1,6 +1,7 @@
 """`runyard-server`, which is Django's manage.py with `--home`."""
 
 import argparse
+import gc
 import os
 import sys
 from typing import TYPE_CHECKING
@@ -42,6 +43,7 @@ _NEED_A_DATABASE = {
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # fewer pauses, and a quicker start
     # The settings depend on the home, so it is taken out before Django reads the arguments.
     parser = argparse.ArgumentParser(prog="runyard-server", add_help=False, allow_abbrev=False)
     parser.add_argument("--home")

@@ -111,7 +111,7 @@ def test_a_job_over_its_memory_is_ended_but_a_mapped_file_does_not_count(server)
 
 @pytest.mark.full
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.parametrize("replicas", [pytest.param(1, marks=pytest.mark.long), 2])
 def test_a_preempted_recipe_ends_with_the_weights_of_an_unbroken_run(server, replicas):
     spec = {"recipe": "causal-lm", "replicas": replicas, "preempt": "resumable"}
     spec["params"] = {"max_steps": 80, "batch_size": 8, "max_length": 64, "eval_every": 0}

@@ -20,6 +20,9 @@ settings = TrainingArguments(
 trainer = Trainer(model, settings, train_dataset=data, eval_dataset=data)
 trainer.train()
 trainer.save_state()
+if torch.distributed.is_initialized():  # or gloo now and then aborts the process as it exits
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
 """
 EVERY_WAY = """
 import os

@@ -4,10 +4,13 @@ import json
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 from websockets.sync.client import connect
@@ -22,6 +25,7 @@ BIN = Path(sys.executable).parent
 class Server:
     def __init__(self, home, *flags, env=None, executable=None):
         self.home, self.flags = Path(home), flags
+        self._is_plain = executable is None
         self.executable = str(executable or BIN / "runyard-server")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("RUNYARD_")}
         # A config folder of its own, or the developer's saved login would send `cli` to their server.
@@ -48,6 +52,9 @@ class Server:
 
     def start(self):
         """Also restarts it, on the same port."""
+        if self._is_plain and not self.home.exists() and "RUNYARD_DATABASE_URL" not in self.env:
+            self.home.mkdir(0o700, parents=True)
+            (self.home / "runyard.sqlite3").write_bytes(_migrated_database())
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [self.executable, "up", "--home", self.home, "--port", str(self.port), *self.flags],
@@ -128,6 +135,16 @@ class Server:
             self.client.kill(job_id)
         for job_id in unfinished:
             self.wait(job_id)
+
+
+@cache
+def _migrated_database():
+    """Spares each new server some seconds. Installed servers and those on PostgreSQL still migrate."""
+    with TemporaryDirectory() as home:
+        done = Server(home).manage("shell", "-c", "from webapp.server.upgrading import migrate; migrate()")
+        assert done.returncode == 0, done.stderr
+        with closing(sqlite3.connect(Path(home, "runyard.sqlite3"))) as database:
+            return database.serialize()
 
 
 def strict_json(text):

@@ -78,7 +78,6 @@ def _shorten_pauses() -> None:
     sys.setswitchinterval(0.001)
     # A full collection stops every thread, and would go through all that has been imported.
     gc.freeze()
-    gc.set_threshold(10_000)
 
 
 def _keep_beating(heartbeat: Callable[[], None]) -> None:

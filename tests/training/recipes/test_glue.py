@@ -156,6 +156,7 @@ def test_two_processes_match_one(classifying, glue):
 
 
 @pytest.mark.full
+@pytest.mark.long
 def test_distilberts_known_accuracy(glue):
     model = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     run = glue(model=model, train_data=needs.data("glue/SOURCE.md").parent, max_steps=0, batch_size=None)
@@ -163,6 +164,7 @@ def test_distilberts_known_accuracy(glue):
 
 
 @pytest.mark.full
+@pytest.mark.long
 def test_the_smallest_bert_learns_sst2(glue):
     usual = {"max_steps": None, "batch_size": None, "train_data": needs.data("glue/SOURCE.md").parent}
     # The task's own rate is for BERT-base and 22 times the rows.

@@ -114,7 +114,7 @@ def test_a_mix_from_a_bucket_is_exact_and_a_killed_run_resumes_as_if_unbroken(
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("model", ["gpt2-tiny", "dbrx-tiny"])
+@pytest.mark.parametrize("model", ["gpt2-tiny", pytest.param("dbrx-tiny", marks=pytest.mark.long)])
 def test_fsdp_matches_ddp_and_resumes_on_another_number_of_processes(noting, pretrain, monkeypatch, model):
     params = {"model": model, "batch_size": 7, "eval_data": noting.small["train_data"], "max_eval_samples": 5}
     params |= {"prompts": "Crate 7"}
