@@ -41,6 +41,7 @@ QUIET_JUPYTER = """{"LabApp": {
 # The manual's lab, on a model that learns the test's questions in seconds.
 ON_CRATES = {
     "scripts/run_squad.sh": r"timestamp=b max_steps=100 learning_rate=2e-3 \g<0>",
+    " &$": " > /dev/null 2>&1 &",  # or TensorBoard might print after the answer
     "TIMESTAMP/checkpoint-120": "a/checkpoint-6",
     "inference.py": "inference.py --init_checkpoint ../SQuAD/b",
     "What food does Harry like": "What is in it",
@@ -187,7 +188,7 @@ def test_the_bert_lab_from_pretraining_on_two_replicas_to_an_answer(page, server
     script = "\n".join(["set -e", *commands])
     lab.keyboard.type(f"({script}) > $RUNYARD_RESULTS/.out 2>&1; mv $RUNYARD_RESULTS/{{.,}}out\n")
     wait_for((out := server.results(job) / "out").exists, timeout=600)
-    assert "2 processes" in out.read_text() and "Answer: plums\n" in out.read_text(), out.read_text()
+    assert "2 processes" in out.read_text() and out.read_text().endswith("Answer: plums\n"), out.read_text()
     assert len(server.client.traces(job)) == 1
     wait_for(lambda: all(port["answering"] for port in server.client.job(job)["ports"]))
     shut_down(lab)
