@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import nvml, scripts
-from tests.support.scripts import JOIN
+from tests.support.scripts import JOIN, LEAVE
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
@@ -127,7 +127,7 @@ def finding(server, job_id):
 def test_healthy_jobs_get_no_finding(server, tmp_path):
     def submit(source):
         return (
-            scripts.submit(server, tmp_path, source, watch=QUICK, processes=2)
+            scripts.submit(server, tmp_path, source + LEAVE, watch=QUICK, processes=2)
             if JOIN in source
             else scripts.submit(server, tmp_path, source, watch=QUICK, command="python train.py")
         )
@@ -153,7 +153,7 @@ def test_healthy_jobs_get_no_finding(server, tmp_path):
 
 @pytest.mark.parametrize("shape", [{"processes": 3}, {"replicas": 2}], ids=["one replica", "two"])
 def test_a_rank_asleep_before_a_collective_is_pointed_at(server, tmp_path, shape):
-    job_id = scripts.submit(server, tmp_path, ASLEEP, JOIN + TRACK, watch=QUICK, **shape)
+    job_id = scripts.submit(server, tmp_path, ASLEEP + LEAVE, JOIN + TRACK, watch=QUICK, **shape)
     found = finding(server, job_id)
     assert (found["kind"], found["details"]["odd_ranks"]) == ("stuck", [1])
     assert (

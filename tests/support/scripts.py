@@ -5,6 +5,8 @@ import textwrap
 RANKS = "import os, signal, sys, time\nrank = int(os.environ.get('RANK', 0))\n"
 GLOO = "import datetime, torch, torch.distributed as dist\n"
 JOIN = GLOO + "dist.init_process_group('gloo')\n"
+# For a script that must succeed: gloo's threads can abort an interpreter that exits under them.
+LEAVE = "\ndist.destroy_process_group()\n"
 
 
 def submit(server, folder, source, prologue="", **spec):

@@ -46,6 +46,14 @@ def test_files_that_are_left_out_are_named(tmp_path, capsys):
     assert "no known format: more.docx" in log and "no split: all.txt" in log
 
 
+def test_a_folder_given_for_training_and_evaluation_is_searched_once(tmp_path, capsys):
+    folder = folder_of(tmp_path, "train.txt", "valid.txt", "more.docx")
+    assert chosen(train_data=folder, eval_data=folder) == {"train": ["train.txt"], "eval": ["valid.txt"]}
+    assert capsys.readouterr().out.count("more.docx") == 1
+    with pytest.raises(UserError, match=r"^train_data: .* has no split 'other'"):
+        chosen(train_data=folder, eval_data=folder, train_split="other")
+
+
 def test_a_zip_file_reads_like_its_folder(tmp_path):
     folder = folder_of(tmp_path / "wiki", "w/train.txt", "w/valid.txt", "w/README.md", "__MACOSX/w/x.txt")
     archive = shutil.make_archive(tmp_path / "packed", "zip", folder)

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -77,7 +77,11 @@ def choose_splits(params: CausalLMParams) -> dict[str, Split]:
     if not params.max_steps:
         return {"eval": evaluated.evaluation_or_only(params.eval_split)}
     if params.eval_data:
-        trained = open_source("train_data", params.train_data, params.dataset_config, params.text_column)
+        trained = (
+            replace(evaluated, parameter="train_data")
+            if params.train_data == params.eval_data
+            else open_source("train_data", params.train_data, params.dataset_config, params.text_column)
+        )
         return {
             "train": trained.training(params.train_split),
             "eval": evaluated.evaluation_or_only(params.eval_split),
