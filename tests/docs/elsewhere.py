@@ -11,6 +11,8 @@ RUN_AN_IMAGE = r"^docs/jobs/images.md: runyard job run"
 IN_THE_LAB = r"^docs/recipes/bert-lab.md: (?!runyard)"
 MAKE_RUN = r": make run"
 MAKE_DIST = r": make dist"
+INSTALL_WITHOUT_MAKE = r": python3 -m venv"
+BENCHMARKS = r"-m benchmarks\."
 INSTALL_THE_CLIENT = r"^docs/cli.md: pip install"
 
 

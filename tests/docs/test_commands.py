@@ -12,11 +12,7 @@ COMMANDS = manual.all_commands()
 
 # Each pattern is searched for in "PAGE: COMMAND".
 ELSEWHERE = {name: pattern for name, pattern in vars(elsewhere).items() if name.isupper()}
-NOT_RUN = {
-    r": make test": "It is what runs the tests",
-    r": python3 -m venv": "It takes minutes, and tests/packaging does the same with the wheel",
-    r"-m benchmarks\.": "It measures speed, for minutes of an idle machine",
-}
+NOT_RUN = {r": make test": "It is what runs the tests"}
 # These get Ctrl-C once their job is accepted, since it would go on for minutes or needs a trained model.
 INTERRUPTED = (
     r"--recipe causal-lm .*--follow",
@@ -62,8 +58,9 @@ def test_some_test_takes_each_command_that_is_left_to_another():
     assert [name for name in ELSEWHERE if f"elsewhere.{name}" not in tests] == []
 
 
-def test_the_commands_that_are_not_run_name_targets_and_modules_that_exist():
-    text = "\n".join(command.text for command in COMMANDS if command.is_among(NOT_RUN))
+def test_the_commands_that_ci_leaves_out_name_targets_and_modules_that_exist():
+    left_out = [*NOT_RUN, elsewhere.INSTALL_WITHOUT_MAKE, elsewhere.BENCHMARKS]
+    text = "\n".join(command.text for command in COMMANDS if command.is_among(left_out))
     targets, modules = re.findall(r"\bmake (\S+)", text), re.findall(r" -m (\S+)", text)
     assert targets and modules
     assert [each for each in targets if f"\n{each}:" not in (manual.ROOT / "Makefile").read_text()] == []

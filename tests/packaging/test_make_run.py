@@ -11,6 +11,7 @@ import pytest
 from runyard import Client
 from tests.docs import elsewhere
 from tests.support import needs
+from tests.support.server import Server
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
@@ -53,3 +54,13 @@ def test_make_run_in_a_fresh_clone_prints_a_link_that_opens_the_starter_run(prin
         page = browser.get(link).raise_for_status()
     assert page.url.path == "/jobs/1/"
     assert "starter-gpt2" in page.text
+
+
+@pytest.mark.long
+def test_the_install_without_make_gives_a_server_that_trains_the_starter(clone, tmp_path):
+    [line] = elsewhere.lines(elsewhere.INSTALL_WITHOUT_MAKE)
+    subprocess.run(line, shell=True, cwd=clone, check=True)
+    executable = clone / ".venv/bin/runyard-server"
+    with Server(tmp_path / "home", "--demo", env={"PYTHONPATH": ""}, executable=executable) as server:
+        server.wait(1)
+        assert server.state(1) == "succeeded", server.text(1)
