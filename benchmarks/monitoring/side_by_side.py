@@ -131,4 +131,5 @@ def _repeated(work: Callable[[int], tuple[float, ...]], most: int) -> list[tuple
 
 def _bytes_on_disk(folder: Path) -> int:
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return sum(path.lstat().st_blocks * 512 for path in paths)
+    # A new home's ballast grows to a fixed size in its first seconds, whatever is stored.
+    return sum(path.lstat().st_blocks * 512 for path in paths if path != folder / "ballast")
